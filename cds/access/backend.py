@@ -30,8 +30,7 @@ _RENEW_EARLY = 30
 
 
 class SigningKey(NamedTuple):
-    key: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
-    algorithm: str
+    key: jwt.Key
     id: str
 
 
@@ -53,7 +52,7 @@ def read_signing_key(path: Path, key_id: str | None) -> SigningKey:
     if not key_id:
         raise UserError(f"{path}: set client_key_id to the kid under which the EHR knows this key")
     assert isinstance(key, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey)
-    return SigningKey(key, "ES384" if is_p384 else "RS384", key_id)
+    return SigningKey(jwt.Key.load(key, "ES384" if is_p384 else "RS384"), key_id)
 
 
 def client_assertion(client_id: str, key: SigningKey, token_url: str) -> dict[str, str]:
@@ -62,7 +61,7 @@ def client_assertion(client_id: str, key: SigningKey, token_url: str) -> dict[st
     claims |= {"exp": int(time.time()) + _ASSERTION_LASTS, "jti": str(uuid4())}
     return {
         "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
-        "client_assertion": jwt.encode(claims, key.key, key.algorithm, {"kid": key.id}),
+        "client_assertion": jwt.encode(claims, key.key, headers={"kid": key.id}),
     }
 
 

@@ -5,6 +5,7 @@ import logging
 import math
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +31,25 @@ _FETCH_EVERY = 5
 _PUBLIC = ("kty", "kid", "alg", "crv", "x", "y", "n", "e")
 
 
-def parse_keys(key_set: Any) -> dict[str, list[tuple[Any, str | None]]]:
-    """Each key id's public keys, with the algorithm that each is restricted to."""
-    keys: dict[str, list[tuple[Any, str | None]]] = {}
+def _for_each_algorithm(jwk: dict[str, Any]) -> list[jwt.Key]:
+    """A JWK's public key, bound to its `alg` or, if it names none, to each one that fits it."""
+    public = jwt.PyJWK({name: jwk[name] for name in _PUBLIC if name in jwk}).key
+    bound = []
+    for algorithm in ALGORITHMS:
+        if jwk.get("alg") in (None, algorithm):
+            with suppress(jwt.InvalidKeyError):  # It is for another kind of key, or another curve.
+                bound.append(jwt.Key.load(public, algorithm))
+    return bound
+
+
+def parse_keys(key_set: Any) -> dict[str, list[jwt.Key]]:
+    """Each key id's public keys, once for each algorithm that they may verify."""
+    keys: dict[str, list[jwt.Key]] = {}
     for key in key_set["keys"]:
         try:
-            if key["kty"] in ("EC", "RSA") and key.get("use", "sig") == "sig":
-                public = jwt.PyJWK({name: key[name] for name in _PUBLIC if name in key}).key
-                keys.setdefault(key["kid"], []).append((public, key.get("alg")))
+            signs = key["kty"] in ("EC", "RSA") and key.get("use", "sig") == "sig"
+            if signs and (bound := _for_each_algorithm(key)):
+                keys.setdefault(key["kid"], []).extend(bound)
         except (KeyError, TypeError, ValueError, jwt.PyJWTError):
             continue  # One key of a kind that we do not use must not hide the others.
     return keys
@@ -55,7 +67,7 @@ class KeySet:
         self._next_fetch = -math.inf
         self._loading = threading.Lock()
 
-    def read(self) -> dict[str, list[tuple[Any, str | None]]]:
+    def read(self) -> dict[str, list[jwt.Key]]:
         """The keys as they are published now. An empty list revokes all; junk revokes none."""
         if self._is_url:
             key_set = exchange(self._ehr, self.source, dict, Budget(_FETCH_TIMEOUT))
@@ -68,7 +80,7 @@ class KeySet:
             raise UserError(f"{self.source}: not a JWKS, which has a list of `keys`")
         return parse_keys(key_set)
 
-    def find(self, key_id: str, algorithm: str) -> list[Any]:
+    def find(self, key_id: str, algorithm: str) -> list[jwt.Key]:
         asked = time.monotonic()
         is_usable = key_id in self._keys and asked - self._loaded < _USABLE_FOR
         is_fresh = asked - self._loaded < (_URL_FRESH_FOR if self._is_url else _FILE_FRESH_FOR)
@@ -76,7 +88,7 @@ class KeySet:
             self._refresh(wait=not is_usable)
         if time.monotonic() - self._loaded >= _USABLE_FOR:
             return []
-        return [key for key, only in self._keys.get(key_id, ()) if only in (None, algorithm)]
+        return [key for key in self._keys.get(key_id, ()) if key.algorithm_name == algorithm]
 
     def _refresh(self, wait: bool) -> None:
         """One thread loads; the others wait for it only if they have no key to go on with."""

@@ -37,7 +37,9 @@ class AuthorizationServer:
         self._base, self._issuer = base, f"{base}/fhir"
         self._client_id, self._redirect_uri = client_id, f"{base}/app/callback"
         self._records, self._grants = records, grants
-        self._key, self._key_id = rsa.generate_private_key(65537, 2048), secrets.token_hex(8)
+        private = rsa.generate_private_key(65537, 2048)
+        self._signing_key, self._public_key = jwt.Key.load(private, "RS256"), private.public_key()
+        self._key_id = secrets.token_hex(8)
 
     def blueprints(self) -> list[Blueprint]:
         """What a client calls, and the page that a person sees."""
@@ -65,7 +67,7 @@ class AuthorizationServer:
         }
 
     def keys(self) -> Json:
-        public = RSAAlgorithm.to_jwk(self._key.public_key(), as_dict=True)
+        public = RSAAlgorithm.to_jwk(self._public_key, as_dict=True)
         return {"keys": [{**public, "kid": self._key_id, "alg": "RS256"}]}
 
     def authorize(self) -> ResponseReturnValue:
@@ -149,7 +151,7 @@ class AuthorizationServer:
         if code.nonce:
             claims["nonce"] = code.nonce
         times = {"iat": now, "exp": now + TOKEN_SECONDS}
-        return jwt.encode(claims | times, self._key, "RS256", {"kid": self._key_id})
+        return jwt.encode(claims | times, self._signing_key, headers={"kid": self._key_id})
 
 
 def _proves(verifier: str, challenge: str) -> bool:

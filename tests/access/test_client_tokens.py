@@ -98,11 +98,28 @@ def test_a_key_speaks_only_for_its_own_issuer(service):
     assert status(service, OTHER.token(DISCOVERY, iss=EPIC.name)) == 401
 
 
+@pytest.mark.parametrize(
+    ("declared", "accepted"),
+    [({}, ["RS256", "RS384", "PS512"]), ({"alg": "RS384"}, ["RS384"])],
+    ids=["no alg", "RS384"],
+)
+def test_a_key_that_names_its_algorithm_verifies_no_other(tmp_path, declared, accepted):
+    signer, path = Issuer(EPIC.name, "RS384"), tmp_path / "keys.json"
+    path.write_text(json.dumps({"keys": [signer.jwk() | declared]}))
+    service = guarded({signer.name: str(path)})
+
+    def is_accepted(algorithm):
+        signer.algorithm = algorithm
+        return status(service, signer.token(DISCOVERY)) == 200
+
+    assert list(filter(is_accepted, ["RS256", "RS384", "PS512"])) == accepted
+
+
 def test_unsigned_symmetric_and_garbled_tokens_are_refused(service):
     claims = jwt.decode(EPIC.token(DISCOVERY), options={"verify_signature": False})
     forged = [
         jwt.encode(claims, None, "none", {"kid": "k1"}),
-        jwt.encode(claims, EPIC.jwk()["n"], "HS384", {"kid": "k1"}),
+        jwt.encode(claims, jwt.Key.from_secret(EPIC.jwk()["n"], "HS384"), headers={"kid": "k1"}),
         EPIC.token(DISCOVERY)[:-6] + "AAAAAA",
         "a.b.c",
         "",

@@ -83,9 +83,9 @@ class AuthorizationServer:
         assert form["grant_type"] == "client_credentials"
         assert form["client_assertion_type"].endswith("client-assertion-type:jwt-bearer")
         assert "system/Observation.read" in form["scope"]
-        key, algorithms = self.client.key.public_key(), [self.client.algorithm]
+        key = jwt.Key.load(self.client.key.public_key(), self.client.algorithm)
         self.assertions.append(
-            jwt.decode_complete(form["client_assertion"], key, algorithms, audience=self.url)
+            jwt.decode_complete(form["client_assertion"], key, audience=self.url)
         )
         self.valid = f"token-{len(self.assertions)}"
         return 200, {

@@ -39,9 +39,8 @@ class Issuer:
         claims = usual | {"jti": str(uuid4())} | changes
         claims = {name: value for name, value in claims.items() if value is not None}
         payload = json.dumps(claims).encode()
-        return jwt.api_jws.encode(
-            payload, self.key, self.algorithm, {"kid": self.key_id} | (header or {})
-        )
+        key = jwt.Key.load(self.key, self.algorithm)
+        return jwt.api_jws.encode(payload, key, headers={"kid": self.key_id} | (header or {}))
 
     def headers(self, path="/cds-services/all-models", **changes):
         return {"Authorization": f"Bearer {self.token(path, **changes)}"}
