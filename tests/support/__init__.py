@@ -1,7 +1,6 @@
 """What several test modules share."""
 
 import json
-import os
 from functools import cache
 from pathlib import Path
 
@@ -18,11 +17,11 @@ ROOT = Path(__file__).parents[2]
 
 
 def shared(*parts):
-    """A path in the outside material, which is never committed. CI must have it."""
+    """A path in third-party data that is never committed. Without it, the test is skipped."""
     path = ROOT.parent.joinpath("shared", *parts)
     if not path.exists():
-        assert not os.environ.get("CI"), f"{path} is needed in CI"
-        pytest.skip(f"needs ../shared/{'/'.join(parts)}", allow_module_level=True)
+        reason = f"needs ../shared/{'/'.join(parts)}: third-party data, not in the repository"
+        pytest.skip(reason, allow_module_level=True)
     return path
 
 

@@ -14,7 +14,7 @@ WITHHOLDING = [
     *(outcome("warning", code) for code in ("suppressed", "incomplete", "forbidden", "too-costly")),
 ]
 BENIGN = [
-    epic_issue("4101"),  # bug report 18
+    epic_issue("4101"),  # Epic warns when a search finds nothing.
     epic_issue("4119"),
     epic_issue("4119", "incomplete"),
     outcome("information", "informational"),

@@ -1,4 +1,4 @@
-"""What real records hold, each read to the right value. Numbers are rows of the bug reports."""
+"""What real records hold, each read to the right value."""
 
 import pytest
 
@@ -50,7 +50,7 @@ COUNTS = [
 @pytest.mark.parametrize(
     ("name", "fields", "expected"),
     [
-        *[("platelets", amount(210, unit), 210) for unit in COUNTS],  # 5, 6
+        *[("platelets", amount(210, unit), 210) for unit in COUNTS],
         ("platelets", amount(210_000, "/uL"), 210),
         ("platelets", amount(210, code="10*9/L"), 210),
         ("platelets", amount("210", "K/uL"), 210),
@@ -88,18 +88,18 @@ def test_values(read, name, fields, expected):
         ("hemoglobin", {"valueString": "10"}),
         ("platelets", amount(210)),
         ("platelets", amount(210, "mg/dL")),
-        ("platelets", amount(210, "\u03bcg")),  # 6
+        ("platelets", amount(210, "\u03bcg")),
         ("platelets", amount(210, "K/uL", code="/uL")),
         ("platelets", amount(1e308, "10*4/uL")),
         ("ki67", amount("20-40", "%")),
         *[("ki67", {"valueString": text}) for text in ("0-1", "+1", "np", "20-40%")],
         *[("ecog", {"valueString": text}) for text in ("1-2", "-1", "1 or more", "1+")],
-        ("albumin", {"valueRatio": {"numerator": {"value": 4}}}),  # 3
+        ("albumin", {"valueRatio": {"numerator": {"value": 4}}}),
         ("albumin", {"valueAttachment": {"title": "report"}}),
         ("albumin", {"valueCodeableConcept": {"text": "see note"}}),
         ("albumin", amount(4, "g/dL") | {"effectiveDateTime": "<dateTime>"}),
         ("albumin", amount(4, "g/dL") | {"effectiveDateTime": None}),
-        ("albumin", amount(4, "g/dL") | {"effectiveDateTime": "2026"}),  # 15
+        ("albumin", amount(4, "g/dL") | {"effectiveDateTime": "2026"}),
         ("ldh", amount(300, "U/L")),
     ],
 )
@@ -112,11 +112,11 @@ def test_what_cannot_be_used_is_visibly_rejected(read, name, fields):
 @pytest.mark.parametrize(
     ("fields", "tier"),
     [
-        ({"valueString": "<10 %"}, "low"),  # 1
-        (amount(40, "%", comparator=">"), "high"),  # 2
+        ({"valueString": "<10 %"}, "low"),
+        (amount(40, "%", comparator=">"), "high"),
         (amount(20, "%", comparator=">"), None),
         ({"valueString": "<50%"}, None),
-        ({"valueCodeableConcept": {"text": "GT 45 %"}}, "high"),  # 3
+        ({"valueCodeableConcept": {"text": "GT 45 %"}}, "high"),
         ({"valueRange": {"low": quantity(20, "%"), "high": quantity(40, "%")}}, None),
     ],
 )
@@ -180,16 +180,16 @@ NOON = "2026-03-10T12:00:00Z"
 @pytest.mark.parametrize(
     "changes",
     [
-        *[{"status": s} for s in ("amended", "corrected", "preliminary", "unknown", None)],  # 8
-        codings(("urn:oid:1.2.840.114350.1.13.0.1.7.5.737384.600012", "ALB"), ALBUMIN),  # 11
+        *[{"status": s} for s in ("amended", "corrected", "preliminary", "unknown", None)],
+        codings(("urn:oid:1.2.840.114350.1.13.0.1.7.5.737384.600012", "ALB"), ALBUMIN),
         codings((LOINC, "7941"), ALBUMIN),
         codings(("urn:oid:2.16.840.1.113883.6.1", "1751-7")),
-        codings((LOINC, "61151-7")),  # 12
+        codings((LOINC, "61151-7")),
         {"code": {"coding": [{"system": LOINC, "code": "1751-7", "display": None}], "text": None}},
         {"component": [{"code": {"coding": None}}], "focus": [], "context": {"reference": "x"}},
         codings((LOINC, "24323-8"))
         | {"valueQuantity": None, "component": [{"code": coded(ALBUMIN)} | amount(25, "g/L")]},
-        dated(effectiveInstant=NOON),  # 17
+        dated(effectiveInstant=NOON),
         dated(effectivePeriod={"start": NOON}),
         dated(effectivePeriod={"end": NOON, "stop": NOON}),
         dated(effectiveTiming={"event": [NOON]}),
@@ -209,7 +209,7 @@ NOON = "2026-03-10T12:00:00Z"
             )
         ],
         {"subject": {"identifier": {"system": "urn:mrn", "value": "7"}}},
-        {"id": "e" * 200},  # 23
+        {"id": "e" * 200},
     ],
 )
 def test_a_result_that_counts(read, changes):
@@ -223,9 +223,9 @@ def test_a_result_that_counts(read, changes):
 @pytest.mark.parametrize(
     "changes",
     [
-        *[{"status": s} for s in ("entered-in-error", "entered-in-error ", "cancelled")],  # 8
+        *[{"status": s} for s in ("entered-in-error", "entered-in-error ", "cancelled")],
         {"valueQuantity": None},
-        {"valueQuantity": None, "dataAbsentReason": {"text": "Hemolyzed"}},  # 4
+        {"valueQuantity": None, "dataAbsentReason": {"text": "Hemolyzed"}},
         codings((LOINC, "7941")),
         codings(("urn:oid:1.2.840.114350.1.13.0.1.7.5.737384.600012", "1751-7")),
         {"code": {"text": "Albumin, urine"}},
@@ -241,7 +241,7 @@ def test_a_result_that_does_not_count(read, changes):
     assert (found["tier"], found["inputs"]["albumin"]["value"]) == ("low", 4.2)
 
 
-def test_a_measured_value_beats_a_derived_one_which_is_labelled(read):  # 7
+def test_a_measured_value_beats_a_derived_one_which_is_labelled(read):
     story = lymphoma(lymphocytes=None)
     story.result((LOINC, "736-9"), 0, 25, "%")
     story.result((LOINC, "6690-2"), 0, 8000, "/uL")
@@ -255,14 +255,14 @@ def test_a_measured_value_beats_a_derived_one_which_is_labelled(read):  # 7
 @pytest.mark.parametrize(
     "changes",
     [
-        {"clinicalStatus": None},  # 10
+        {"clinicalStatus": None},
         {"clinicalStatus": "active"},
         {"clinicalStatus": {"coding": [{"display": "Active"}]}},
         {"clinicalStatus": {"extension": [{"url": "data-absent-reason", "valueCode": "unknown"}]}},
         {"onsetDateTime": None, "onsetString": "2026-03-10"},
         {"onsetDateTime": None, "onsetString": "last spring", "recordedDate": "2026-03-10"},
         {"onsetDateTime": None, "onsetPeriod": {"start": NOON}},
-        {"onsetDateTime": "2026-03"},  # 15
+        {"onsetDateTime": "2026-03"},
         codings(("http: //snomed.info/sct", MANTLE_CELL[1])),
         codings(("urn:oid:2.16.840.1.113883.6.96", MANTLE_CELL[1])),
     ],
@@ -274,7 +274,7 @@ def test_a_diagnosis_that_counts(read, changes):
 
 
 @pytest.mark.parametrize("status", ["entered-in-error", "refuted"])
-def test_a_voided_diagnosis_with_no_clinical_status(read, status):  # 9
+def test_a_voided_diagnosis_with_no_clinical_status(read, status):
     story = lymphoma(diagnosed=False)
     story.condition(
         MANTLE_CELL, 0, clinicalStatus=None, verificationStatus=status_code("ver", status)
@@ -285,10 +285,10 @@ def test_a_voided_diagnosis_with_no_clinical_status(read, status):  # 9
 @pytest.mark.parametrize(
     ("born", "expected"),
     [
-        (None, "incomplete"),  # 13
-        ("2008-03-11", "silence"),  # 14
+        (None, "incomplete"),
+        ("2008-03-11", "silence"),
         ("2008-03-10", "scored"),
-        ("2008", "incomplete"),  # 15
+        ("2008", "incomplete"),
         ("1960", "scored"),
     ],
 )
@@ -299,7 +299,7 @@ def test_birth_dates(read, born, expected):
     assert (found if isinstance(found, str) else found["status"]) == expected
 
 
-def test_days_are_counted_in_the_anchors_offset(read):  # 16
+def test_days_are_counted_in_the_anchors_offset(read):
     story = lymphoma(diagnosed="2026-03-10T23:00:00-08:00", albumin=None)
     # 9 January is day -60. In the anchor's offset this one is still 8 January.
     record(story, "albumin", "2026-01-09T07:00:00Z", 2.5)

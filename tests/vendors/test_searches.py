@@ -1,4 +1,4 @@
-"""The same answers from servers of every manner. Numbers are rows of the bug reports."""
+"""The same answers from servers of every manner."""
 
 from urllib.parse import quote
 
@@ -34,7 +34,7 @@ def limits_urls(status):
 
 ATHENA = 403, outcome("fatal", "forbidden", details={"text": "a required parameter is missing"})
 MANNERS = {
-    "requires code or category": [requires("Observation", "code", "category")],  # 19
+    "requires code or category": [requires("Observation", "code", "category")],
     "requires category": [requires("Observation", "category")],
     "requires a Condition's category": [requires("Condition", "category")],
     "requires intent": [requires("MedicationRequest", "intent", answer=ATHENA)],
@@ -42,7 +42,7 @@ MANNERS = {
     "refuses code with a 200": [refuses("code", (200, outcome(code="not-supported")))],
     "refuses _count and _sort": [refuses("_count"), refuses("_sort")],
     "refuses all three": [refuses("code"), refuses("_count"), requires("Observation", "category")],
-    **{  # 22
+    **{
         f"limits URLs with {status}": [limits_urls(status), requires("Observation", "code")]
         for status in (414, 400, 404)
     },
@@ -85,7 +85,7 @@ def test_manners(connected, ehr, manner):
     assert_whole(ask(connected, ehr))
 
 
-def test_a_server_that_ignores_parameters_and_pages_by_ten(connected, ehr):  # 20
+def test_a_server_that_ignores_parameters_and_pages_by_ten(connected, ehr):
     ehr.page_size = 10
     answer = ehr.answer
     ehr.answer = lambda path, query: answer(path, {"page": query.get("page", 0)})
@@ -111,7 +111,7 @@ def test_a_category_that_is_refused_as_withheld_is_not_taken_for_empty(connected
     assert is_unreadable(card)
 
 
-def test_a_server_that_refuses_every_form(connected, ehr):  # 19
+def test_a_server_that_refuses_every_form(connected, ehr):
     ehr.intercept = requires("Observation", "_id")
     (card,) = ask(connected, ehr, MCL)
     assert is_unreadable(card)
@@ -162,7 +162,7 @@ def test_next_links(connected, ehr, form):
         "../admin",
     ],
 )
-def test_nothing_but_the_listed_server_is_called(connected, ehr, by, place):  # 21
+def test_nothing_but_the_listed_server_is_called(connected, ehr, by, place):
     with Ehr() as other:
         url = place.format(own=ehr.server_port, other=other.server_port)
         if by == "redirect":
@@ -195,7 +195,7 @@ def test_a_redirect_within_the_server_is_followed_with_the_token(connected, ehr)
 @pytest.mark.parametrize(
     "conditions",
     [
-        outcome(),  # 25
+        outcome(),
         {"resourceType": "Bundle", "link": [{"relation": "next", "url": "http://ehr.invalid/2"}]},
     ],
 )
@@ -205,20 +205,20 @@ def test_a_prefetched_value_that_leads_nowhere_is_fetched_afresh(connected, ehr,
     assert [seen.kind for seen in ehr.seen] == ["Condition"]
 
 
-def test_a_missing_key_is_fetched_and_a_null_one_is_not(connected, ehr):  # 24
+def test_a_missing_key_is_fetched_and_a_null_one_is_not(connected, ehr):
     prefetch = connected.prefetch(patient()) | {"medicationAdministrations": None}
     del prefetch["procedures"]
     assert_whole(ask(connected, ehr, prefetch=prefetch))
     assert [seen.kind for seen in ehr.seen] == ["Procedure"]
 
 
-def test_wrapped_prefetch_and_a_prefixed_id(service):  # 26
+def test_wrapped_prefetch_and_a_prefixed_id(service):
     prefetch = service.prefetch(patient())
     wrapped = {k: {"response": {"status": "200 OK"}, "resource": v} for k, v in prefetch.items()}
     assert_whole(service.cards("Patient/p", prefetch=wrapped))
 
 
-def test_a_long_id_is_encoded_in_urls(connected, ehr):  # 23
+def test_a_long_id_is_encoded_in_urls(connected, ehr):
     name = "e+&=" * 50
     ehr.resources = [
         r | ({"subject": {"reference": f"Patient/{name}"}} if "subject" in r else {"id": name})
@@ -228,7 +228,7 @@ def test_a_long_id_is_encoded_in_urls(connected, ehr):  # 23
     assert all(quote(name) in seen.target for seen in ehr.seen)
 
 
-def test_cards_have_nothing_empty_and_create_whole_resources(service):  # 27, 28
+def test_cards_have_nothing_empty_and_create_whole_resources(service):
     def values(node):
         yield node
         if isinstance(node, dict | list):
