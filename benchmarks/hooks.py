@@ -74,6 +74,8 @@ def main():
             f"{issuer.name}={issuer.key_file(Path(folder))}",
             "--public-url",
             PUBLIC_URL,
+            "--timezone",
+            "UTC",
         )
         with serving(*trust) as service:
             sign = partial(issuer.headers, "/cds-services/mcl-emipi")

@@ -53,6 +53,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield _check("callers", partial(_callers, settings), "Change those settings.")
     fix = "Check --database, that its server is up, and that this user may write to it."
     yield _check("store", partial(_store, settings), fix)
+    if any(ehr.trust or ehr.client_id for ehr in settings.ehrs().values()):
+        yield _check("timezone", partial(_timezone, settings), "Add that setting.")
     if settings.as_of:
         yield Finding("clock", f"fixed at {settings.as_of}", "Remove as_of, which is for tests.")
     for name, ehr in settings.ehrs().items():
@@ -62,6 +64,11 @@ def examine(settings: Settings) -> Iterator[Finding]:
 def _callers(settings: Settings) -> str:
     settings.check_authentication()
     return "not authenticated" if settings.no_auth else f"tokens for {settings.public_url}"
+
+
+def _timezone(settings: Settings) -> str:
+    settings.require_timezone()
+    return f"days are counted in {settings.timezone}"
 
 
 def _store(settings: Settings) -> str:

@@ -202,6 +202,14 @@ class Settings(BaseSettings, Ehr):
             if unknown := sorted(ehr.audience.keys() - ehr.trust.keys()):
                 raise UserError(f"audience: the issuer {unknown[0]} is not listed under trust")
 
+    def require_timezone(self) -> None:
+        """For a command that is connected to a real EHR."""
+        if self.timezone is None:
+            raise UserError(
+                "set timezone to the hospital's zone, such as --timezone America/Chicago: "
+                "EHRs stamp times in UTC, so the record does not show when the ward's day begins"
+            )
+
     def ehrs(self) -> dict[str, Ehr]:
         if self.ehr and not (self.fhir_server or self.trust):
             return dict(self.ehr)

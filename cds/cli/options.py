@@ -27,7 +27,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 site_options = _together(
     click.option("--config", type=Path, metavar="FILE", help="A TOML settings file."),
-    click.option("--timezone", metavar="ZONE", help="The site's zone, such as Europe/Rome."),
+    click.option("--timezone", metavar="ZONE", help="The hospital's zone, such as Europe/Rome."),
     click.option("--mappings", multiple=True, metavar="DIR", help="The site's mapping files."),
     click.option("--models", multiple=True, metavar="DIR", help="The site's model files."),
     click.option("--disable", multiple=True, metavar="ID", help="A model to switch off."),

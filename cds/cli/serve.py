@@ -29,6 +29,8 @@ def command(**flags: Any) -> None:
     """Run the CDS Hooks service."""
     settings = options.settings_from(flags)
     settings.check_authentication()
+    if any(ehr.trust for ehr in settings.ehrs().values()):
+        settings.require_timezone()
     listening_address(settings.host, settings.port)
     # Whatever would stop a worker should stop the command, once and with a plain message.
     runtime = Runtime(settings)

@@ -32,6 +32,8 @@ from cds.store.watchlist import Schedule
 def command(**flags: Any) -> None:
     """Alert when a patient enters a firm high tier."""
     started, settings = time.time(), options.settings_from(flags)
+    if any(ehr.client_id for ehr in settings.ehrs().values()):
+        settings.require_timezone()
     start_logging()
     watcher = Watcher(Runtime(settings))
     if not settings.once:

@@ -180,7 +180,7 @@ def test_a_key_file_rotates_without_a_restart(tmp_path):
 
 def test_replay_is_refused_across_workers_and_restarts(database, tmp_path):
     arguments = ("serve", "--workers", 2, "--database", database, "--public-url", PUBLIC_URL)
-    arguments += ("--trust", f"{EPIC.name}={EPIC.key_file(tmp_path)}")
+    arguments += ("--trust", f"{EPIC.name}={EPIC.key_file(tmp_path)}", "--timezone", "UTC")
     headers = EPIC.headers(DISCOVERY)
 
     def attempt(url):
@@ -212,7 +212,7 @@ def test_without_replay_protection_the_answer_is_503(database, tmp_path):
     ],
 )
 def test_serve_does_not_start_on_unsafe_or_broken_settings(arguments, cause):
-    done = cds("serve", "--port", free_port(), *arguments)
+    done = cds("serve", "--port", free_port(), "--timezone", "UTC", *arguments)
     assert done.returncode == 1
     assert cause in done.stderr
 

@@ -19,8 +19,10 @@ def test_a_sound_site_passes(ehr, tmp_path):
     ehr.resources = story.resources
     ehr.intercept = lambda seen: METADATA if seen.kind == "metadata" else None
     trust = "--trust", f"{issuer.name}={issuer.key_file(tmp_path)}", "--public-url", PUBLIC_URL
-    done = cds("doctor", *trust, "--fhir-server", ehr.url, "--patient", story.id)
+    site = "--fhir-server", ehr.url, "--timezone", "Europe/Rome"
+    done = cds("doctor", *trust, *site, "--patient", story.id)
     assert (done.returncode, failures(done)) == (0, [])
+    assert "days are counted in Europe/Rome" in done.stdout
     assert "FHIR 4.0.1" in done.stdout
     assert "conditions: 0 found" in done.stdout
 
@@ -42,7 +44,7 @@ def test_every_fault_is_listed_in_one_run(ehr, tmp_path):
     assert done.returncode == 1
     subjects = [" ".join(parts) for parts in failures(done)]
     for subject, word in zip(
-        subjects, ["callers", "store", "keys", "conditions", "encounters"], strict=True
+        subjects, ["callers", "store", "timezone", "keys", "conditions", "encounters"], strict=True
     ):
         assert word in subject
     assert "Let this client read every kind of Condition" in done.stdout

@@ -24,7 +24,7 @@ ISSUER, STORY = Issuer(), demo("ebola-high")
 def replicas(ehr, tmp_path):
     ehr.resources = STORY.resources
     arguments = ["serve", "--database", new_database("postgresql"), "--as-of", TODAY]
-    arguments += ["--fhir-server", ehr.url, "--public-url", PUBLIC_URL]
+    arguments += ["--fhir-server", ehr.url, "--public-url", PUBLIC_URL, "--timezone", "UTC"]
     arguments += ["--trust", f"{ISSUER.name}={ISSUER.key_file(tmp_path)}"]
     with ExitStack() as stack:
         yield [

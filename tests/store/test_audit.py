@@ -15,12 +15,8 @@ def test_who_asked_about_whom_and_what_was_answered_survives_a_kill(database, eh
     ehr.resources = story.resources
     ehr.intercept = lambda seen: (500, b"") if "24114-1" in seen.target else None
     arguments = ["serve", "--database", database, "--as-of", TODAY, "--fhir-server", ehr.url]
-    arguments += [
-        "--public-url",
-        PUBLIC_URL,
-        "--trust",
-        f"{issuer.name}={issuer.key_file(tmp_path)}",
-    ]
+    arguments += ["--public-url", PUBLIC_URL, "--timezone", "UTC"]
+    arguments += ["--trust", f"{issuer.name}={issuer.key_file(tmp_path)}"]
     body = call(story.id, fhirServer=ehr.url, fhirAuthorization={"access_token": "s3cret"})
     headers = issuer.headers()
     with running(*arguments) as server:
