@@ -50,7 +50,7 @@ MEANINGS = {
     "aml_relapse": "aml aml-relapse",
     "acute_lymphoblastic": "all",
     "acute_lymphoblastic_remission": "all",
-    "acute_lymphoblastic_relapse": "all",
+    "acute_lymphoblastic_relapse": "all all-relapse",
     "cervical_cancer": "cervical-cancer",
     "small_cell_exclusion": "small-cell",
     "hysterectomy": "hysterectomy",
@@ -90,6 +90,7 @@ MEANINGS = {
 # Codes whose meaning is not that of their whole reference concept.
 BY_CODE = {
     "34530-6": "abo-panel",
+    "48018-6": "gene-studied",
     "723505004": "disease-risk-index=low eln-risk=favorable",
     "C102402": "disease-risk-index=intermediate eln-risk=intermediate",
     "723509005": "disease-risk-index=high eln-risk=adverse",
@@ -135,6 +136,8 @@ IMITATED = MEANINGS | {
 }
 # Copies and IU share their codes on purpose: test_units.py shows that the unit decides.
 EBV_IN_IU = "43730-1"
+# A cord blood allograft is scored, with a warning that such grafts were not studied.
+CORD_ALLOGRAFT = "427615008"
 
 
 def rows(name):
@@ -160,6 +163,8 @@ def expected_meanings(row):
 
 
 def is_left_out(row):
+    if row["code"] in BY_CODE:
+        return False
     return row["system"] == CPT or not UNMAPPED.isdisjoint((row["concept"], row["code"]))
 
 
@@ -218,7 +223,7 @@ def test_no_look_alike_means_what_it_imitates():
         if row["concept"] not in UNMAPPED
         and meanings(row["system"], row["code"]) & set(IMITATED[row["concept"]].split())
     ]
-    assert confused == [EBV_IN_IU]
+    assert confused == [EBV_IN_IU, CORD_ALLOGRAFT]
 
 
 def luhn_holds(code):
