@@ -2,11 +2,12 @@
 
 import math
 
+from cds.advice.day_spans import on_days
 from cds.advice.markdown import blocks, bullets, escape, listed, table
+from cds.advice.score_page import score_section
 from cds.advice.wording import band_starts, inline
 from cds.assessment.describing import with_unit
 from cds.models.definition import Action, Finding, Input
-from cds.models.formulas import ALWAYS, Formula, Logistic, Odds, Rules, Stage, Staged, Term
 from cds.models.model import Model
 from cds.models.site import setting_names
 
@@ -31,7 +32,7 @@ def model_page(model: Model) -> str:
             ("Input", "Id", "Values", "Taken from"),
             (_input(model, name, source) for name, source in model.inputs.items()),
         ),
-        "Score": _score(model),
+        "Score": score_section(model),
         "Suggestions": table(
             ("Suggestion", "When", "Basis"),
             ((escape(a.label), _when(model, a), escape(a.basis)) for a in definition.actions),
@@ -58,17 +59,6 @@ def model_page(model: Model) -> str:
     )
 
 
-def _days(days: tuple[float, float]) -> str:
-    low, high = days
-    if days == ALWAYS:
-        return ""
-    if math.isinf(low):
-        return f" up to day {high:g}"
-    if low == high:
-        return f" on day {low:g}"
-    return f" from day {low:g}" if math.isinf(high) else f" on days {low:g} to {high:g}"
-
-
 def _finding(model: Model, finding: Finding) -> str:
     concept = model.concept(finding.concept)
     text = inline(concept.entry.title)
@@ -81,7 +71,7 @@ def _finding(model: Model, finding: Finding) -> str:
     for word, limit in (("over", finding.above), ("under", finding.below)):
         if limit is not None:
             text += f" {word} {with_unit(f'{limit:,g}', concept)}"
-    return escape(text + _days(finding.days))
+    return escape(text + on_days(finding.days))
 
 
 def _population(model: Model) -> str:
@@ -119,7 +109,7 @@ def _input(model: Model, name: str, source: Input) -> tuple[str, ...]:
             values += f"; {use} {source.range[0]:,g} to {source.range[1]:,g}"
         if source.bands:
             values += f"; {source.bands[0].name}, then {band_starts(source.bands)}"
-    taken = _PICKS.get(source.pick, source.pick).format(center=source.center) + _days(source.days)
+    taken = _PICKS.get(source.pick, source.pick).format(center=source.center) + on_days(source.days)
     if model.stages and source.pick not in ("fact", "age"):
         taken += " in the stage's window"
     others = [_finding(model, implied) for implied in source.implied]
@@ -129,51 +119,6 @@ def _input(model: Model, name: str, source: Input) -> tuple[str, ...]:
         others.append("the Patient's gender")
     taken += f"; else {listed(others, 'or')}" if others else ""
     return escape(model.label(name)), f"`{name}`", values, taken
-
-
-def _coding(term: Term) -> str:
-    if term.codes:
-        pairs = [
-            f"{first}{f' with {second}' if second else ''} {code:g}"
-            for first, row in term.codes.items()
-            for second, code in (row.items() if isinstance(row, dict) else [("", row)])
-        ]
-        return ", ".join(pairs)
-    if term.site_scaled:
-        return "standard deviations from the site's mean"
-    x = f"x {'-' if term.center > 0 else '+'} {abs(term.center):.10g}" if term.center else "x"
-    if term.scale != 1:
-        x = f"{f'({x})' if term.center else x} / {term.scale:.10g}"
-    forms = {"absolute": "abs({})", "positive-cube": "max({}, 0)^3", "log10": "log10({})"}
-    return forms.get(term.transform, "{}").format(x)
-
-
-def _formula(model: Model, formula: Formula, previous: float = 0) -> str:
-    is_odds = isinstance(formula, Odds)
-    rows = (
-        [] if is_odds or not formula.intercept else [("Intercept", f"{formula.intercept:.10g}", "")]
-    )
-    if previous:
-        rows.append(("The stage before", f"{previous:.10g}", "its logit"))
-    for term in formula.terms:
-        label = escape(" and ".join(map(model.label, term.inputs)))
-        rows.append((label, f"{term.odds_ratio or term.coefficient:.10g}", _coding(term)))
-    return blocks(
-        table(("Term", "Odds ratio" if is_odds else "Coefficient", "Coding"), rows),
-        _calibration(formula),
-        f"Bands: {formula.bands[0].name}, then {band_starts(formula.bands)}.",
-    )
-
-
-def _calibration(formula: Formula) -> str:
-    local = formula.calibration if isinstance(formula, Logistic | Stage) else None
-    if local is None:
-        return ""
-    return (
-        f"The score is a local probability: the logistic function of {local.intercept:g} + "
-        f"{local.slope:g} times that sum. It rests on {local.patients:,} patients, of whom "
-        f"{local.events:,} had the outcome."
-    )
 
 
 def _figures(model: Model) -> str:
@@ -196,48 +141,8 @@ def _figures(model: Model) -> str:
     return table(("The paper's cohort", "Patients", title), rows) if rows else ""
 
 
-def _score(model: Model) -> str:
-    score = model.definition.score
-    tiers = [f"{t.headline}: {t.meaning}." for t in model.definition.tiers.values() if t.meaning]
-    match score:
-        case Logistic():
-            rounded = f", rounded to {score.decimals} decimals" if score.decimals else ""
-            parts = [f"The logistic function of this sum{rounded}.", _formula(model, score)]
-        case Odds():
-            typical = [
-                f"{inline(model.label(n))} {s.typical}"
-                for n, s in model.inputs.items()
-                if s.typical
-            ]
-            intro = f"The odds relative to a patient with {escape(listed(typical))}."
-            parts = [intro, _formula(model, score)]
-        case Staged():
-            parts = [
-                "Each stage is the logistic function of its sum. The card reports the latest stage "
-                "with a settled tier and a result of its own. If a later stage has results but no "
-                "settled tier, a high tier stands, and a low one becomes incomplete."
-            ]
-            for stage in score.stages:
-                parts.append(f"### Stage `{stage.id}`: results{_days(stage.days)}")
-                parts.append(_formula(model, stage, stage.previous))
-                parts.append(bullets(f"{tier}: {text}." for tier, text in stage.meaning.items()))
-        case Rules():
-            rules = [
-                (rule.tier, ", ".join(f"`{name}` {level}" for name, level in rule.when.items()))
-                for rule in score.rules
-            ]
-            parts = (
-                [f"`{score.index.id}` is this sum.", _formula(model, score.index)]
-                if score.index
-                else []
-            )
-            parts.append("The first rule that fits gives the tier.")
-            parts.append(table(("Tier", "When"), [*rules, (score.otherwise, "none of these")]))
-    return blocks(*parts, bullets(map(escape, tiers)))
-
-
 def _when(model: Model, action: Action) -> str:
-    text = (listed(action.tiers, "or") + " tier" if action.tiers else "any tier") + _days(
+    text = (listed(action.tiers, "or") + " tier" if action.tiers else "any tier") + on_days(
         action.days
     )
     if action.when:

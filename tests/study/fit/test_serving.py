@@ -16,6 +16,7 @@ from cds.study.fit.files import write_fit
 from cds.study.fit.methods import fit_cohort
 from cds.study.fit.nomogram import nomogram
 from cds.study.samples import sample_of
+from tests.study.by_hand import check_page
 from tests.study.fit import simulated
 from tests.support.hooks import TODAY, Service, assessments, demo
 
@@ -67,6 +68,11 @@ def test_the_text_is_about_the_local_fit(fitted, name):
     assert "patients here" in card["detail"]
     assert not re.search(PAPERS_FIGURES, card["summary"] + card["detail"] + page)
     assert not fitted[name].model.definition.evidence.figures
+
+
+@pytest.mark.parametrize("name", COHORTS)
+def test_the_printed_formula_gives_the_served_score(fitted, name):
+    check_page(fitted[name].model)
 
 
 @pytest.mark.parametrize("name", COHORTS)
