@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs constraints
 
 demo: .venv/installed
 	$(BIN)/cds demo $(if $(PORT),--port $(PORT))
@@ -17,13 +18,25 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/cds models --pages docs/models
 
+# Renews constraints.txt: the newest versions that pyproject.toml allows, for Python 3.11 and later.
+constraints: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'uv>=0.14,<0.15'
+	$(BIN)/uv pip compile pyproject.toml --all-extras --upgrade --universal --python-version 3.11 \
+	  --fork-strategy fewest --no-annotate --custom-compile-command 'make constraints' \
+	  --quiet --output-file constraints.txt
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+# pip applies no constraints to an isolated build, so the build tools are installed here instead.
+.venv/build-tools: constraints.txt | $(BIN)/python
+	$(INSTALL) hatchling editables
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+.venv/installed: pyproject.toml .venv/build-tools
+	$(INSTALL) --no-build-isolation --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml .venv/build-tools
+	$(INSTALL) --no-build-isolation --editable '.[dev]'
 	touch $@ .venv/installed

@@ -1,9 +1,15 @@
 # Build from the project's root: docker build -f docker/Dockerfile -t riskhooks .
 FROM python:3.13-slim AS build
-COPY pyproject.toml README.md /src/
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md /src/
 COPY cds /src/cds
 COPY mappings /src/mappings
-RUN python -m venv /opt/riskhooks && /opt/riskhooks/bin/pip install --no-cache-dir '/src[postgres]'
+# pip applies no constraints to an isolated build, so the wheel is built first, with pinned tools.
+RUN pip install --no-cache-dir --constraint constraints.txt hatchling \
+  && python -m hatchling build --target wheel \
+  && python -m venv /opt/riskhooks \
+  && /opt/riskhooks/bin/pip install --no-cache-dir --constraint constraints.txt \
+    "$(echo dist/*.whl)[postgres]"
 
 FROM python:3.13-slim
 RUN useradd --create-home --uid 10001 riskhooks
