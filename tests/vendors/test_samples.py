@@ -15,7 +15,12 @@ from tests.support.hooks import assessments, is_unreadable
 from tests.support.stories import lymphoma
 
 DATA = shared("data")
-FILES = sorted(path for path in DATA.rglob("*") if path.is_file() and path.suffix != ".md")
+FILES = sorted(
+    path
+    for folder in ("ebola", "ig-examples", "synthea", "vendors")
+    for path in (DATA / folder).rglob("*")
+    if path.is_file() and path.suffix != ".md"
+)
 
 # From each unit to the model's. Urea nitrogen is 28.014 g/mol.
 COUNTS = dict.fromkeys(["10*3/uL", "x10*9/L", "X 10E9/L", "billion per liter"], 1)
