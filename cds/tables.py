@@ -4,15 +4,18 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from cds.errors import UserError
 from cds.schema import read_text
 
 _DELIMITERS = ",;\t|"
-_LAST_HEADER_LINE = 20
+_LAST_HEADER_ROW = 20
+_UNCLOSED = "a quotation mark is never closed"
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]000")
@@ -50,47 +53,107 @@ class Row:
         raise self.error(f"{column} {text!r} is not a plain number")
 
 
+class _Record(NamedTuple):
+    """One row of a file, which takes several lines if a quoted cell holds a line break."""
+
+    line: int
+    last_line: int
+    cells: list[str]
+    fault: str | None
+
+
+class _Header(NamedTuple):
+    record: _Record
+    delimiter: str
+    names: list[str]
+
+
 def read_table(path: Path, required_columns: Collection[str]) -> list[Row]:
-    """The rows that are not blank, below the first line that names the required columns."""
+    """The rows that are not blank, below the first row that names the required columns."""
     lines = io.StringIO(read_text(path)).readlines()
-    start, delimiter, names = _header(path, lines, required_columns)
+    header, delimiter, names = _header(path, lines, required_columns)
+    if header.fault:
+        raise UserError(f"{path}: line {header.line}: {header.fault}")
     if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise UserError(f"{path}: line {start}: there are two columns named {repeated[0]!r}")
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], start + 1
-    try:
-        for record in reader:
-            cells = [cell.strip().removeprefix("'") for cell in record]
-            named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
-            row = Row(path, line, dict.fromkeys(filter(None, names), "") | named, delimiter)
-            if sum(map(bool, cells)) > sum(map(bool, named.values())):
-                raise row.error(f"a cell has no column name; quote any that holds {delimiter!r}")
-            text = "".join(lines[line - 1 : start + reader.line_num])
-            if any("\n" in cell for cell in record) and text.count('"') % 2:
-                raise row.error("a quotation mark is never closed")
-            if any(cells) and list(map(_column_name, cells)) != names:
-                rows.append(row)
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}: line {line}: {error}") from error
+        raise UserError(f"{path}: line {header.line}: there are two columns named {repeated[0]!r}")
+    rows = []
+    for record in _records(lines, delimiter, after=header.last_line):
+        cells = [cell.strip().removeprefix("'") for cell in record.cells]
+        named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        row = Row(path, record.line, dict.fromkeys(filter(None, names), "") | named, delimiter)
+        if record.fault:
+            raise row.error(record.fault)
+        if sum(map(bool, cells)) > sum(map(bool, named.values())):
+            raise row.error(f"a cell has no column name; quote any that holds {delimiter!r}")
+        if any(cells) and list(map(_column_name, cells)) != names:
+            rows.append(row)
     return rows
+
+
+def _records(lines: list[str], delimiter: str, after: int) -> Iterator[_Record]:
+    reader = csv.reader(islice(lines, after, None), delimiter=delimiter, skipinitialspace=True)
+    line = after + 1
+    try:
+        for cells in reader:
+            last_line = after + reader.line_num
+            runs_on = any("\n" in cell for cell in cells)
+            is_open = runs_on and not _quotes_close(lines[line - 1 : last_line], delimiter)
+            yield _Record(line, last_line, cells, _UNCLOSED if is_open else None)
+            line = last_line + 1
+    except csv.Error as error:
+        yield _Record(line, line, [], f"{error}; check that each quotation mark is closed")
+
+
+def _quotes_close(lines: list[str], delimiter: str) -> bool:
+    """An open quote swallows the rows up to the next one, and only the strict reader notices."""
+    unpadded = (line.replace(" ", "") for line in lines)
+    try:
+        list(csv.reader(unpadded, delimiter=delimiter, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))
 
 
-def _header(path: Path, lines: list[str], required: Collection[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, delimiter and column names."""
-    absent = list(required)
-    for number, line in enumerate(lines[:_LAST_HEADER_LINE], start=1):
-        for delimiter in _DELIMITERS:
-            names = list(map(_column_name, line.split(delimiter)))
+def _top_records(lines: list[str], delimiter: str) -> Iterator[_Record]:
+    """Those that could be the header. A title's stray quote does not hide the lines below it."""
+    after = 0
+    for _ in range(_LAST_HEADER_ROW):
+        if (record := next(_records(lines, delimiter, after), None)) is None:
+            return
+        yield record
+        after = record.line if record.fault else record.last_line
+
+
+def _header(path: Path, lines: list[str], required: Collection[str]) -> _Header:
+    headers, absent = [], list(required)
+    for delimiter in _DELIMITERS:
+        for record in _top_records(lines, delimiter):
+            names = list(map(_column_name, record.cells))
             lacking = [name for name in required if name not in names]
-            if not lacking and (len(names) > 1 or not set(line) & set(_DELIMITERS)):
-                return number, delimiter, names
+            if not lacking and (len(names) > 1 or set(record.cells[0]).isdisjoint(_DELIMITERS)):
+                headers.append(_Header(record, delimiter, names))
+                break
             absent = min(absent, lacking or absent, key=len)
-    raise UserError(f"{path}: no header line has a column named {' and '.join(map(repr, absent))}")
+    if not headers:
+        wanted = " and ".join(map(repr, absent))
+        raise UserError(f"{path}: no header line has a column named {wanted}")
+    return min(headers, key=lambda header: _misfit(lines, header))
+
+
+def _misfit(lines: list[str], header: _Header) -> tuple[int, int, int]:
+    """A title or heading can list the columns with another delimiter, as in `"patient, outcome"`.
+
+    The file's own delimiter leaves the fewest quotes in cells, and rows as wide as the header.
+    """
+    quotes = fitting = 0
+    for record in _records(lines, header.delimiter, after=0):
+        quotes += "".join(record.cells).count('"')
+        fitting += record.line > header.record.line and 1 < len(record.cells) == len(header.names)
+    return quotes, -fitting, header.record.line
 
 
 class AsText(str):
