@@ -1,30 +1,18 @@
-"""Turns a table of inputs into charts, so that it is assessed by the same rules as a record.
-
-A row asserts the model's diagnosis and its day 0, and nothing else: each cell becomes a stated
-input, dated inside its window.
-"""
+"""Reads a table of inputs as charts, so that it is assessed by the same rules as a record."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
 
-import msgspec
-
-from cds.chart import resources as fhir
+from cds.assessment.stated import Stated, StatedCharts
 from cds.chart.chart import Chart
-from cds.chart.facts import Event, Result
-from cds.chart.times import Days
 from cds.errors import UserError
-from cds.models import definition as spec
 from cds.models.model import Model
 from cds.models.verdict import Slot
 from cds.study.cells import by_patient, check_points, is_blank, yes_or_no
 from cds.tables import Row, read_table
 
-_DAY_ZERO = date(2000, 1, 1).toordinal()
 _NUMERIC = re.compile(r"([<>]=?)?\s*([-+\u2212]?[\d.,][\d.,' \u00a0\u202f]*(?:[eE][+-]?\d+)?)")
 _SEXES = {"f": "female", "m": "male", "female": "female", "male": "male"}
 
@@ -51,60 +39,33 @@ class InputTable:
             for name, slot in model.slots.items()
             if slot not in self._columns.values() and not model.inputs[slot.input].assumption
         ]
-        last_day = max(map(self._day, model.slots.values()))
-        self.as_of = date.fromordinal(_DAY_ZERO + max(last_day, 0))
+        self._charts = StatedCharts(model)
+        self.as_of = self._charts.as_of
 
     def agree(self, rows: list[Row]) -> bool:
         return len({tuple(row[name] for name in self._read) for row in rows}) == 1
 
     def chart(self, patient: str, row: Row) -> Chart:
-        chart = Chart(self._model.terminology, patient)
-        chart.is_final = True
-        for concept in self._asserted():
-            event = Event(fhir.Condition(concept), (concept,), "", Days(_DAY_ZERO, _DAY_ZERO))
-            chart.file(concept, event)
-        for column, slot in self._columns.items():
-            if not is_blank(row[column]):
-                stated, day = self._stated(row, column, slot), _DAY_ZERO + self._day(slot)
-                chart.file(slot.input, Result(stated, stated, Days(day, day)))
-        return chart
-
-    def _asserted(self) -> Iterator[str]:
-        """With several possible diagnoses all are filed, so that none is implied."""
-        definition = self._model.definition
-        for finding in definition.population.diagnoses:
-            if not self._model.concept(finding.concept).is_result:
-                yield finding.concept
-        match definition.anchor:
-            case spec.TransplantAnchor() as anchor:
-                yield anchor.allogeneic
-            case spec.AdmissionAnchor() as anchor:
-                yield anchor.encounter
-            case spec.CourseAnchor() as anchor:
-                yield anchor.procedure
+        values = {
+            slot.name: self._stated(row, column, slot)
+            for column, slot in self._columns.items()
+            if not is_blank(row[column])
+        }
+        return self._charts.chart(patient, values)
 
     def _has_limit(self, slot: Slot) -> bool:
         return self._model.inputs[slot.input].over_upper_limit
 
-    def _day(self, slot: Slot) -> int:
-        """Before day 0 if it can be, so that a baseline is never taken for the outcome."""
-        first, last = slot.days or self._model.inputs[slot.input].days
-        return int(min(max(first, -1), last))
-
-    def _stated(self, row: Row, column: str, slot: Slot) -> fhir.Observation:
+    def _stated(self, row: Row, column: str, slot: Slot) -> Stated:
         entry, text = self._model.concept(slot.input).entry, row[column]
-        stated = fhir.Observation(id=column)
         if entry.kind == "yes-no" and (answer := yes_or_no(text)) is not None:
-            stated.value_boolean = answer
-        elif entry.plausible and (numeric := _NUMERIC.fullmatch(text)):
+            return Stated("yes" if answer else "no")
+        limit = f"{column}_upper_limit"
+        top = row.number(limit) if self._has_limit(slot) and not is_blank(row[limit]) else None
+        if entry.plausible and (numeric := _NUMERIC.fullmatch(text)):
             number = replace(row, cells={column: numeric[2]}).number(column)
-            stated.value_quantity = fhir.Quantity(number, comparator=numeric[1], unit=entry.unit)
-        else:
-            stated.value_string = _SEXES.get(text.lower(), text) if "sex" in column else text
-        if self._has_limit(slot) and not is_blank(row[limit := f"{column}_upper_limit"]):
-            top = {"value": row.number(limit), "unit": entry.unit}
-            stated.reference_range = msgspec.Raw(msgspec.json.encode([{"high": top}]))
-        return stated
+            return Stated(number, comparator=numeric[1], upper_limit=top)
+        return Stated(_SEXES.get(text.lower(), text) if "sex" in column else text, upper_limit=top)
 
 
 def sex_of(row: Row) -> str | None:
