@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cds.population.coverage import Coverage
 from cds.population.faults import Fault
-from cds.population.suggestions import Sightings, Suggestion
+from cds.population.proposals import Suggestion
+from cds.population.suggestions import Sightings
 from cds.site import Site
 
 

@@ -1,37 +1,42 @@
-"""Finds the codes, units and answers in an export that look like ours but are not mapped."""
+"""Finds the codes, units and answers in an export that look like ours but are not mapped.
+
+A mapping applies to every use of a code, so a code is suggested only if all its uses agree.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from cds.assessment.describing import quote
 from cds.chart import resources as fhir
 from cds.chart.events import is_void
-from cds.chart.notation import parse_amount
 from cds.chart.pages import Page
 from cds.chart.references import aliases_of
-from cds.chart.results import Rejected, as_recorded, read_value
+from cds.chart.results import as_recorded
 from cds.population.owners import NOBODY, name_of
+from cds.population.proposals import Proposal, Proposer, Suggestion, codes_of
 from cds.site import Site
 from cds.tables import AsText, csv_line, read_table
-from cds.terminology.index import PATIENT, Concept
-from cds.terminology.lookalikes import Lookalikes
+from cds.terminology.index import Code, Concept, plain_words
+from cds.terminology.lookalikes import narrowest
 from cds.terminology.site_csv import COLUMNS, REMARKS
 
 # A spreadsheet drops leading zeros, rounds long numbers and reads `12-1` as a date.
 _FRAGILE_CODE = re.compile(r"0\d+|\d{12,}|\d+([-/.eE]\d+)+")
+_CHECK = "Check that it is the same thing, and for a test the same specimen."
+_UNCODED = "It cannot be mapped until the EHR sends a system and a code."
 
 
-class Suggestion(NamedTuple):
-    concept: str
-    kind: str
-    system: str = ""
-    code: str = ""
-    unit: str = ""
-    word: str = ""
+class _Item(NamedTuple):
+    """A resource, or one component of an Observation."""
+
+    resource_type: str
+    coded: fhir.CodeableConcept
+    valued: fhir.Valued | None = None
+    panel: str = ""
 
 
 @dataclass(slots=True)
@@ -41,22 +46,36 @@ class Sightings:
     results: int = 0
     patients: set[str | None] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
+    rests_on: set[tuple[str, Code] | None] = field(default_factory=set)
+    """The unmapped codes, by resource type, that it was seen under; None for any other."""
 
 
 class Suggestions:
     def __init__(self, site: Site) -> None:
         self._terminology = site.terminology
-        concepts = site.terminology.concepts
-        used = {name for model in site.models.values() for name in model.deciding_concepts}
-        self._used = {n: concepts[n] for n in sorted(used - {PATIENT})}
-        wanted = {n: c for n, c in self._used.items() if c.entry.kind != "panel"}
-        # A result such as a blood group belongs in the list that donor and recipient share.
-        for concept in [c for c in wanted.values() if c.is_result]:
-            lists = (concepts[name] for name in concept.entry.includes)
-            wanted |= {c.id: c for c in lists if c.entry.kind == "list"}
-        self._lookalikes = cache(Lookalikes(wanted.values()).find)
-        self.found: dict[Suggestion, Sightings] = {}
+        self._proposer = Proposer(site)
+        self._seen: dict[Suggestion, Sightings] = {}
+        self._fits: dict[tuple[str, Code], frozenset[str]] = {}
+        """For each code, the concepts that every use of it has looked like."""
+        self._wordings: dict[tuple[str, Code], set[str]] = defaultdict(set)
+        """For each concept and code of an answer, the texts that came with it."""
         self.subjects: set[str] = set()
+
+    @property
+    def found(self) -> dict[Suggestion, Sightings]:
+        return {new: seen for new, seen in self._seen.items() if self._stands(new, seen)}
+
+    def _stands(self, new: Suggestion, seen: Sightings) -> bool:
+        if len(self._wordings.get((new.concept, self._code(new.system, new.code)), ())) > 1:
+            return False
+        return any(key is None or new.concept in self._meanings(key) for key in seen.rests_on)
+
+    def _meanings(self, key: tuple[str, Code]) -> list[str]:
+        fits = [self._terminology.concepts[name] for name in self._fits[key]]
+        return [concept.id for concept in narrowest(fits)]
+
+    def _code(self, system: str, code: str) -> Code:
+        return self._terminology.systems.uri(system), code
 
     def scan(self, page: Page, subjects: Mapping[str, str]) -> None:
         aliases = aliases_of(page)
@@ -67,42 +86,50 @@ class Suggestions:
             patient = subjects.get(name) if name.startswith(NOBODY) else name
             if patient and patient.startswith("Patient/"):
                 self.subjects.add(patient)
-            for suggestion, display, note, unit in self._in_resource(resource):
-                seen = self.found.setdefault(suggestion, Sightings(quote(display), note))
-                seen.results += 1
-                seen.patients.add(patient)
-                seen.units.add(quote(unit))
+            for item in _items(resource):
+                self._scan_item(item, patient)
 
-    def _in_resource(self, resource: fhir.Known) -> Iterator[tuple[Suggestion, str, str, str]]:
-        """Each suggestion with its display, its note and the unit that it was seen in."""
-        parts: list[tuple[str, fhir.CodeableConcept, fhir.Valued | None]] = []
-        match resource:
-            case fhir.Observation():
-                parts = [("Observation", p.code, p) for p in (resource, *resource.component)]
-            case fhir.Condition() | fhir.Treatment():
-                parts = [(type(resource).__name__, resource.code, None)]
-            case fhir.DrugUse() if resource.medication_codeable_concept:
-                parts = [("MedicationRequest", resource.medication_codeable_concept, None)]
-            case fhir.Medication():
-                parts = [("MedicationRequest", resource.code, None)]
-        for kind, coded, part in parts:
-            units = _units(part) if part else []
-            unit, names = next(iter(units), ""), tuple(coded.wording())
-            display = " / ".join(dict.fromkeys(names))
-            mapped = self._terminology.tables[kind].find(coded.coding)
-            concepts = [self._used[name] for name in mapped if name in self._used]
-            codes = [(c.system, c.code.strip()) for c in coded.coding if c.system and c.code]
-            for concept in () if mapped else self._lookalikes(kind, names, unit):
-                if codes:
-                    concepts.append(concept)
-                    note = "Check that it is the same thing, and for a test the same specimen."
-                    yield Suggestion(concept.id, "code", *codes[0]), display, note, unit
-                elif not unit or concept.units.find(unit):
-                    note = "It cannot be mapped until the EHR sends a system and a code."
-                    yield Suggestion(concept.id, "code"), display, note, unit
-            if part:
-                for suggestion, shown, note in _in_value(concepts, part, units):
-                    yield suggestion, shown or display, note, unit
+    def _scan_item(self, item: _Item, patient: str | None) -> None:
+        proposer, codes = self._proposer, codes_of(item.coded)
+        units = proposer.units_of(item.valued) if item.valued else []
+        unit, names = next(iter(units), ""), item.coded.wording()
+        mapped = self._terminology.tables[item.resource_type].find(item.coded.coding)
+        fits = (
+            [] if mapped else proposer.lookalikes(item.resource_type, item.coded, unit, item.panel)
+        )
+        keys = [(item.resource_type, self._code(*code)) for code in codes]
+        if names or mapped:
+            # A use that another of its codes has mapped already shows what the code means too.
+            meant = frozenset([*mapped, *(concept.id for concept in fits)])
+            for key in keys:
+                self._fits[key] = self._fits.get(key, meant) & meant
+
+        concepts = [proposer.used[name] for name in mapped if name in proposer.used]
+        proposals = []
+        if codes:
+            concepts += fits
+            proposals += [Proposal(Suggestion(c.id, "code", *codes[0]), _CHECK) for c in fits]
+        else:
+            readable = (c for c in narrowest(fits) if not unit or c.units.find(unit))
+            proposals += [Proposal(Suggestion(c.id, "code"), _UNCODED) for c in readable]
+        if item.valued:
+            self._note_wording(concepts, item.valued)
+            proposals += proposer.for_unit(concepts, units)
+            proposals += proposer.for_answer(concepts, item.valued)
+        for suggestion, note, display in proposals:
+            shown = quote(display or " / ".join(dict.fromkeys(names)))
+            seen = self._seen.setdefault(suggestion, Sightings(shown, note))
+            seen.results += 1
+            seen.patients.add(patient)
+            seen.units.add(quote(unit))
+            seen.rests_on.add(keys[0] if keys and fits else None)
+
+    def _note_wording(self, concepts: list[Concept], valued: fhir.Valued) -> None:
+        """A code such as `OTHER` comes with any text, and would then outrank it."""
+        coded = valued.value_codeable_concept
+        for code in codes_of(coded) if coded and coded.wording() else ():
+            for concept in concepts:
+                self._wordings[concept.id, self._code(*code)].add(plain_words(as_recorded(valued)))
 
     def csv_lines(self) -> Iterator[str]:
         columns = COLUMNS + REMARKS
@@ -126,40 +153,16 @@ def holds_decisions(path: Path) -> bool:
     return any(row.cells.get("confirmed", "yes") for row in read_table(path, ["concept"]))
 
 
-def _units(part: fhir.Valued) -> list[str]:
-    if quantity := part.value_quantity:
-        spellings = [quantity.unit, quantity.code]
-    else:
-        amount = parse_amount(part.value_string or "")
-        spellings = [amount.unit if amount else None]
-    return [unit.strip() for unit in spellings if unit and unit.strip()]
-
-
-def _in_value(
-    concepts: list[Concept], part: fhir.Valued, units: list[str]
-) -> Iterator[tuple[Suggestion, str, str]]:
-    """The unit or answer, if none of the concepts that share the result's code can read it."""
-    numbers = [concept for concept in concepts if concept.entry.kind == "quantity"]
-    if units and not any(concept.units.find(unit) for concept in numbers for unit in units):
-        for concept in numbers:
-            note = f"Enter the factor that turns it into {concept.entry.unit}."
-            yield Suggestion(concept.id, "unit", unit=units[0]), "", note
-    asked = [concept for concept in concepts if concept.answers]
-    text, coded = as_recorded(part), part.value_codeable_concept
-    is_answer = coded or (part.value_string and not parse_amount(text))
-    if is_answer and not any(_reads(concept, part) for concept in asked):
-        codes = [(c.system, c.code) for c in (coded.coding if coded else ()) if c.system and c.code]
-        for concept in asked:
-            note = f"Enter the answer: {', '.join(concept.answers)}."
-            if codes:
-                yield Suggestion(concept.id, "answer", *codes[0]), text, note
-            elif text == quote(text):  # Anything longer is a narrative, not an answer.
-                yield Suggestion(concept.id, "answer", word=text), "", note
-
-
-def _reads(concept: Concept, part: fhir.Valued) -> bool:
-    try:
-        read_value(concept, part)
-    except Rejected:
-        return False
-    return True
+def _items(resource: fhir.Known) -> list[_Item]:
+    match resource:
+        case fhir.Observation():
+            panel = " ".join(resource.code.wording())
+            parts = [_Item("Observation", part.code, part, panel) for part in resource.component]
+            return [_Item("Observation", resource.code, resource), *parts]
+        case fhir.Condition() | fhir.Treatment():
+            return [_Item(type(resource).__name__, resource.code)]
+        case fhir.DrugUse() if resource.medication_codeable_concept:
+            return [_Item("MedicationRequest", resource.medication_codeable_concept)]
+        case fhir.Medication():
+            return [_Item("MedicationRequest", resource.code)]
+    return []

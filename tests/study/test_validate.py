@@ -138,3 +138,15 @@ def test_the_service_imports_none_of_the_libraries():
         f"assert not sys.modules.keys() & {set(LIBRARIES)}"
     )
     assert run.returncode == 0, run.stderr
+
+
+def test_a_quoted_separator_in_a_heading_shifts_no_column(study, table):
+    # Albumin under 3.4 is high risk. Of the 4 pairs, 2 are in order and 2 are tied: AUC 0.75.
+    patients = [("a", 2.5, 1), ("b", 4, 1), ("c", 4, 0), ("d", 4, 0)]
+    header = 'patient,"Name, surname",albumin,age,ki67,ldh,ldh-upper-limit,lymphocytes,platelets'
+    rest = 60, 10, 100, 250, 2, 200, "no", "no"
+    rows = ([name, "", albumin, *rest] for name, albumin, _ in patients)
+    inputs = table("in.csv", f"{header},b-symptoms,marrow-involvement", *rows)
+    rows = ([name, "", died, 1 - died] for name, _, died in patients)
+    outcomes = table("out.csv", 'patient,"Name, surname",outcome,alive', *rows)
+    assert study("validate", "mcl-emipi", inputs, outcomes).metrics["auc"] == 0.75
