@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import signal
 import socket
 import threading
 from collections.abc import Callable
@@ -33,9 +34,31 @@ def _stop_with_parent() -> None:
         os._exit(1)
 
 
+def _wake_main_thread_on_a_signal() -> None:
+    """Only the main thread runs Python's signal handlers, and Granian's sleeps until it is stopped.
+
+    A thread that is starting another can catch the SIGTERM in its place. The worker would then
+    serve on until it was killed, with calls under way.
+    """
+    signals, report = os.pipe()
+    os.set_blocking(report, False)
+    signal.set_wakeup_fd(report)
+    signal.signal(signal.SIGURG, lambda *_: None)  # It does nothing but interrupt the sleep.
+    main_thread = threading.get_ident()
+
+    def wake() -> None:
+        while caught := os.read(signals, 1):
+            if caught[0] != signal.SIGURG:
+                signal.pthread_kill(main_thread, signal.SIGURG)
+
+    threading.Thread(target=wake, daemon=True).start()
+
+
 def _load(make_app: Callable[[Settings], Flask], settings: Settings) -> Flask:
     start_logging()
     threading.Thread(target=_stop_with_parent, daemon=True).start()
+    if os.name == "posix":
+        _wake_main_thread_on_a_signal()
     app = make_app(settings)
     # Otherwise each full collection walks every library and model, while all calls wait.
     gc.collect()

@@ -1,8 +1,13 @@
 """Readiness, metrics and logs."""
 
 import json
+import os
+import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -83,3 +88,13 @@ def test_workers_do_not_outlive_a_killed_server():
             except requests.ConnectionError:
                 return
         raise AssertionError("a worker still answers")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can signal a thread by its id")
+def test_a_worker_stops_whichever_of_its_threads_catches_the_signal():
+    with running("serve", "--no-auth", "--database", new_database()) as server:
+        children = psutil.Process(server.process.pid).children()
+        (worker,) = (child for child in children if "--multiprocessing-fork" in child.cmdline())
+        thread = min(thread.id for thread in worker.threads() if thread.id != worker.pid)
+        os.kill(thread, signal.SIGTERM)
+        assert psutil.wait_procs([worker], timeout=30) == ([worker], [])
