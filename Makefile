@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/cds demo $(if $(PORT),--port $(PORT))
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses logical --maxprocesses 8
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

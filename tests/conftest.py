@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,6 +17,17 @@ for name in [name for name in os.environ if name.startswith("CDS_")]:
     del os.environ[name]
 os.environ["XDG_DATA_HOME"] = str(scratch() / "data")
 
+# Hundreds of commands are run, and each would otherwise compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The matrices are small, so more threads only spin, on cores that other tests need.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+def pytest_collection_finish():
+    """Spares each full garbage collection a walk through every library and test."""
+    gc.collect()
+    gc.freeze()
+
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request):
@@ -31,7 +43,7 @@ def ehr():
 @pytest.fixture
 def connected(ehr):
     """A service that may call the stand-in EHR."""
-    return Service(as_of=TODAY, fhir_server=[ehr.url])
+    return Service(as_of=TODAY, fhir_server=[ehr.url], deadline=60)
 
 
 @pytest.fixture(scope="module")

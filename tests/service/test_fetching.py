@@ -1,13 +1,12 @@
 """Whatever prefetch lacks is fetched, in few round trips; what cannot be had is said."""
 
 import threading
-import time
 
 import pytest
 
 from cds.chart.story import LOINC, RXNORM, coded
 from tests.support.ehr import outcome
-from tests.support.hooks import TODAY, Service, assessments, call, demo, is_unreadable
+from tests.support.hooks import Service, assessments, call, demo, is_unreadable
 
 COVERED = ["transplant-high", "ebola-high", "lymphoma-high", "radiotherapy-high"]
 
@@ -76,31 +75,32 @@ def test_every_page_is_read(connected, ehr, prefetched):
     assert any("page" in seen.query for seen in ehr.seen)
 
 
-def round_trips(connected, ehr, story):
-    """Holds each answer until no more requests come, and counts the waves."""
-    waves, lock = [], threading.Lock()
+def requests_for(connected, ehr, story):
+    ehr.seen.clear()
+    assert not any(map(is_unreadable, fetched(connected, ehr, story)))
+    return len(ehr.seen)
+
+
+def is_read_in_waves(connected, ehr, story, *sizes):
+    """Answers no request of a wave until all of it has come, so none can depend on another."""
+    waves = iter([wave for size in sizes for wave in [threading.Barrier(size)] * size])
 
     def hold(seen):
-        with lock:
-            if not waves or waves[-1].is_set():
-                waves.append(threading.Event())
-            wave = waves[-1]
-        count = 0
-        while count != len(ehr.seen):
-            count = len(ehr.seen)
-            time.sleep(0.3)
-        wave.set()
+        next(waves).wait(30)
 
     ehr.intercept = hold
-    patient = Service(as_of=TODAY, fhir_server=[ehr.url], deadline=60)
-    assert not any(map(is_unreadable, fetched(patient, ehr, story)))
-    return len(waves)
+    return requests_for(connected, ehr, story) == sum(sizes)
+
+
+def uncovered():
+    story = demo("transplant-high")
+    story.state("donor-type", -1, "unrelated")
+    return story
 
 
 def test_an_uncovered_patient_costs_one_round_trip_and_no_lab_search(connected, ehr):
-    story = demo("transplant-high")
-    story.state("donor-type", -1, "unrelated")
-    assert round_trips(connected, ehr, story) == 1
+    story = uncovered()
+    assert is_read_in_waves(connected, ehr, story, requests_for(connected, ehr, story))
     assert not any("1751-7" in seen.target or "Medication" in seen.kind for seen in ehr.seen)
 
 
@@ -110,7 +110,10 @@ def test_a_patient_of_every_model_costs_two_round_trips(connected, ehr):
         story.resources += [
             r | {"subject": story.resources[1]["subject"]} for r in demo(name).resources[1:]
         ]
-    assert round_trips(connected, ehr, story) == 2
+    eligibility = requests_for(connected, ehr, uncovered())
+    the_rest = requests_for(connected, ehr, story) - eligibility
+    assert the_rest > 0
+    assert is_read_in_waves(connected, ehr, story, eligibility, the_rest)
 
 
 def by_reference(story, day):

@@ -10,7 +10,9 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, make_url
+
+from cds.store.database import Store
 
 _numbers = count()
 
@@ -31,6 +33,20 @@ def new_database(kind="sqlite"):
         connection.exec_driver_sql(f"CREATE DATABASE {name}")
     engine.dispose()
     return postgres().url(name)
+
+
+@cache
+def _migrated_file():
+    url = make_url(new_database())
+    Store(url).close()
+    return url.database
+
+
+def migrated_database():
+    """A SQLite store with its tables already made: copying is quicker than migrating."""
+    url = new_database()
+    shutil.copy(_migrated_file(), make_url(url).database)
+    return url
 
 
 class Postgres:

@@ -2,6 +2,8 @@
 
 import weakref
 from datetime import date
+from functools import cache
+from unittest.mock import patch
 from urllib.parse import parse_qsl
 from uuid import uuid4
 
@@ -9,8 +11,9 @@ from cds.demo.fhir_server import search
 from cds.demo.patients import PATIENTS
 from cds.runtime import Runtime
 from cds.settings import Settings
+from cds.terminology.loader import load_terminology
 from cds.web.app import create_app
-from tests.support.databases import new_database
+from tests.support.databases import migrated_database
 
 TODAY = date(2026, 6, 15)
 
@@ -50,12 +53,21 @@ def is_unreadable(card):
     )
 
 
+_built_in_terminology = cache(load_terminology)
+
+
+def _terminology(folders):
+    """Reading the built-in mappings is most of a service's start, so it is done once."""
+    return load_terminology(folders) if folders else _built_in_terminology()
+
+
 class Service:
     """The application, called in this process."""
 
     def __init__(self, **settings):
-        usual = {"no_auth": True, "database": new_database()}
-        self.runtime = Runtime(Settings(**(usual | settings)))
+        usual = {"no_auth": True, "database": migrated_database()}
+        with patch("cds.site.load_terminology", _terminology):
+            self.runtime = Runtime(Settings(**(usual | settings)))
         self.site = self.runtime.site
         self.app = create_app(self.runtime)
         self.http = self.app.test_client()

@@ -1,5 +1,6 @@
 """Runs the real `cds` command, and the independent FHIR server."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -29,8 +30,14 @@ def cds(*arguments, env=None, program=CDS, cwd=None):
 
 
 def free_port():
+    """A port that a parallel test will not be given before a server has had time to take it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        address = probe.getsockname()
+        # The side that closes first stays in TIME_WAIT. For that minute the system hands the
+        # port to nobody, but a server may still ask for it by number.
+        with socket.create_connection(address):
+            probe.accept()[0].close()
+    return address[1]
 
 
 @contextmanager
@@ -78,9 +85,11 @@ def medplum():
         assert not os.environ.get("CI"), "CI needs Node"
         pytest.skip("needs Node 20 or later, for Medplum's FHIR router")
     folder = ROOT / "tests" / "medplum"
-    if not (folder / "node_modules").exists():
-        install = ["npm", "install", "--no-package-lock", "--no-audit", "--no-fund"]
-        subprocess.run(install, cwd=folder, check=True, capture_output=True)
+    with (folder / "package.json").open() as manifest:
+        fcntl.flock(manifest, fcntl.LOCK_EX)  # A parallel test may be installing.
+        if not (folder / "node_modules").exists():
+            install = ["npm", "install", "--no-package-lock", "--no-audit", "--no-fund"]
+            subprocess.run(install, cwd=folder, check=True, capture_output=True)
     command = ["node", "--experimental-websocket", "--no-warnings", "server.js"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
