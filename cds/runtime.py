@@ -54,8 +54,12 @@ class Runtime:
     ) -> Outcome:
         """A patient's assessments, from prefetch, the EHR and clinicians' entries."""
         chart = Chart(self.site.terminology, visit.patient)
-        with Record(plan, chart, prefetch, client) as record:
+
+        def prepare() -> None:
+            record.identify()
             if use_saved:
                 load_entries(self.store, visit.ehr, chart, self._enterable)
             add_entries(chart, what_if)
-            return gather(record, self.site.assess)
+
+        with Record(plan, chart, prefetch, client) as record:
+            return gather(record, self.site.assess, prepare)

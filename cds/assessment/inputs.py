@@ -10,7 +10,8 @@ from cds.assessment.picking import Candidate, pick
 from cds.assessment.timeline import Timeline
 from cds.chart.entries import Entered
 from cds.chart.facts import Result
-from cds.chart.results import as_recorded, flagged, upper_limits
+from cds.chart.ranges import Subject, upper_limits
+from cds.chart.results import as_recorded, flagged
 from cds.chart.times import Days, When, parse_when
 from cds.models.definition import Input
 from cds.models.verdict import Slot
@@ -111,7 +112,9 @@ def _over_upper_limit(timeline: Timeline, reading: Reading, chosen: list[Candida
     ratios: list[Values] = []
     tops: list[Values] = []
     for result, filed, values, _ in chosen:
-        if limits := upper_limits(timeline.concept(filed), result.part):
+        if limits := upper_limits(
+            timeline.concept(filed), result.part, Subject(None, ()), timeline.concept("sex")
+        ):
             tops.append(limits)
             for low, high in map(ends, values):
                 ratios += [

@@ -1,21 +1,21 @@
 """One patient's facts, filed by concept, together with what is known to be absent from them."""
 
-from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import cast
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TypeAlias, cast
 
 from cds.chart import resources as fhir
-from cds.chart.events import as_event, codings, is_void, result_time
+from cds.chart.corrections import with_corrections
 from cds.chart.facts import Event, Fact, Gap, Result
-from cds.chart.omissions import omissions
-from cds.chart.pages import Damaged, Page, contained
-from cds.chart.references import aliases_of, resolve
-from cds.chart.times import parse_when
+from cds.chart.filing import Filing
+from cds.chart.merges import Person
+from cds.chart.pages import Page
+from cds.chart.references import resolve
+from cds.chart.versions import latest_versions, rivals, without
 from cds.terminology.index import PATIENT, Terminology
 
-# With one of these malformed, there is no telling what a resource was about.
-NAMING = {"code", "component", "class", "medicationCodeableConcept", "medicationReference"}
-_NO_ADDRESS = "An order's Medication"
+SearchedPage: TypeAlias = tuple[Page, frozenset[str] | None]
+"""A page, and the concepts that it was searched for."""
 
 
 class Unread(Exception):
@@ -26,7 +26,7 @@ class Unread(Exception):
 
 
 def _is_copy(fact: Fact, identifiers: list[bytes]) -> bool:
-    carried = bytes(fact.resource.identifier) if type(fact) is Result else b""
+    carried = bytes(fact.resource.identifier) if isinstance(fact, Result) else b""
     return any(b'"%s"' % identifier in carried for identifier in identifiers)
 
 
@@ -37,33 +37,51 @@ class Chart:
     """
 
     def __init__(
-        self, terminology: Terminology, patient_id: str, aliases: dict[str, str] | None = None
+        self, terminology: Terminology, patient_id: str, aliases: Mapping[str, str] | None = None
     ) -> None:
         self.terminology = terminology
-        self.patient_id = patient_id
-        self.address = f"Patient/{patient_id}"
-        self.gaps: list[Gap] = []
+        self.person = Person(patient_id)
         self.outstanding: dict[str, frozenset[str]] = {}
         """The parts of the record that are not here, and the concepts that each would hold."""
         self.failed: dict[str, str] = {}
         """The parts that cannot be had, and why."""
-        self.unnamed_drugs: dict[str, list[Event]] = defaultdict(list)
-        """Drug uses, by the address of the Medication that would say which drug it is."""
+        self.absent: set[str] = set()
+        """The addresses of the resources that the server has said it does not have."""
         self.is_final = False
         """Set when there is nobody to ask for more, as with a record read from files."""
-        self._patient = fhir.Patient(patient_id)
-        self._facts: dict[str, list[Fact]] = defaultdict(list)
-        own_names = {f"urn:uuid:{patient_id}": self.address, patient_id: self.address}
-        self._aliases = ChainMap({}, aliases or {}, own_names)
-        self._medications: dict[str, fhir.Medication] = {}
-        self._conditions: dict[str, fhir.Condition] = {}
+        self._aliases = aliases or {}
+        self._filing = Filing(terminology, self.person, self._aliases)
+        self._pages: list[SearchedPage] = []
+        self._seen: dict[tuple[type, str | None], fhir.Known] = {}
+        self._stated: dict[str, list[Fact]] = defaultdict(list)
         self._copied: dict[str, list[bytes]] = defaultdict(list)
-        self._retracted: dict[str | None, set[str]] = defaultdict(set)
+        self._retracted: set[str] = set()
+
+    @property
+    def patient_id(self) -> str:
+        return self.person.id
+
+    @property
+    def address(self) -> str:
+        return f"Patient/{self.person.id}"
 
     @property
     def patient(self) -> fhir.Patient:
         self.require(PATIENT)
-        return self._patient
+        return self._filing.patient
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """Add to them only once every page is in: a newer version has them worked out afresh."""
+        return self._filing.gaps
+
+    @gaps.setter
+    def gaps(self, gaps: list[Gap]) -> None:
+        self._filing.gaps = gaps
+
+    @property
+    def unnamed_drugs(self) -> Mapping[str, Sequence[Event]]:
+        return self._filing.unnamed_drugs
 
     def require(self, concept: str) -> None:
         if self.outstanding:
@@ -73,30 +91,14 @@ class Chart:
 
     def facts(self, concept: str) -> Sequence[Fact]:
         self.require(concept)
-        facts = self._facts.get(concept, ())
+        facts = self._filing.facts.get(concept, ())
+        if self._filing.has_corrections and facts and isinstance(facts[0], Result):
+            facts = with_corrections(cast(Sequence[Result], facts))
         if copied := self._copied.get(concept):
-            facts = [fact for fact in facts if not _is_copy(fact, copied)]
-        if self._retracted:
-            # Two pages or files can hold the same resource from before and after its retraction.
             gone = self._retracted
-            return [
-                f for f in facts if f.resource.id not in gone or f.source not in gone[f.resource.id]
-            ]
-        return facts
-
-    def has_any(self, concepts: Iterable[str]) -> bool:
-        """A hint for reading ahead. It says nothing about what is still unread."""
-        return any(map(self._facts.get, concepts))
-
-    def file(self, concept: str, fact: Fact) -> None:
-        self._facts[concept].append(fact)
-
-    def ignore_copies(self, concept: str, identifier: str) -> None:
-        """Leaves out the record's own results that carry this identifier."""
-        self._copied[concept].append(identifier.encode())
-
-    def retract(self, source: str) -> None:
-        self._retracted[source.partition("/")[2]].add(source)
+            facts = [f for f in facts if not _is_copy(f, copied) and f.source not in gone]
+        stated = self._stated.get(concept)
+        return [*facts, *stated] if stated else facts
 
     def results(self, concept: str) -> Sequence[Result]:
         return cast(Sequence[Result], self.facts(concept))
@@ -104,153 +106,81 @@ class Chart:
     def events(self, concept: str) -> Sequence[Event]:
         return cast(Sequence[Event], self.facts(concept))
 
+    def has_any(self, concepts: Iterable[str]) -> bool:
+        """A hint for reading ahead. It says nothing about what is still unread."""
+        return any(map(self._filing.facts.get, concepts))
+
+    def address_of(self, reference: fhir.Reference | None) -> str | None:
+        return resolve(reference, self._filing.aliases)
+
+    def holds(self, address: str) -> bool:
+        return address in self._filing.referenced
+
+    def look_up(self, addresses: Collection[str]) -> dict[str, fhir.Known]:
+        """The relatives or specimens at these addresses, leaving out any that cannot be had."""
+        known = self._filing.referenced
+        untried = set(addresses).difference(known, self.failed, self.absent)
+        if not self.is_final and (readable := [name for name in untried if "?" not in name]):
+            raise Unread(readable)
+        return {address: known[address] for address in addresses if address in known}
+
     def reasons(self, treatment: fhir.Treatment) -> list[fhir.CodeableConcept]:
         """What a Procedure or order is recorded as being for."""
-        targets = (resolve(reference, self._aliases) for reference in treatment.reason_reference)
-        conditions = (self._conditions.get(target or "") for target in targets)
-        return [*treatment.reason_code, *(c.code for c in conditions if c)]
+        known = self._filing.referenced
+        targets = (known.get(self.address_of(r) or "") for r in treatment.reason_reference)
+        return [*treatment.reason_code, *(t.code for t in targets if isinstance(t, fhir.Condition))]
 
-    def add(self, page: Page, holds: frozenset[str] | None = None) -> None:
-        """File a page's resources. `holds` names the concepts that it was searched for."""
-        self._aliases.update(aliases_of(page))
-        observations = [r for r in page.resources if type(r) is fhir.Observation]
-        for resource in page.resources if len(observations) < len(page.resources) else ():
-            if isinstance(resource, fhir.Medication):
-                self._add_medication(resource)
-            elif isinstance(resource, fhir.Clinical):
-                self._add_event(resource)
-            elif isinstance(resource, fhir.Patient) and resource.id in (self.patient_id, None):
-                self._add_patient(resource)
-        self._add_results(observations)
-        for damaged in page.damaged:
-            self._add_damaged(damaged, holds)
-        for text in omissions(page.issues, self.terminology):
-            self.gaps.append(Gap(text, holds or frozenset(self.terminology.concepts)))
+    def file(self, concept: str, fact: Fact) -> None:
+        """Adds a fact that is stated outright, and comes from no page."""
+        self._stated[concept].append(fact)
 
-    def _add_patient(self, patient: fhir.Patient) -> None:
-        self._patient = patient
-        if patient.birth_date and not parse_when(patient.birth_date[:10]):
-            text = f"{self.address} was read in part: its birthDate is not a FHIR date."
-            self.gaps.append(Gap(text, frozenset([PATIENT])))
+    def ignore_copies(self, concept: str, identifier: str, address: str | None) -> None:
+        """Leaves out the record's own results that carry this identifier.
 
-    def _counts(self, resource: fhir.Observation | fhir.Clinical, concepts: Iterable[str]) -> bool:
-        subject = resolve(resource.subject, self._aliases)
-        if subject not in (self.address, None):
-            return False
-        if is_void(resource):
-            if resource.id:
-                self.retract(fhir.address(cast(fhir.Known, resource)))
-            return False
-        if subject is None:
-            self._add_gap(cast(fhir.Known, resource), "it does not say whose it is", concepts)
-        return subject is not None
+        Some servers drop identifiers, so the one at `address` is left out too.
+        """
+        self._copied[concept].append(identifier.encode())
+        if address:
+            self._retracted.add(address)
 
-    def _add_gap(self, resource: fhir.Known, fault: str, concepts: Iterable[str]) -> None:
-        text = f"{fhir.address(resource)} was not used: {fault}."
-        self.gaps.append(Gap(text, frozenset(concepts)))
+    def identify(self, person: Person) -> None:
+        """Says whose records the chart is of, once merges have been followed."""
+        if person != self.person:
+            self.person = person
+            self._refile()
 
-    def _add_results(self, observations: list[fhir.Observation]) -> None:
-        """The hot loop: a record can hold many thousands."""
-        facts, find_own = self._facts, self.terminology.tables["Observation"].find
-        # A server writes the same few statuses and subjects throughout, so each is judged once.
-        sound: set[tuple[str | None, str | None]] = set()
-        for result in observations:
-            subject, find = result.subject, find_own
-            heading = result.status, subject.reference if subject else None
-            if heading not in sound or result.focus:
-                mapped = find(codings(result)) + self.terminology.donor_table.find(codings(result))
-                if not mapped or not self._counts(result, mapped):
-                    continue
-                if heading[1]:
-                    sound.add(heading)
-                focus = self._focus(result)
-                if None in focus:
-                    self._add_gap(result, "its focus does not say whom it describes", mapped)
-                    continue
-                if "Patient" in focus:
-                    continue
-                if "RelatedPerson" in focus:
-                    find = self.terminology.donor_table.find
-            for concept in find(result.code.coding):
-                facts[concept].append(Result(result, result, result_time(result)))
-            for part in result.component:
-                for concept in find(part.code.coding):
-                    facts[concept].append(Result(result, part, result_time(result)))
-
-    def _focus(self, result: fhir.Observation) -> list[str | None]:
-        """The type of each thing other than the patient that an Observation is about."""
-        types, inside = [], contained(result.contained) if result.focus else {}
-        for reference in result.focus:
-            text = reference.reference or ""
-            if text.startswith("#"):
-                types.append(inside[text][0] if text in inside else None)
-            elif (target := resolve(reference, self._aliases)) is None:
-                types.append(reference.type or (text.partition("?")[0] if "?" in text else None))
-            elif target != self.address:
-                types.append(target.partition("/")[0])
-        return types
-
-    def _add_event(self, resource: fhir.Known) -> None:
-        assert isinstance(resource, fhir.Clinical)
-        table = self.terminology.tables[type(resource).__name__]
-        concepts = table.find(codings(resource))
-        if isinstance(resource, fhir.Condition):
-            self._conditions[fhir.address(resource)] = resource
-        if isinstance(resource, fhir.DrugUse) and resource.medication_reference and not concepts:
-            if self._counts(resource, self.terminology.concepts_in["MedicationRequest"]):
-                self._add_drug_by_reference(resource, as_event(resource, ()))
-        elif concepts and self._counts(resource, concepts):
-            self._file(as_event(resource, concepts))
-
-    def _file(self, event: Event) -> None:
-        for concept in event.concepts:
-            self._facts[concept].append(event)
-
-    def _add_drug_by_reference(self, use: fhir.DrugUse, event: Event) -> None:
-        assert use.medication_reference
-        target = use.medication_reference.reference or ""
-        medication: fhir.Known | None
-        if target.startswith("#"):
-            medication = contained(use.contained).get(target, (None, None))[1]
+    def add(self, pages: Sequence[SearchedPage]) -> None:
+        self._pages += pages
+        if sum(self._changes_a_resource(page) for page, _ in pages):
+            self._refile()
         else:
-            target = resolve(use.medication_reference, self._aliases) or target
-            medication = self._medications.get(target)
-        if isinstance(medication, fhir.Medication):
-            self._name_drug(event, medication)
-        elif target:
-            address = target if target.startswith("Medication/") else _NO_ADDRESS
-            self.unnamed_drugs[address].append(event)
+            self._file(pages)
 
-    def _add_medication(self, medication: fhir.Medication) -> None:
-        self._medications[fhir.address(medication)] = medication
-        for event in self.unnamed_drugs.pop(fhir.address(medication), ()):
-            self._name_drug(event, medication)
+    def _changes_a_resource(self, page: Page) -> bool:
+        """Whether the page deletes one, or holds another version of one that has been seen."""
+        contents = page.contents()
+        own = {(type(resource), resource.id): resource for resource in contents}
+        if len(own) == len(contents) and self._seen.keys().isdisjoint(own):
+            self._seen |= own
+            return bool(page.deletions)
+        changed = [r for r in contents if r.id and self._seen.setdefault((type(r), r.id), r) != r]
+        return bool(changed or page.deletions)
 
-    def _name_drug(self, event: Event, medication: fhir.Known) -> None:
-        event.concepts = self.terminology.tables["MedicationRequest"].find(codings(medication))
-        self._file(event)
+    def _file(self, pages: Sequence[SearchedPage]) -> None:
+        for page, _ in pages:
+            self._filing.learn_aliases(page)
+        for page, holds in pages:
+            self._filing.add(page, holds)
 
-    def _add_damaged(self, damaged: Damaged, holds: frozenset[str] | None) -> None:
-        remains = damaged.remains
-        if remains is None or isinstance(remains, fhir.OperationOutcome):
-            concepts = holds or frozenset(self.terminology.concepts)
-            self.gaps.append(Gap(f"An entry was not used: {damaged.fault}.", concepts))
-        elif isinstance(remains, fhir.Patient):
-            if remains.id in (self.patient_id, None):
-                self._patient = remains
-                text = f"{self.address} was read in part: {damaged.fault}."
-                self.gaps.append(Gap(text, frozenset([PATIENT])))
-        elif not isinstance(remains, fhir.Medication):  # whose drug then stays unnamed
-            kind, coded = type(remains).__name__, codings(remains)
-            found: Iterable[str] = self.terminology.tables[kind].find(coded)
-            if isinstance(remains, fhir.Observation):
-                found = (*found, *self.terminology.donor_table.find(coded))
-            by_reference = isinstance(remains, fhir.DrugUse) and remains.medication_reference
-            # An extension can refine a code that we know into another.
-            refined = found and "extension" in damaged.fields
-            if refined or (by_reference and not found) or not damaged.fields.isdisjoint(NAMING):
-                of_its_type = self.terminology.concepts_in[kind]
-                found = (holds and holds & of_its_type) or of_its_type
-            is_ours = resolve(remains.subject, self._aliases) in (self.address, None)
-            if found and is_ours and not is_void(remains):
-                self._add_gap(remains, damaged.fault, found)
+    def _refile(self) -> None:
+        self._filing = Filing(self.terminology, self.person, self._aliases)
+        latest = latest_versions([page for page, _ in self._pages])
+        unordered = rivals(latest)
+        set_aside = {id(copy) for copies in unordered for copy in copies}
+        for page in latest:
+            self._filing.learn_aliases(page)
+        for page, (_, holds) in zip(latest, self._pages, strict=True):
+            self._filing.add(without(page, set_aside), holds)
+        # Medications first, so that a drug's copies are compared under its name.
+        for copies in sorted(unordered, key=lambda c: not isinstance(c[0], fhir.Referenced)):
+            self._filing.add_rivals(copies)

@@ -14,6 +14,8 @@ from cds.chart.times import parse_when
 from cds.terminology.index import ANSWER_SYSTEM, INPUT_SYSTEM, Concept
 
 ENTRY_SYSTEM = "urn:riskhooks:entry"
+DONOR = "donor"
+"""The input that says which relative gave the graft. An entry's value is that person's address."""
 
 
 class Episode(Struct, frozen=True):
@@ -52,7 +54,7 @@ class Entry(Struct, frozen=True):
     """The address of the Observation that was written to the EHR for it."""
 
 
-class Entered(Result, gc=False):
+class Entered(Result, gc=False, kw_only=True):
     entry: Entry
 
     @property
@@ -63,7 +65,9 @@ class Entered(Result, gc=False):
 def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str, Any]:
     """The entry as an input stated outright: this is what is scored, and what an EHR is sent."""
     value: dict[str, Any]
-    if isinstance(entry.value, str):
+    if entry.input == DONOR:
+        value = {"valueBoolean": True, "focus": [{"reference": entry.value}]}
+    elif isinstance(entry.value, str):
         answer = {"system": ANSWER_SYSTEM, "code": entry.value}
         coded = {"coding": [answer], "text": concept.answers.get(entry.value, entry.value)}
         is_date = concept.entry.kind == "date"
@@ -94,11 +98,11 @@ def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str,
 def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:
     """Give withdrawn entries too: the store, not the EHR's copy, says what an entry now is."""
     for entry in entries:
-        chart.ignore_copies(entry.input, entry.id)
-        if entry.copy:  # Some servers drop identifiers.
-            chart.retract(entry.copy)
+        chart.ignore_copies(entry.input, entry.id, entry.copy)
         concept = chart.terminology.concepts.get(entry.input)
         if concept and not entry.withdrawn:
             content = msgspec.json.encode(as_observation(entry, concept, chart.patient_id))
             stated = msgspec.json.decode(content, type=Observation)
-            chart.file(entry.input, Entered(stated, stated, parse_when(entry.refers_to), entry))
+            person = str(entry.value) if entry.input == DONOR else None
+            when = parse_when(entry.refers_to)
+            chart.file(entry.input, Entered(stated, stated, when, person, entry=entry))

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from cds.chart import resources as fhir
 from cds.chart.facts import Event
-from cds.chart.times import When, parse_when
+from cds.chart.times import When, first_day, parse_when
 
 _VOID = {"entered-in-error", "cancelled", "canceled", "registered", "not-done", "revoked"}
 _UNCONFIRMED = {"refuted", "provisional", "differential", "unconfirmed"}
 _NOT_YET = {"draft", "preparation", "planned"}
+_ASSERTED_DATE = "/condition-assertedDate"
 
 # Extensions whose value refines the resource's own code (mCODE and PanCareSurPass).
 _REFINING = (
@@ -16,6 +17,7 @@ _REFINING = (
     "radiotherapy-modality",
     "radiotherapy-technique",
     "procedure-intent",
+    "treatment-intent",
     "sct-donor-type",
 )
 
@@ -24,7 +26,7 @@ def plain_status(status: str | None) -> str:
     return "-".join(status.lower().replace("_", " ").split()) if status else ""
 
 
-def _statuses(status: fhir.CodeableConcept | str | None) -> list[str]:
+def statuses(status: fhir.CodeableConcept | str | None) -> list[str]:
     if isinstance(status, fhir.CodeableConcept):
         texts = [*(coding.code for coding in status.coding), *status.wording()]
         return [plain_status(text) for text in texts if text]
@@ -38,8 +40,8 @@ def is_void(resource: fhir.Observation | fhir.Clinical) -> bool:
     match resource:
         case fhir.Condition():
             stated = {
-                *_statuses(resource.verification_status),
-                *_statuses(resource.clinical_status),
+                *statuses(resource.verification_status),
+                *statuses(resource.clinical_status),
             }
             return not stated.isdisjoint(_VOID | _UNCONFIRMED)
         case fhir.ServiceRequest() | fhir.MedicationRequest():
@@ -54,9 +56,8 @@ def is_void(resource: fhir.Observation | fhir.Clinical) -> bool:
 def result_time(result: fhir.Observation) -> When | None:
     text = result.effective_date_time or result.effective_instant
     if not text:
-        period = result.effective_period or (
-            result.effective_timing and result.effective_timing.period()
-        )
+        timing = result.effective_timing
+        period = result.effective_period or next(iter(timing.periods() if timing else ()), None)
         text = (period and (period.start or period.end)) or result.issued
     return parse_when(text)
 
@@ -77,13 +78,16 @@ def codings(resource: fhir.Known) -> Sequence[fhir.Coding]:
             return resource.code.coding
         case fhir.Observation():
             return [c for part in (resource, *resource.component) for c in part.code.coding]
-        case fhir.Encounter() if resource.class_:
-            return [resource.class_]
+        case fhir.Encounter():
+            types = [coding for kind in resource.type for coding in kind.coding]
+            return [resource.class_, *types] if resource.class_ else types
         case fhir.DrugUse() if resource.medication_codeable_concept:
             return resource.medication_codeable_concept.coding
         case fhir.Medication():
             parts = [resource.code, *(i.item_codeable_concept for i in resource.ingredient)]
             return [coding for part in parts for coding in part.coding]
+        case fhir.Substance():
+            return resource.code.coding
     return ()
 
 
@@ -93,18 +97,55 @@ def _span(moment: str | None, period: fhir.Period | None) -> tuple[When | None, 
     return parse_when(period.start or moment), parse_when(period.end)
 
 
+def _date_condition(event: Event, condition: fhir.Condition) -> None:
+    """By its onset; else by when it was first asserted; else by when it was written down."""
+    onset = condition.onset_date_time or condition.onset_string
+    event.when = _span(onset, condition.onset_period)[0]
+    if event.when is None:
+        asserted = (
+            e.value_date_time for e in condition.extension if e.url.endswith(_ASSERTED_DATE)
+        )
+        event.when, event.dated_by = parse_when(next(asserted, None)), "asserted"
+    if event.when is None:
+        # STU3's `assertedDate` field is the one that R4 renamed `recordedDate`.
+        recorded = condition.recorded_date or condition.asserted_date
+        event.when, event.dated_by = parse_when(recorded), "recorded"
+
+
+def _planned_periods(order: fhir.MedicationRequest | fhir.ServiceRequest) -> list[fhir.Period]:
+    if isinstance(order, fhir.MedicationRequest):
+        return [
+            p for dose in order.dosage_instruction if dose.timing for p in dose.timing.periods()
+        ]
+    if order.occurrence_period:
+        return [order.occurrence_period]
+    if order.occurrence_timing:
+        return order.occurrence_timing.periods()
+    return [fhir.Period(order.occurrence_date_time)]
+
+
+def _date_order(event: Event, order: fhir.MedicationRequest | fhir.ServiceRequest) -> None:
+    placed = parse_when(order.authored_on)
+    spans = [_span(None, period) for period in _planned_periods(order)]
+    # A period that has only an end runs from the day of the order.
+    stretches = [
+        (begins, end or begins)
+        for start, end in spans
+        if (begins := start or (end and (placed or end)))
+    ]
+    event.schedule = tuple(sorted(stretches, key=lambda stretch: first_day(stretch[0])))
+    event.when = placed or event.due
+    event.end = max((end for _, end in spans if end), key=first_day, default=None)
+
+
 def as_event(resource: fhir.Known, concepts: tuple[str, ...]) -> Event:
     assert isinstance(resource, fhir.Clinical)
     status = plain_status(resource.status)
     event = Event(resource, concepts, status, None, proposed=status in _NOT_YET)
     match resource:
         case fhir.Condition():
-            event.status = next(iter(_statuses(resource.clinical_status)), "")
-            onset = resource.onset_date_time or resource.onset_string
-            event.when = _span(onset, resource.onset_period)[0]
-            if event.when is None:
-                event.when = parse_when(resource.recorded_date or resource.asserted_date)
-                event.only_recorded = True
+            event.status = next(iter(statuses(resource.clinical_status)), "")
+            _date_condition(event, resource)
         case fhir.Procedure():
             performed = resource.performed_date_time or resource.performed_string
             event.when, event.end = _span(performed, resource.performed_period)
@@ -112,14 +153,7 @@ def as_event(resource: fhir.Known, concepts: tuple[str, ...]) -> Event:
             event.when, event.end = _span(None, resource.period)
         case fhir.MedicationAdministration():
             event.when, event.end = _span(resource.effective_date_time, resource.effective_period)
-        case fhir.MedicationRequest():
-            periods = (d.timing.period() for d in resource.dosage_instruction if d.timing)
-            event.due, event.end = _span(None, next(filter(None, periods), None))
-        case fhir.ServiceRequest():
-            timing = resource.occurrence_timing
-            period = resource.occurrence_period or (timing.period() if timing else None)
-            event.due, event.end = _span(resource.occurrence_date_time, period)
-    if isinstance(resource, fhir.MedicationRequest | fhir.ServiceRequest):
-        event.when = parse_when(resource.authored_on) or event.due
-        event.proposed |= plain_status(resource.intent) in ("proposal", "option")
+        case fhir.MedicationRequest() | fhir.ServiceRequest():
+            _date_order(event, resource)
+            event.proposed |= plain_status(resource.intent) in ("proposal", "option")
     return event

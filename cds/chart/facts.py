@@ -1,6 +1,6 @@
 """What a chart holds: results, which have a value, and events, which only happened."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -13,10 +13,31 @@ class Result(Struct, gc=False):
     part: Valued
     """The Observation itself, or its component."""
     when: When | None
+    person: str | None = None
+    """The relative whom it describes, where its `focus` names one."""
 
     @property
     def source(self) -> str:
         return address(self.resource)
+
+    @property
+    def parts(self) -> tuple[Valued, ...]:
+        """Each value that it may have: one, unless it is `Disputed`."""
+        return (self.part,)
+
+
+class Disputed(Result, gc=False, kw_only=True):
+    """A result whose versions disagree and cannot be put in order, so that any may be true."""
+
+    versions: tuple[Valued, ...]
+
+    @property
+    def parts(self) -> tuple[Valued, ...]:
+        return self.versions
+
+
+Stretch: TypeAlias = tuple[When, When]
+"""From one time to another, which may be the same."""
 
 
 class Event(Struct, gc=False):
@@ -26,12 +47,16 @@ class Event(Struct, gc=False):
     """The resource's status; for a Condition, its clinical status."""
     when: When | None
     end: When | None = None
-    only_recorded: bool = False
-    """A Condition with no onset, so that `when` is merely the day it was written down."""
-    due: When | None = None
-    """For an order, when it is to be carried out; `when` is when it was placed."""
+    dated_by: Literal["onset", "asserted", "recorded"] = "onset"
+    """Which of a Condition's dates `when` is."""
+    schedule: tuple[Stretch, ...] = ()
+    """For an order, when it is to be carried out, earliest first; `when` is when it was placed."""
     proposed: bool = False
     """Not yet real: a draft order, or a Procedure in preparation."""
+
+    @property
+    def due(self) -> When | None:
+        return self.schedule[0][0] if self.schedule else None
 
     @property
     def source(self) -> str:

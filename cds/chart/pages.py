@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec import Raw, ValidationError
@@ -18,6 +18,7 @@ from cds.chart.resources import (
     Observation,
     OperationOutcome,
     Patient,
+    is_modified,
 )
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ _TYPES: dict[str, type[Known]] = {kind.__name__: kind for kind in get_args(Known
 _FOLDED_TYPES = {name.lower() for name in (*_TYPES, "Bundle")}
 _TYPE_NAME = re.compile("[A-Z][A-Za-z]+")
 _MAX_NESTED_BUNDLES = 4
+MODIFIER = "modifierExtension"
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError)
 
 
@@ -45,6 +47,14 @@ class Damaged:
     fields: frozenset[str] = frozenset()
 
 
+class Deletion(NamedTuple):
+    """A Bundle's word that a resource is gone, as in a history or an export's `deleted` files."""
+
+    url: str
+    version: str | None
+    at: str | None
+
+
 @dataclass(slots=True)
 class Page:
     resource_type: str
@@ -57,10 +67,14 @@ class Page:
     size: int = 0
     """How many entries it has, OperationOutcomes aside."""
     total: int | None = None
+    deletions: list[Deletion] = field(default_factory=list)
+
+    def contents(self) -> list[Known]:
+        """Its resources, and what is left of the damaged ones."""
+        return [*self.resources, *(entry.remains for entry in self.damaged if entry.remains)]
 
     def patients(self) -> list[Patient]:
-        resources = (*self.resources, *(damaged.remains for damaged in self.damaged))
-        return [resource for resource in resources if isinstance(resource, Patient)]
+        return [resource for resource in self.contents() if type(resource) is Patient]
 
     @property
     def failed(self) -> bool:
@@ -77,6 +91,12 @@ class _Header(Element):
 class _Entry(Element, Generic[T]):
     resource: T
     full_url: str | None = None
+    request: Raw = ABSENT
+
+
+class _Request(Element):
+    method: str = ""
+    url: str = ""
 
 
 class _Link(Element):
@@ -102,6 +122,7 @@ class _LooseEntry(Element):
 _whole_bundle = Decoder(_Bundle[_Entry[Known]]).decode
 _loose_bundle = Decoder(_Bundle[Raw]).decode
 _loose_entry = Decoder(_LooseEntry).decode
+_request = Decoder(_Request).decode
 _header = Decoder(_Header).decode
 _known = Decoder(Known).decode
 _fields = Decoder(dict[str, Raw]).decode
@@ -163,13 +184,22 @@ def _read(document: bytes | Raw, most: int, depth: int) -> Page:
     for entry in bundle.entry or ():
         if isinstance(entry, _Entry):
             resource, url = entry.resource, entry.full_url
-            if type(resource) is Observation and resource.id and not (url and url[:4] == "urn:"):
+            if entry.request is not ABSENT and _add_deletion(page, entry.request, None):
+                continue
+            if (
+                type(resource) is Observation
+                and resource.id
+                and not (resource.modifier_extension or resource.component)
+                and not (url and url[:4] == "urn:")
+            ):
                 page.resources.append(resource)  # nearly all are these, and need nothing more
             else:
                 _add(page, resource, url)
             continue
         try:
             loose = _loose_entry(entry)
+            if loose.request != ABSENT and _add_deletion(page, loose.request, loose.response):
+                continue
             if loose.resource != ABSENT:
                 _add_raw(page, loose.resource, loose.full_url, most, depth)
             elif loose.request == ABSENT:
@@ -177,6 +207,21 @@ def _read(document: bytes | Raw, most: int, depth: int) -> Page:
         except _MALFORMED:
             page.damaged.append(Damaged("it is not a FHIR resource"))
     return page
+
+
+def _add_deletion(page: Page, raw_request: Raw, response: object) -> bool:
+    """False if the entry's request is anything but a deletion."""
+    request = decoded(_request, raw_request)
+    if request is None or request.method.upper() != "DELETE":
+        return False
+    path, is_search, _ = request.url.partition("?")
+    if not is_search:
+        told = response if isinstance(response, dict) else {}
+        version, at = (str(told.get(name, "")) or None for name in ("etag", "lastModified"))
+        page.deletions.append(Deletion(path, version and version.strip('W/"'), at))
+    elif path.rpartition("/")[2] in _TYPES:
+        page.damaged.append(Damaged("it deletes whatever a search finds, which is not known here"))
+    return True
 
 
 def _unwrap(document: bytes | Raw, most: int, depth: int) -> Page:
@@ -201,8 +246,12 @@ def _add(page: Page, resource: Known, full_url: object) -> None:
     if isinstance(resource, OperationOutcome):
         page.issues += resource.issue
         page.size -= 1
+        return
+    _name(page, resource, full_url)
+    if is_modified(resource):
+        fault = f"it has a {MODIFIER}, which may change its meaning"
+        page.damaged.append(Damaged(fault, resource, frozenset([MODIFIER])))
     else:
-        _name(page, resource, full_url)
         page.resources.append(resource)
 
 
@@ -218,6 +267,7 @@ def _add_raw(page: Page, raw: bytes | Raw, full_url: object, most: int, depth: i
         page.size += max(inner.size - 1, 0)
         page.resources += inner.resources
         page.damaged += inner.damaged
+        page.deletions += inner.deletions
         page.issues += inner.issues
         page.aliases |= inner.aliases
         page.links |= inner.links
@@ -226,7 +276,8 @@ def _add_raw(page: Page, raw: bytes | Raw, full_url: object, most: int, depth: i
         if bad:
             _name(page, remains, full_url)
             fault = f"its {' and '.join(bad)} is malformed"
-            page.damaged.append(Damaged(fault, remains, frozenset(bad)))
+            modifier = [MODIFIER] if is_modified(remains) else []
+            page.damaged.append(Damaged(fault, remains, frozenset(bad + modifier)))
         else:
             _add(page, remains, full_url)
     elif header.resource_type.lower() in _FOLDED_TYPES or not _TYPE_NAME.fullmatch(
@@ -275,10 +326,13 @@ def decoded(decode: Callable[[bytes | Raw], T], raw: bytes | Raw) -> T | None:
         return None
 
 
-def contained(resources: Raw) -> dict[str, tuple[str | None, Known | None]]:
-    """By `#id`, each contained resource's type and, if it is one that we read, the resource."""
-    found = {}
+def contained(resources: Raw) -> Page:
+    """A resource's `contained` list. Under `aliases`, each `#id` has its `Type/id`."""
+    page = Page("Bundle")
     for raw in decoded(_items, resources) or ():
-        if header := decoded(_header, raw):
-            found[f"#{str(header.id).lstrip('#')}"] = header.resource_type, decoded(_known, raw)
-    return found
+        header = decoded(_header, raw)
+        if header and header.resource_type != "Bundle":
+            name = str(header.id).lstrip("#")
+            page.aliases[f"#{name}"] = f"{header.resource_type}/{name}"
+            decoded(lambda raw: _add_raw(page, raw, None, sys.maxsize, depth=0), raw)
+    return page

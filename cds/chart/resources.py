@@ -37,6 +37,7 @@ class Reference(Element):
     reference: str | None = None
     type: str | None = None
     identifier: Identifier | None = None
+    display: str | None = None
 
 
 class Quantity(Element):
@@ -47,12 +48,9 @@ class Quantity(Element):
 
 
 class Range(Element):
-    """A Range, or an Observation's reference range."""
-
     low: Quantity | None = None
     high: Quantity | None = None
     text: str | None = None
-    type: CodeableConcept | None = None
 
 
 class Period(Element):
@@ -68,19 +66,34 @@ class Timing(Element):
     event: tuple[str, ...] = ()
     repeat: Repeat | None = None
 
-    def period(self) -> Period | None:
+    def periods(self) -> list[Period]:
+        """Each listed time, earliest first, or else the period within which it repeats."""
         if self.event:
-            return Period(min(self.event), max(self.event))
-        return self.repeat.bounds_period if self.repeat else None
+            return [Period(time, time) for time in sorted(self.event)]
+        return [self.repeat.bounds_period] if self.repeat and self.repeat.bounds_period else []
 
 
 class Extension(Element):
     url: str = ""
     value_codeable_concept: CodeableConcept | None = None
+    value_date_time: str | None = None
     extension: "tuple[Extension, ...]" = ()
 
 
-class Valued(Element):
+class Modifiable(Element, kw_only=True):
+    """A resource, or a part of one, whose meaning an extension may reverse."""
+
+    modifier_extension: tuple[Extension, ...] = ()
+
+
+class ReferenceRange(Range):
+    type: CodeableConcept | None = None
+    applies_to: tuple[CodeableConcept, ...] = ()
+    age: Range | None = None
+    modifier_extension: tuple[Extension, ...] = ()
+
+
+class Valued(Modifiable):
     """An Observation or one of its components."""
 
     code: CodeableConcept = UNCODED
@@ -116,10 +129,26 @@ class Observation(Valued, tag_field="resourceType", tag=True):
     identifier: Raw = ABSENT
     component: tuple[Valued, ...] = ()
     contained: Raw = ABSENT
+    meta: Raw = ABSENT
 
 
-class Resource(Element, tag_field="resourceType", tag=True):
+class ContainedObservation(Observation, tag="Observation"):
+    container: str = ""
+    """The address of the resource that holds it."""
+
+
+class _Versioned(Modifiable, kw_only=True):
+    contained: Raw = ABSENT
+    meta: Raw = ABSENT
+
+
+class Resource(_Versioned, tag_field="resourceType", tag=True):
     id: str | None = None
+
+
+class Link(Modifiable):
+    other: Reference | None = None
+    type: str | None = None
 
 
 class Patient(Resource):
@@ -128,6 +157,25 @@ class Patient(Resource):
     deceased_boolean: bool | None = None
     deceased_date_time: str | None = None
     identifier: tuple[Identifier, ...] = ()
+    link: tuple[Link, ...] = ()
+
+
+class HumanName(Element):
+    text: str | None = None
+    family: str | None = None
+    given: tuple[str, ...] = ()
+
+
+class RelatedPerson(Resource):
+    patient: Reference | None = None
+    relationship: tuple[CodeableConcept, ...] | CodeableConcept = ()
+    name: tuple[HumanName, ...] = ()
+    identifier: tuple[Identifier, ...] = ()
+
+
+class Specimen(Resource):
+    subject: Reference | None = None
+    type: CodeableConcept = UNCODED
 
 
 class Clinical(Resource):
@@ -144,7 +192,17 @@ class Condition(Clinical):
     onset_string: str | None = None
     recorded_date: str | None = None
     asserted_date: str | None = None
+    encounter: Reference | None = None
     extension: tuple[Extension, ...] = ()
+
+
+class DiagnosticReport(Clinical):
+    """Read only for the Observations that it contains."""
+
+    effective_date_time: str | None = None
+    effective_period: Period | None = None
+    issued: str | None = None
+    specimen: tuple[Reference, ...] = ()
 
 
 class Treatment(Clinical):
@@ -173,13 +231,14 @@ class ServiceRequest(Treatment):
 
 class Encounter(Clinical):
     class_: Coding | None = field(default=None, name="class")
+    type: tuple[CodeableConcept, ...] = ()
     period: Period | None = None
+    part_of: Reference | None = None
 
 
 class DrugUse(Clinical):
     medication_codeable_concept: CodeableConcept | None = None
     medication_reference: Reference | None = None
-    contained: Raw = ABSENT
 
 
 class MedicationAdministration(DrugUse):
@@ -188,7 +247,7 @@ class MedicationAdministration(DrugUse):
     not_given: bool | None = None
 
 
-class Dosage(Element):
+class Dosage(Modifiable):
     timing: Timing | None = None
 
 
@@ -199,13 +258,18 @@ class MedicationRequest(DrugUse):
     dosage_instruction: tuple[Dosage, ...] = ()
 
 
-class Ingredient(Element):
+class Ingredient(Modifiable):
     item_codeable_concept: CodeableConcept = UNCODED
+    item_reference: Reference | None = None
 
 
 class Medication(Resource):
     code: CodeableConcept = UNCODED
     ingredient: tuple[Ingredient, ...] = ()
+
+
+class Substance(Resource):
+    code: CodeableConcept = UNCODED
 
 
 class Issue(Element):
@@ -228,10 +292,43 @@ Known: TypeAlias = (
     | Encounter
     | MedicationAdministration
     | MedicationRequest
+    | DiagnosticReport
     | Medication
+    | Substance
+    | RelatedPerson
+    | Specimen
     | OperationOutcome
 )
 
+Referenced: TypeAlias = Medication | Substance | RelatedPerson | Specimen
+"""What is never searched for, but read when another resource refers to it."""
 
-def address(resource: Known) -> str:
+
+def address(resource: Known | Resource) -> str:
+    if type(resource) is ContainedObservation:
+        return f"{resource.container}#{resource.id}"
     return f"{type(resource).__name__}/{resource.id or '(no id)'}"
+
+
+def subject_of(resource: Known) -> Reference | None:
+    if isinstance(resource, RelatedPerson):
+        return resource.patient
+    return resource.subject if isinstance(resource, Observation | Clinical | Specimen) else None
+
+
+def is_modified(resource: Known) -> bool:
+    """FHIR forbids using a resource with a modifier extension that is not understood.
+
+    We understand none. https://hl7.org/fhir/R4/extensibility.html#modifierExtension
+    """
+    parts: tuple[Modifiable, ...] = ()
+    match resource:
+        case Observation():
+            parts = resource.component
+        case MedicationRequest():
+            parts = resource.dosage_instruction
+        case Medication():
+            parts = resource.ingredient
+        case Patient():
+            parts = resource.link
+    return bool(resource.modifier_extension) or any(part.modifier_extension for part in parts)

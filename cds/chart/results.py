@@ -5,16 +5,15 @@ import re
 
 import msgspec
 
-from cds.chart.notation import Amount, parse_amount, parse_upper_limit
+from cds.chart.notation import Amount, parse_amount, parse_span
 from cds.chart.pages import decoded
-from cds.chart.resources import ABSENT, CodeableConcept, Quantity, Range, Valued
+from cds.chart.resources import ABSENT, CodeableConcept, Quantity, Valued
 from cds.chart.times import parse_when
 from cds.terminology.index import Concept, plain_words
 from cds.terminology.units import Conversion
 from cds.values import Interval, Values, between, extent, union, within
 
 _interpretations = msgspec.json.Decoder(list[CodeableConcept] | CodeableConcept | None).decode
-_ranges = msgspec.json.Decoder(list[Range] | None).decode
 _reason = msgspec.json.Decoder(CodeableConcept | None).decode
 _AS_IS = Conversion(1)
 _MORE_THAN_A_LABEL = re.compile(r"[\d+?]|\b(?:or|to|and|plus)\b", re.IGNORECASE)
@@ -84,7 +83,7 @@ def _worded(concept: Concept, text: str) -> tuple[str, ...]:
     return () if _SIGNED.match(text) else concept.answer_words.get(plain_words(text), ())
 
 
-def _answers(concept: Concept, coded: CodeableConcept) -> tuple[str, ...]:
+def answers_in(concept: Concept, coded: CodeableConcept) -> tuple[str, ...]:
     if found := concept.answer_codes.find(coded.coding):
         return found
     worded = (_worded(concept, text) for text in coded.wording())
@@ -93,7 +92,7 @@ def _answers(concept: Concept, coded: CodeableConcept) -> tuple[str, ...]:
 
 def _stated_answers(concept: Concept, part: Valued) -> tuple[str, ...]:
     if part.value_codeable_concept:
-        return _answers(concept, part.value_codeable_concept)
+        return answers_in(concept, part.value_codeable_concept)
     if part.value_boolean is not None or part.value_string:
         return _worded(concept, as_recorded(part))
     return ()
@@ -103,7 +102,7 @@ def flagged(concept: Concept, part: Valued) -> Values:
     """The concept's answers among the result's interpretation flags."""
     flags = decoded(_interpretations, part.interpretation) or []
     return union(
-        _answers(concept, flag) for flag in (flags if isinstance(flags, list) else [flags])
+        answers_in(concept, flag) for flag in (flags if isinstance(flags, list) else [flags])
     )
 
 
@@ -116,7 +115,7 @@ def _read_answer(concept: Concept, part: Valued) -> Values:
     flags = flagged(concept, part)
     if concept.entry.amount_means_yes and not flags and (said := _beside_amount(concept, part)):
         return said
-    amount = _amount(part)
+    amount = amount_in(part)
     if amount and concept.entry.amount_means_yes and flags != ("yes",):
         some = max(amount.numbers) > 0 or amount.comparator == ">"
         return ("yes" if some and "<" not in amount.comparator else "no",)
@@ -133,16 +132,23 @@ def _beside_amount(concept: Concept, part: Valued) -> tuple[str, ...]:
     return first or (("yes",) if ("yes",) in rest else ())
 
 
-def _amount(part: Valued) -> Amount | None:
+def _number_text(part: Valued) -> str:
+    """The value, where it is a text that may spell a number."""
+    quantity, coded = part.value_quantity, part.value_codeable_concept
+    if quantity and quantity.value is not None:
+        return quantity.value if isinstance(quantity.value, str) and not quantity.comparator else ""
+    return part.value_string or (coded and coded.text) or ""
+
+
+def amount_in(part: Valued) -> Amount | None:
     if part.value_quantity and part.value_quantity.value is not None:
-        return _quantity_amount(part.value_quantity)
+        return amount_of(part.value_quantity)
     if part.value_integer is not None:
-        return _quantity_amount(Quantity(part.value_integer))
-    coded = part.value_codeable_concept
-    return parse_amount(part.value_string or (coded and coded.text) or "")
+        return amount_of(Quantity(part.value_integer))
+    return parse_amount(_number_text(part))
 
 
-def _quantity_amount(quantity: Quantity) -> Amount | None:
+def amount_of(quantity: Quantity) -> Amount | None:
     if isinstance(quantity.value, float):
         return Amount((quantity.value,), quantity.comparator or "", "")
     amount = parse_amount(quantity.value or "")
@@ -153,7 +159,7 @@ def _conversion(concept: Concept, amount: Amount, quantity: Quantity | None) -> 
     spellings = {amount.unit, quantity.code, quantity.unit} if quantity else {amount.unit}
     units = [unit for unit in spellings if unit and not unit.isspace()]
     if concept.entry.kind == "count":
-        # A count's unit is only a label, but text such as "1-2" or "5/10" is not one number.
+        # A count's unit is only a label, but text such as "1+" or "5/10" is not one number.
         if _MORE_THAN_A_LABEL.search(amount.unit):
             raise Rejected("it is not a single number")
         return _AS_IS
@@ -162,7 +168,7 @@ def _conversion(concept: Concept, amount: Amount, quantity: Quantity | None) -> 
             return _AS_IS
         raise Rejected("it has no unit")
     if amount.unit and not concept.units.find(amount.unit):
-        # Whatever the quantity's own unit, "20-40" must not be read as 20.
+        # Whatever the quantity's own unit, "20/40" must not be read as 20.
         raise Rejected("its unit is not known")
     found = {conversion for unit in units if (conversion := concept.units.find(unit))}
     if len(found) != 1:
@@ -185,7 +191,7 @@ def _bound(number: float, comparator: str) -> Values:
     raise Rejected("its comparator is not known")
 
 
-def _measured(concept: Concept, amount: Amount | None, quantity: Quantity | None) -> Values:
+def measured(concept: Concept, amount: Amount | None, quantity: Quantity | None) -> Values:
     if amount is None:
         return ()
     convert = _conversion(concept, amount, quantity)
@@ -235,40 +241,15 @@ def _unchecked_number(concept: Concept, part: Valued) -> Values:
         return union(_bound(limit, ">=" if answer == "yes" else "<") for answer in answers)
     if span := part.value_range:
         low, high = (
-            _measured(concept, _quantity_amount(end) if end else None, end)
-            for end in (span.low, span.high)
+            measured(concept, amount_of(end) if end else None, end) for end in (span.low, span.high)
         )
         if not (low or high):
             return ()
         return between(extent(low)[0] if low else -math.inf, extent(high)[1] if high else math.inf)
-    amount = _amount(part)
+    if written := parse_span(_number_text(part)):
+        low, high = (measured(concept, end, part.value_quantity) for end in written)
+        return between(extent(low)[0], extent(high)[1])
+    amount = amount_in(part)
     if concept.entry.kind == "quantity" and not amount and as_recorded(part) == _misplaced(part):
         amount = parse_amount(_misplaced(part))
-    return _measured(concept, amount, part.value_quantity)
-
-
-def upper_limits(concept: Concept, part: Valued) -> Values:
-    """The top of the result's own normal range; a range with no unit shares the result's."""
-    ranges = decoded(_ranges, part.reference_range) or []
-    limits = []
-    for span in filter(_is_normal_range, ranges):
-        top = span.high if span.high and span.high.value is not None else None
-        amount = _quantity_amount(top) if top else parse_upper_limit(span.text or "")
-        if amount is None:
-            continue
-        if not (amount.unit or (top and (top.unit or top.code))):
-            own = _amount(part)
-            amount, top = amount._replace(unit=own.unit if own else ""), part.value_quantity
-        try:
-            limits.append(_measured(concept, amount._replace(comparator=""), top))
-        except Rejected:
-            continue
-    assert concept.entry.plausible
-    return within(union(limits), *concept.entry.plausible)
-
-
-def _is_normal_range(span: Range) -> bool:
-    if span.type is None:
-        return True
-    names = [*span.type.wording(), *(coding.code or "" for coding in span.type.coding)]
-    return any(name.lower().startswith(("normal", "reference")) for name in names)
+    return measured(concept, amount, part.value_quantity)

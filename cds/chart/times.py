@@ -2,6 +2,7 @@
 
 import re
 from calendar import monthrange
+from collections.abc import Collection
 from datetime import date, datetime, tzinfo
 from typing import NamedTuple, TypeAlias
 
@@ -42,6 +43,21 @@ def parse_when(text: str | None) -> When | None:
     except ValueError:
         return None
     return Days(first.toordinal(), last.toordinal())
+
+
+def first_day(when: When) -> int:
+    """On the clock that it was written in."""
+    return when.first if isinstance(when, Days) else when.toordinal()
+
+
+def spanning(times: Collection[When | None]) -> When | None:
+    """One date, as vague as it must be to allow each of these. None if any is undated."""
+    if len(set(times)) == 1:
+        return next(iter(times))
+    if None in times:
+        return None
+    days = [day for t in times if t for day in (t if isinstance(t, Days) else [t.toordinal()])]
+    return Days(min(days), max(days))
 
 
 def iso(day: int) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cds.advice.cards import is_shown
 from cds.assessment.result import Assessment
 from cds.chart.chart import Chart, Unread
+from cds.chart.merges import Person
 from cds.fhir.record import Record
 from cds.logs import log_fault
 from cds.models.model import Model
@@ -20,13 +21,22 @@ class Outcome:
     """The models that could not be assessed, and why."""
     failed_types: list[str] = field(default_factory=list)
     """The resource type of each part that could not be read."""
+    person: Person | None = None
+    """Whose records these are, once merges have been followed."""
 
 
-def gather(record: Record, assess: Callable[[Model, Chart], Assessment]) -> Outcome:
-    """Eligibility is asked for first, all at once; then, if anyone is covered, everything else."""
+def gather(
+    record: Record, assess: Callable[[Model, Chart], Assessment], prepare: Callable[[], None]
+) -> Outcome:
+    """Eligibility is asked for first, all at once; then, if anyone is covered, everything else.
+
+    `prepare` runs before either, and a fault in it becomes a card like any other.
+    """
     outcome, plan = Outcome(failed_types=record.failed_types), record.plan
     waiting = list(plan.models)
     try:
+        prepare()
+        outcome.person = record.chart.person
         record.start(filter(record.is_prefetched, frozenset().union(*plan.screening.values())))
         for model in waiting:
             # Saves a likely patient's first attempt, which would only stop to ask for these.

@@ -1,25 +1,32 @@
 """Fills a chart from prefetch and from the server, one part at a time.
 
-A *part* is one of a plan's searches, named by its key, or a Medication, named by its address.
+A *part* is one of a plan's searches, named by its key, or a resource that another refers to, such
+as a Medication, named by its address.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import replace
-from typing import Self
+from functools import partial
+from typing import Self, get_args
 
 from msgspec import Raw
 
 from cds.chart.chart import Chart
+from cds.chart.merges import Merges, Person, replacements
 from cds.chart.pages import Page
-from cds.chart.resources import ABSENT, Medication, Patient
+from cds.chart.resources import ABSENT, Patient, Referenced, subject_of
 from cds.fhir.client import Client, checked_page
 from cds.fhir.http import FetchError
+from cds.fhir.merges import GONE, find_person, search_merged
 from cds.fhir.searches import Plan
 
 log = logging.getLogger(__name__)
+
+_REFERENCED = {kind.__name__ for kind in get_args(Referenced)}
+_PATIENT, _MERGE = "patient", "merge"
 
 
 class Record:
@@ -36,12 +43,13 @@ class Record:
         self._fetching: dict[str, Future[list[Page]]] = {}
         self._filed: dict[int, Page] = {}
         self._holds_a_call = False
+        self._patient_pages: list[Page] = []
         chart.outstanding = dict(plan.concepts)
 
     def __enter__(self) -> Self:
         # If the Patient is someone else, so is the rest, which would filter to a blank chart.
         with suppress(FetchError):
-            if self._is_someone_else(checked_page(self._prefetch.get("patient", ABSENT))):
+            if self._is_someone_else(checked_page(self._prefetch.get(_PATIENT, ABSENT))):
                 self._prefetch = {}
         return self
 
@@ -53,13 +61,68 @@ class Record:
         for future in self._fetching.values():
             future.cancel()
 
+    def identify(self, once_merged: Collection[str] = ()) -> None:
+        """Reads the Patient first, since its links say whose resources belong in the chart.
+
+        `once_merged` are ids whose Patients have linked to this one before. A link may be on
+        their side only, where nothing in this patient's own record would lead to it.
+        """
+        self.start([_PATIENT])
+        if _PATIENT in self._fetching:
+            # Few patients are merged, so the next searches need not wait to find out.
+            self.start(frozenset().union(*self.plan.screening.values()))
+            while _PATIENT in self._fetching:
+                self.wait([_PATIENT])
+        patients = [patient for page in self._patient_pages for patient in page.patients()]
+        pairs = [pair for patient in patients for pair in replacements(patient, {})]
+        if not (pairs or once_merged):
+            return
+        try:
+            if isinstance(self._client, Client):
+                self._start_afresh(
+                    *find_person(
+                        self._client, self.chart.patient_id, self._patient_pages, once_merged
+                    )
+                )
+            elif pairs:
+                self._use_merged_prefetch(Merges(pairs).person(self.chart.patient_id))
+        except FetchError as error:
+            self.chart.outstanding[_MERGE] = frozenset().union(*self.plan.concepts.values())
+            self._fail(_MERGE, FetchError(f"a record merged with this one is unread: {error}"))
+
+    def _start_afresh(self, person: Person, patient_pages: list[Page]) -> None:
+        """What was prefetched or sent for is of one id alone."""
+        if person == self.chart.person:
+            return
+        for future in self._fetching.values():
+            future.cancel()
+        self._prefetch, self._fetching, self._started = {}, {}, {_PATIENT}
+        self.chart.identify(person)
+        self.chart.add([(page, self.plan.concepts[_PATIENT]) for page in patient_pages])
+        for part, concepts in self.plan.concepts.items():
+            self.chart.failed.pop(part, None)
+            self.chart.outstanding[part] = concepts
+        del self.chart.outstanding[_PATIENT]
+
+    def _use_merged_prefetch(self, person: Person | None) -> None:
+        """With no server to ask, prefetch will do if it shows that the EHR searched every id."""
+        pages = [checked_page(raw) for raw in self._prefetch.values() if raw != ABSENT]
+        subjects = {self.chart.address_of(subject_of(r)) for p in pages for r in p.contents()}
+        if not (
+            person
+            and person.id == self.chart.patient_id
+            and all(f"Patient/{retired}" in subjects for retired in person.retired)
+        ):
+            raise FetchError(f"it was not prefetched, and {self._client}")
+        self.chart.identify(person)
+
     def is_prefetched(self, part: str) -> bool:
         return part in self._prefetch
 
     def start(self, parts: Iterable[str]) -> None:
         """Files what was prefetched whole, and sends for the rest."""
         # The Patient goes first: the rest may refer to it by its identifiers.
-        for part in sorted(set(parts) - self._started, key=lambda p: (p != "patient", p)):
+        for part in sorted(set(parts) - self._started, key=lambda p: (p != _PATIENT, p)):
             self._started.add(part)
             try:
                 if fetch := self._from_prefetch(part):
@@ -92,13 +155,11 @@ class Record:
         """Files the part if prefetch holds all of it; otherwise says how to get it."""
         search = self.plan.searches.get(part)
         if search is None:
-            kind, _, medication_id = part.partition("/")
-            if kind != "Medication":
+            kind, _, resource_id = part.partition("/")
+            if kind not in _REFERENCED:
                 raise FetchError("an order refers to a drug that cannot be looked up")
-            return lambda client: client.read(kind, medication_id)
-
-        def from_scratch(client: Client) -> list[Page]:
-            return client.search(search, self.chart.patient_id)
+            return lambda client: client.read(kind, resource_id)
+        from_scratch = partial(search_merged, search=search, person=self.chart.person)
 
         def remaining_pages(client: Client) -> list[Page]:
             try:
@@ -144,22 +205,31 @@ class Record:
             # Searches can share pages, whose gaps count for each but whose resources count once.
             unfiled = replace(page, resources=[]) if id(page) in self._filed else page
             self._filed[id(page)] = page
-            chart.add(unfiled, self.plan.concepts.get(part))
+            chart.add([(unfiled, self.plan.concepts.get(part))])
         chart.outstanding.pop(part, None)
-        if part in chart.unnamed_drugs:
-            raise FetchError("the answer does not say which drug it is")
+        if part == _PATIENT:
+            self._patient_pages = pages
+        elif part not in self.plan.searches and not chart.holds(part):
+            raise FetchError("the answer is not the one asked for, or cannot be used")
 
     def _is_someone_else(self, page: Page) -> bool:
-        ids = {patient.id for patient in page.patients()}
+        """Asked for a retired id, a server may answer with the Patient that replaced it."""
+        patients = page.patients()
+        ids = {patient.id for patient in patients}
+        ids.update(retired for patient in patients for retired, _ in replacements(patient, {}))
         return bool(ids) and ids.isdisjoint((self.chart.patient_id, None))
 
     def _resource_type(self, part: str) -> str:
-        search = self.plan.searches.get(part)
-        return search.resource_type if search else "Medication"
+        if search := self.plan.searches.get(_PATIENT if part == _MERGE else part):
+            return search.resource_type
+        kind = part.partition("/")[0]
+        return kind if kind in _REFERENCED else "Medication"
 
     def _fail(self, part: str, error: FetchError) -> None:
         kind = self._resource_type(part)
         self.chart.failed[part] = f"{kind}: {error}."
+        if error.status in GONE and part not in self.plan.searches:
+            self.chart.absent.add(part)
         self.failed_types.append(kind)
         log.warning("could not read %s: %s", kind, error)
 
@@ -168,4 +238,4 @@ def _holds_only_others(page: Page, kind: str) -> bool:
     """As when a hand-entered prefetch template sits under the wrong key."""
     if any(type(resource).__name__ == kind for resource in page.resources):
         return False
-    return not all(isinstance(resource, Patient | Medication) for resource in page.resources)
+    return not all(isinstance(resource, Patient | Referenced) for resource in page.resources)

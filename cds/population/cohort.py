@@ -22,7 +22,7 @@ from cds.population.index import Index, Map, Progress
 from cds.population.owners import NOBODY, name_of, owner_of, references_in
 from cds.population.records import contents
 from cds.population.sources import Export
-from cds.terminology.index import PATIENT, Terminology
+from cds.terminology.index import Terminology
 
 _PATIENT = "Patient/"
 _STRANGER = "(anyone)"
@@ -87,9 +87,6 @@ class Cohort:
         pages = [*self._bundles, *(self._own[_PATIENT + name] for name in self.ids)]
         for chart in charts_of(pages, self.ids, self._terminology):
             chart.gaps += self._anyones_gaps
-            if len(set(map(_death, self._copies[chart.address]))) > 1:
-                text = f"The copies of {chart.address} disagree about whether or when they died."
-                chart.gaps.append(Gap(text, frozenset([PATIENT])))
             yield chart
 
     def _is_kept(self, owner: str) -> bool:

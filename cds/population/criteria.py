@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from cds.chart import resources as fhir
-from cds.chart.chart import NAMING
 from cds.chart.events import codings, is_void
+from cds.chart.filing import NAMING
 from cds.chart.omissions import withholds
 from cds.chart.pages import Page
 from cds.models.model import Model

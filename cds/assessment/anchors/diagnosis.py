@@ -28,7 +28,9 @@ def diagnosis(spec: DiagnosisAnchor, dating: Dating, diagnoses: Sequence[Fact]) 
         raise NotApplicable("The record starts in remission or relapse, so it has no baseline.")
     if not dated:
         return dating.unanchored(fresh, spec.date)
-    with_onset = [fact for fact in fresh if not (isinstance(fact, Event) and fact.only_recorded)]
+    with_onset = [
+        fact for fact in fresh if not (isinstance(fact, Event) and fact.dated_by == "recorded")
+    ]
     anchor = dating.anchor_at(dating.in_order(with_onset or fresh)[0])
     if not with_onset:
         anchor.notes.append(_ASSUMED)

@@ -1,0 +1,52 @@
+"""Reads a person's record from a server that keeps it under several patient ids."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+from cds.chart.merges import Merges, Person, replacements
+from cds.chart.pages import Page
+from cds.fhir.client import Client
+from cds.fhir.http import FetchError
+from cds.fhir.searches import Search
+
+MOST_MERGED = 20
+GONE = (404, 410)
+
+
+def _unless_gone(fetch: Callable[[], list[Page]]) -> list[Page]:
+    """A server that has moved everything to the record in use may have deleted the retired one."""
+    try:
+        return fetch()
+    except FetchError as error:
+        if error.status in GONE:
+            return []
+        raise
+
+
+def find_person(
+    client: Client, patient_id: str, own: Sequence[Page], once_merged: Collection[str]
+) -> tuple[Person, list[Page]]:
+    """Follows links to their end. `own` holds the Patient, as do the pages that are returned."""
+    pages, asked = list(own), {patient_id}
+    while True:
+        patients = [patient for page in pages for patient in page.patients()]
+        merges = Merges(pair for patient in patients for pair in replacements(patient, {}))
+        unread = sorted({*merges.linked(patient_id), *once_merged} - asked - {""})
+        if not unread:
+            break
+        asked.update(unread)
+        if len(asked) > MOST_MERGED:
+            raise FetchError(f"more than {MOST_MERGED} records are linked")
+        for other in unread:
+            pages += _unless_gone(partial(client.read, "Patient", other))
+    person = merges.person(patient_id)
+    if person is None or person.id not in {patient.id for patient in patients}:
+        raise FetchError("the links lead to no single record in use")
+    return person, pages
+
+
+def search_merged(client: Client, search: Search, person: Person) -> list[Page]:
+    pages = client.search(search, person.id)
+    for retired in person.retired:
+        pages += _unless_gone(partial(client.search, search, retired))
+    return pages
