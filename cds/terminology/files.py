@@ -1,5 +1,6 @@
 """The format of a mapping file."""
 
+import re
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
@@ -74,10 +75,23 @@ class ConceptEntry(Strict):
         return self
 
 
+class Edition(Strict):
+    """A national edition of ICD-10, which keeps another system's codes and subdivides them."""
+
+    of: str
+    prefix: str = ""
+    """What comes before every code."""
+    subdivision: re.Pattern[str] = re.compile(r"\d*")
+    """What may follow the other system's code, in upper case and without punctuation."""
+    differs: list[str] = []
+    """The other system's codes that mean something else here."""
+
+
 class SystemEntry(Strict):
     uri: str
     aliases: list[str] = []
     family: str | None = None
+    edition: Edition | None = None
     local: bool = False
 
 

@@ -18,6 +18,9 @@ YES_NO = "yes-no"
 FLAG = "result-flag"
 PATIENT = "patient"
 
+SET_ASIDE = "built-in-"
+"""Begins the id of a built-in concept whose name a site has taken."""
+
 RESULT_KINDS = ("quantity", "count", "choice", "yes-no", "date", "panel")
 RESOURCE_TYPES = dict.fromkeys(RESULT_KINDS, ("Observation",)) | {
     "condition": ("Condition",),
@@ -30,6 +33,8 @@ RESOURCE_TYPES = dict.fromkeys(RESULT_KINDS, ("Observation",)) | {
 
 Code: TypeAlias = tuple[str, str]
 _WORDS = re.compile(r"[^\W_]+|[+?]|-(?!\w)")
+# The dot, the dash of an incomplete code, and the marks that pair a cause with its manifestation.
+_ICD_PUNCTUATION = str.maketrans("", "", ". -!*+#\u2020")
 
 
 class Coding(Protocol):
@@ -43,8 +48,13 @@ def plain_words(text: str) -> str:
     return " ".join(_WORDS.findall(text.lower()))
 
 
-def _plain_system(system: str) -> str:
+def plain_system(system: str) -> str:
     return "".join(system.lower().split()).replace("https:", "http:").rstrip("/")
+
+
+def _bare(code: str) -> str:
+    """An ICD-10 code's letters and digits."""
+    return code.translate(_ICD_PUNCTUATION).upper()
 
 
 class Systems:
@@ -54,19 +64,22 @@ class Systems:
         self._uris = {name: entry.uri for name, entry in file.systems.items()}
         for name, entry in file.systems.items():
             for alias in (name, entry.uri, *entry.aliases):
-                self._uris[_plain_system(alias)] = entry.uri
-                self._uris[_plain_system(alias).removeprefix("urn:oid:")] = entry.uri
+                self._uris[plain_system(alias)] = entry.uri
+                self._uris[plain_system(alias).removeprefix("urn:oid:")] = entry.uri
         self._families = {e.uri: e.family for e in file.systems.values() if e.family}
         self._standard = {e.uri for e in file.systems.values() if not e.local}
+        self._editions = {e.uri: e.edition for e in file.systems.values() if e.edition}
+        self._originals = {self.uri(edition.of) for edition in self._editions.values()}
+        self.prefixes = {edition.prefix for edition in self._editions.values()}
 
     def uri(self, system: str) -> str:
-        return self._uris.get(_plain_system(system), system.strip())
+        return self._uris.get(system) or self._uris.get(plain_system(system), system.strip())
 
     def is_standard(self, system: str | None) -> bool:
         return self.uri(system or "") in self._standard
 
     def spellings(self, system: str, code: str) -> Iterator[Code]:
-        """ICD-10 editions share codes, and servers mix them up and drop the dot."""
+        """A family's systems share codes: servers mix them up, and drop the dot."""
         family = self._families.get(system)
         if family is None:
             yield system, code
@@ -76,12 +89,31 @@ class Systems:
                 yield uri, spelling
                 yield uri, spelling.lower()
 
+    def is_edition(self, system: str) -> bool:
+        return self.uri(system) in self._editions
+
+    def serves_editions(self, uri: str) -> bool:
+        """Whether a code listed in this system can give meaning to a national edition's code."""
+        return uri in self._editions or uri in self._originals
+
+    def lineage(self, system: str, code: str) -> Iterator[Code]:
+        """A national edition's code, then the subcategory and category that it falls under."""
+        uri, code = self.uri(system), _bare(code)
+        yield uri, code
+        edition = self._editions[uri]
+        code = code.removeprefix(edition.prefix)
+        if code.startswith(tuple(map(_bare, edition.differs))):
+            return
+        for length in (4, 3):
+            if edition.subdivision.fullmatch(code[length:]):
+                yield self.uri(edition.of), code[:length]
+
     def flatten(self, codes: Codes) -> dict[Code, str]:
-        return {
-            (self.uri(system), code): display
-            for system, listed in codes.items()
-            for code, display in listed.items()
-        }
+        flat: dict[Code, str] = {}
+        for system, listed in codes.items():
+            uri = self.uri(system)
+            flat |= {(uri, code): display for code, display in listed.items()}
+        return flat
 
 
 class CodeTable:
@@ -90,11 +122,21 @@ class CodeTable:
     def __init__(self, systems: Systems, meanings: Iterable[tuple[Code, str]]) -> None:
         self._systems = systems
         self._table: dict[str | None, dict[str | None, tuple[str, ...]]] = {}
+        self._for_editions: dict[Code, list[str]] = {}
         for listed, meaning in meanings:
+            if systems.serves_editions(listed[0]):
+                self._for_editions.setdefault((listed[0], _bare(listed[1])), []).append(meaning)
             for system, code in systems.spellings(*listed):
                 by_system = self._table.setdefault(code, {})
                 if meaning not in by_system.get(system, ()):
                     by_system[system] = (*by_system.get(system, ()), meaning)
+        self._beginnings = tuple(
+            {prefix + code[:4] for _, code in self._for_editions for prefix in systems.prefixes}
+        )
+
+    def __contains__(self, code: str) -> bool:
+        """A quick test, with no system. `find` finds nothing for a code that fails it."""
+        return code in self._table or _bare(code).startswith(self._beginnings)
 
     def find(self, codings: Sequence[Coding]) -> tuple[str, ...]:
         found: tuple[str, ...] = ()
@@ -105,6 +147,9 @@ class CodeTable:
                     self._systems.uri(coding.system or ""), ()
                 )
                 found = tuple(dict.fromkeys(found + more)) if found else more
+            if self._for_editions and code and self._systems.is_edition(coding.system or ""):
+                for parent in self._systems.lineage(coding.system or "", code):
+                    found = tuple(dict.fromkeys((*found, *self._for_editions.get(parent, ()))))
         return found
 
 
@@ -155,6 +200,12 @@ class Terminology:
         self.donor_table = CodeTable(
             self.systems, ((code, c.id) for c in by_type["Observation"] for code in c.donor_codes)
         )
+
+    def built_in(self, name: str) -> str:
+        """The id of our concept of this name, which a site's own concept may have displaced."""
+        moved = SET_ASIDE + name
+        is_displaced = moved in self.concepts and moved not in self.concepts[name].entry.includes
+        return moved if is_displaced else name
 
     def display(self, system: str, code: str) -> str | None:
         key = self.systems.uri(system), code

@@ -56,7 +56,7 @@ def _with_site_files(file: MappingFile, folders: Sequence[Path]) -> Terminology:
         own = tomls.get(path)
         for addition in own.additions(file) if own else readers[path.suffix.lower()](path, base):
             merge.add(addition)
-    content = merge.file.model_dump(exclude_defaults=True)
+    content = merge.file.model_dump(mode="json", exclude_defaults=True)
     terminology = Terminology(merge.file, _version(content))
     merge.check_answers(terminology)
     return terminology

@@ -2,12 +2,12 @@
 
 import csv
 import re
-from types import SimpleNamespace
 
 import pytest
 
 from cds.chart.story import LOINC, SNOMED
 from tests.support import ROOT, default_site, shared
+from tests.terminology.reading import meanings
 
 CPT = "http://www.ama-assn.org/go/cpt"
 
@@ -91,6 +91,8 @@ MEANINGS = {
 BY_CODE = {
     "34530-6": "abo-panel",
     "48018-6": "gene-studied",
+    "38240": "allogeneic-transplant",
+    "38241": "autologous-transplant",
     "723505004": "disease-risk-index=low eln-risk=favorable",
     "C102402": "disease-risk-index=intermediate eln-risk=intermediate",
     "723509005": "disease-risk-index=high eln-risk=adverse",
@@ -143,15 +145,6 @@ CORD_ALLOGRAFT = "427615008"
 def rows(name):
     with shared("reference", name).open() as file:
         return list(csv.DictReader(file))
-
-
-def meanings(system, code):
-    """Everything that a coding is read as, by the look-ups that a chart uses."""
-    terminology, codings = default_site().terminology, [SimpleNamespace(system=system, code=code)]
-    found = {name for table in terminology.tables.values() for name in table.find(codings)}
-    for name, concept in terminology.concepts.items():
-        found |= {f"{name}={answer}" for answer in concept.answer_codes.find(codings)}
-    return found
 
 
 def expected_meanings(row):

@@ -22,7 +22,7 @@ BEYOND_UCUM = {
     ("ebola-ct", "1"): 1,
 }
 NITROGEN_IN_UREA = 0.4665
-UCUM_NAMES = {"cc": "cm3", "copies/mL": "{copies}/mL", "G/L": "10*9/L"}
+UCUM_NAMES = {"cc": "cm3", "copies/mL": "{copies}/mL", "G/L": "10*9/L", "G/l": "10*9/L"}
 
 
 def concept(name):
@@ -61,7 +61,7 @@ CELL_SPELLINGS = {
         "x10e3/uL", "x10(3)/mcL", "10^3/\u03bcL", "10^3/\u00b5L", "10\u00b3/mm\u00b3", "K/uL",
         "K/mm^3", "K/cu mm", "k/cumm", "thousand per microliter", "Thousand/uL", "x1000/uL",
         "10*3 cells/uL", "10*3{cells}/uL", "billion per liter", "giga/L", "/nL",
-        "K/mm**3", "thousands per cubic millimetre",
+        "K/mm**3", "thousands per cubic millimetre", "Gpt/l", "GPt/L", "Giga/l", "/nl",
     ],
     0.001: ["/uL", "cells/uL", "{cells}/uL", "/mm3", "cells per cubic millimeter", "10^6/L"],
     10: ["10*4/uL"],
@@ -97,12 +97,19 @@ def test_a_unit_is_known_however_it_is_spelt(name, case):
     assert found == expected
 
 
+@pytest.mark.parametrize("name", ["lymphocytes", "wbc", "platelets"])
+def test_a_capital_g_is_a_billion_cells_and_a_small_one_is_grams(name):
+    find = concept(name).units.find
+    assert [find(unit)(2) for unit in ("G/L", "G/l")] == [2, 2]
+    assert [find(unit) for unit in ("g/L", "g/l")] == [None, None]
+
+
 WRONG = {
     "platelets": ["g/L", "g/l", "fL", "%", "10*3/L", "10*9/uL", "10*6/uL", "10^-9/L", "/L", "K"],
     "wbc": ["mg/dL", "g/L", "/HPF", "10*3/mL", "10*12/L", "100/uL", "10/uL"],
     "lymphocytes": ["%", "/100{WBCs}", "g/L"],
     "lymphocytes-percent": ["10*9/L", "1"],
-    "hemoglobin": ["%", "pg", "mg/dL", "mmol/mol"],
+    "hemoglobin": ["Gpt/l", "%", "pg", "mg/dL", "mmol/mol"],
     "albumin": ["mg/g", "%", "mmol/L"],
     "potassium": ["mg/dL", "mmol/d"],
     "alt": ["U", "U/g", "kat/L"],
