@@ -18,6 +18,8 @@ class NewCode(NamedTuple):
     display: str = ""
     is_written: bool = False
     """Whether suggested orders are to carry this code."""
+    equals: tuple[str, str] | None = None
+    """The standard system and code that its meanings were taken from."""
 
 
 class NewWord(NamedTuple):

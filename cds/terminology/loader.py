@@ -40,6 +40,7 @@ def _version(content: dict[str, Any]) -> str:
 def _with_site_files(file: MappingFile, folders: Sequence[Path]) -> Terminology:
     from cds.terminology.folders import site_files
     from cds.terminology.merging import Merge
+    from cds.terminology.reserved import Reserved
     from cds.terminology.site_concept_map import read_concept_map
     from cds.terminology.site_csv import read_csv
     from cds.terminology.site_toml import SiteToml
@@ -47,11 +48,12 @@ def _with_site_files(file: MappingFile, folders: Sequence[Path]) -> Terminology:
     readers = {".csv": read_csv, ".tsv": read_csv, ".json": read_concept_map}
     paths = site_files(folders, (".toml", *readers))
     tomls = {path: SiteToml(path) for path in paths if path.suffix.lower() == ".toml"}
+    reserved = Reserved(file)
     for toml in tomls.values():
-        toml.define(file)
+        toml.define(file, reserved)
     _check_references(file, {name: t.place(name) for t in tomls.values() for name in t.defined})
     base = Terminology(file, version="")
-    merge = Merge(base)
+    merge = Merge(base, reserved)
     for path in paths:
         own = tomls.get(path)
         for addition in own.additions(file) if own else readers[path.suffix.lower()](path, base):

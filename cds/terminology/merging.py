@@ -1,4 +1,4 @@
-"""Applies a site's additions. None may change what a code, word or unit already means."""
+"""Applies a site's additions. None may contradict a reserved meaning, or another addition."""
 
 import math
 from collections import defaultdict
@@ -10,6 +10,7 @@ from cds.errors import UserError
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
 from cds.terminology.files import AnswerEntry, ConceptEntry, MappingFile
 from cds.terminology.index import Code, Concept, Terminology, plain_words
+from cds.terminology.reserved import Reserved
 from cds.terminology.units import Units
 
 
@@ -19,15 +20,16 @@ class _Coding(NamedTuple):
 
 
 class Merge:
-    def __init__(self, base: Terminology) -> None:
-        self._base = base
+    def __init__(self, base: Terminology, reserved: Reserved) -> None:
+        self._base, self._reserved = base, reserved
         self.file: MappingFile = base.file.model_copy(deep=True)
         self._written: dict[str, tuple[Code, str]] = {}
         self._answers: list[NewCode | NewWord] = []
         self._meant: dict[Code, set[str]] = defaultdict(set)
         for concept in base.concepts.values():
             for code in concept.codes:
-                self._meant[self._key(code)].add(concept.id)
+                if reserved.holds(concept.id, code):
+                    self._meant[self._key(code)].add(concept.id)
 
     def add(self, addition: Addition) -> None:
         try:
@@ -45,6 +47,9 @@ class Merge:
         """Answers are inherited, so a clash can show in a concept that no file names."""
         for new, concept in product(reversed(self._answers), merged.concepts.values()):
             meanings = new.meanings if isinstance(new, NewCode) else (new.meaning,)
+            is_named = any(meaning.concept == concept.id for meaning in meanings)
+            if self._reserved.is_open_name(concept.id) and not is_named:
+                continue
             given, found = {meaning.answer for meaning in meanings}, _answers_to(new, concept)
             others = sorted(found - given)
             before = self._base.concepts[concept.id]
@@ -84,6 +89,8 @@ class Merge:
         if any(meaning.answer for meaning in new.meanings):
             self._answers.append(new._replace(system=system, code=code))
         names = [meaning.concept for meaning in new.meanings if meaning.answer is None]
+        if new.equals:
+            names = [name for name in names if self._reserved.holds(name, new.equals)]
         self._claim((system, code), names)
         for holder in holders:
             if (system, code) not in self._base.systems.flatten(holder.codes):

@@ -85,7 +85,8 @@ def _addition(
     if target.depends_on or target.product:
         raise UserError(f"{place}: a mapping with dependsOn or product cannot be applied")
     found, display = tuple(meanings[system, code]), element.display or ""
-    yield NewCode(place, found, group.source, element.code, display, system == ORDER_SYSTEM)
+    equals = None if system in _OURS else (system, code)
+    yield NewCode(place, found, group.source, element.code, display, system == ORDER_SYSTEM, equals)
 
 
 def _meanings(known: Terminology) -> dict[Code, list[Meaning]]:

@@ -12,6 +12,7 @@ from cds.schema import Strict, explain, read_toml
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
 from cds.terminology.files import Codes, ConceptEntry, Factor, MappingFile, SystemEntry
 from cds.terminology.index import PATIENT, Systems
+from cds.terminology.reserved import Reserved, can_join, joined
 
 S = TypeVar("S", bound=Strict)
 _ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
@@ -49,22 +50,37 @@ class SiteToml:
         self._content = _parse(_SiteFile, read_toml(path), str(path))
         self.defined: list[str] = []
 
-    def define(self, file: MappingFile) -> None:
+    def define(self, file: MappingFile, reserved: Reserved) -> None:
         """Puts the new systems and concepts into `file`."""
         for name, system in self._content.systems.items():
-            self._define_system(file, name, system)
+            self._define_system(file, name, system, reserved)
         for name, table in self._content.concepts.items():
-            if "kind" in table and name not in file.concepts:
+            if "kind" not in table:
+                continue
+            if name not in file.concepts:
                 if name == PATIENT or not _ID.fullmatch(name):
                     cause = f"an id is lower-case words joined by hyphens, and not '{PATIENT}'"
                     raise UserError(f"{self.place(name)}: {cause}")
                 file.concepts[name] = _parse(ConceptEntry, table, self.place(name))
                 self.defined.append(name)
+            elif "title" in table and reserved.is_open_name(name):
+                own, ours = _parse(ConceptEntry, table, self.place(name)), file.concepts[name]
+                moved = reserved.set_aside(name)
+                file.concepts[name] = joined(own, ours, moved) if can_join(own, ours) else own
+                self.defined.append(name)
 
     def place(self, name: str) -> str:
         return f"{self._path}: concepts.{name}"
 
-    def _define_system(self, file: MappingFile, name: str, system: SystemEntry) -> None:
+    def _define_system(
+        self, file: MappingFile, name: str, system: SystemEntry, reserved: Reserved
+    ) -> None:
+        systems, is_open = Systems(file), reserved.is_open_spelling(system.uri)
+        if is_open:
+            system = system.model_copy(update={"uri": systems.uri(system.uri)})
+        for alias in (name, *system.aliases):
+            if reserved.is_open_spelling(alias) and systems.uri(alias) != system.uri:
+                reserved.release_system(alias)
         systems = Systems(file)
         for alias in (name, system.uri, *system.aliases):
             if systems.uri(alias) not in (system.uri, alias) or (
@@ -76,8 +92,10 @@ class SiteToml:
         if same is None:
             file.systems[name] = system.model_copy(update={"local": True})
         else:
-            aliases = [*file.systems[same].aliases, name, *system.aliases]
-            file.systems[same] = file.systems[same].model_copy(update={"aliases": aliases})
+            known = file.systems[same]
+            aliases = [*known.aliases, name, *system.aliases]
+            family = known.family or (system.family if is_open else None)
+            file.systems[same] = known.model_copy(update={"aliases": aliases, "family": family})
 
     def additions(self, file: MappingFile) -> Iterator[Addition]:
         for name, table in self._content.concepts.items():
