@@ -1,7 +1,10 @@
 """The `cds` command. Each subcommand is a module, imported only when it runs."""
 
+import gc
+import sys
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -28,13 +31,28 @@ _COMMANDS = (
 )
 
 
+def _load(module: str) -> ModuleType:
+    """What is imported lives until the end, so the garbage collector need never walk it.
+
+    Those walks, while importing and again at exit, are a third of a short command's time.
+    """
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[module]
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = f"cds.cli.{cmd_name.replace('-', '_')}"
-        return import_module(module).command if cmd_name in _COMMANDS else None
+        return _load(module).command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
