@@ -140,19 +140,6 @@ def read_page(document: bytes | Raw, most_entries: int = sys.maxsize) -> Page:
         raise NotFhir("nested too deeply") from error
 
 
-def read_lines(document: bytes) -> Page:
-    """NDJSON: a resource on each line."""
-    page = Page("Bundle")
-    for number, line in enumerate(document.splitlines(), 1):
-        if line.strip():
-            page.size += 1
-            try:
-                _add_raw(page, line, None, sys.maxsize, depth=0)
-            except (msgspec.DecodeError, RecursionError, NotFhir) as error:
-                raise NotFhir(f"line {number} is not a FHIR resource in JSON: {error}") from error
-    return page
-
-
 def _read(document: bytes | Raw, most: int, depth: int) -> Page:
     if depth > _MAX_NESTED_BUNDLES:
         raise RecursionError

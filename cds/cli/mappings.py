@@ -59,11 +59,12 @@ def gaps(path: Path, **flags: Any) -> None:
     cohort = charts_in(path, site.terminology, site.models.values())
     _show(gaps_report.fault_lines(cohort.faults), err=True)
 
-    ids, suggestions = cohort.index.patients(), Suggestions(site)
+    ids, suggestions = cohort.patients(), Suggestions(site)
     for page in cohort.index.every_page():
         suggestions.scan(page, cohort.subjects)
     click.echo(f"Files: {len(cohort.export.files):,}. Patients: {len(ids):,}.")
-    if absent := suggestions.subjects - {f"Patient/{name}" for name in ids}:
+    known = {f"Patient/{name}" for name in (*ids, *cohort.merged, *cohort.deleted)}
+    if absent := suggestions.subjects - known:
         click.echo(f"Not assessed, for want of a Patient resource: {len(absent):,}.")
     covered = coverage(site, cohort, len(ids))
     _show(["", *gaps_report.coverage_lines(site, covered)])

@@ -23,3 +23,7 @@ def print_json(value: object) -> None:
 def printable(line: str) -> str:
     """Chart text must not reach the terminal as control codes."""
     return "".join(filter(str.isprintable, line))
+
+
+def warn(line: str) -> None:
+    click.echo(printable(line), err=True)

@@ -11,15 +11,14 @@ from typing import Any
 import click
 
 from cds.chart.chart import Chart
-from cds.chart.entries import add_entries
+from cds.chart.paperwork import EMPTY
 from cds.cli import options
-from cds.cli.output import printable
+from cds.cli.output import printable, warn
 from cds.errors import UserError
 from cds.population import output, workers
 from cds.population.cohort import Cohort, charts_in
 from cds.population.index import Progress
 from cds.population.screening import Screening
-from cds.settings import Settings
 from cds.site import Site
 
 FAULTS_EXIT = 3
@@ -67,19 +66,23 @@ def command(path: Path | None, **flags: Any) -> None:
             ehr, server = chosen_server(settings)
             folder = stack.enter_context(TemporaryDirectory(prefix="cds-export-"))
             path, ehr_name = Path(folder), ehr.name if settings.ehr else ehr_name
-            run_export(ehr, server, settings.group or ehr.settings.group, path, progress, _warn)
-        entries = _SavedEntries(settings, ehr_name)
+            run_export(ehr, server, settings.group or ehr.settings.group, path, progress, warn)
+        from cds.cli.saved_entries import SavedEntries
+
+        entries = SavedEntries(settings, ehr_name)
         cohort = charts_in(
             path,
             site.terminology,
             site.models.values(),
+            # An entry, such as the type of leukemia, can itself qualify a patient.
             also=entries.patients,
             run=run,
             progress=progress,
         )
         screening = Screening(site, cohort.faults)
         file.write(header)
-        file.writelines(map(row, screening.assess(entries.joined(cohort, progress))))
+        charts = map(entries.join, _counted(cohort, progress))
+        file.writelines(map(row, screening.assess(charts)))
         if has_faults := bool(screening.faults or screening.doubtful):
             with output.replacing(report) as details:
                 details.writelines(f"{printable(line)}\n" for line in screening.details())
@@ -87,12 +90,14 @@ def command(path: Path | None, **flags: Any) -> None:
             report.unlink(missing_ok=True)
 
     click.echo(f"Files: {len(cohort.export.files):,}. Records: {cohort.index.records:,}.")
-    if merged := entries.patients.intersection(cohort.ids):
-        click.echo(f"Patients with saved entries (EHR {ehr_name}): {len(merged):,}.")
+    if cohort.index.is_empty():
+        click.echo(EMPTY)
+    if entries.charts_joined:
+        click.echo(f"Patients with saved entries (EHR {ehr_name}): {entries.charts_joined:,}.")
     click.echo("\n".join([*screening.summary(), f"Wrote {out}."]))
     if has_faults:
         for line in [*screening.warnings(), f"Each is listed in {report}."]:
-            _warn(line)
+            warn(line)
         sys.exit(FAULTS_EXIT)
 
 
@@ -104,23 +109,10 @@ def _destination(out: Path | None, source: Path | None) -> Path:
     return out
 
 
-class _SavedEntries:
-    def __init__(self, settings: Settings, ehr: str) -> None:
-        from cds.store.database import existing_store
-        from cds.store.entries import patients_with_entries
-
-        self._store, self._ehr = existing_store(settings), ehr
-        # An entry, such as the type of leukemia, can itself qualify a patient.
-        self.patients = patients_with_entries(self._store, ehr) if self._store else set()
-
-    def joined(self, cohort: Cohort, progress: Progress) -> Iterator[Chart]:
-        from cds.store.entries import saved_entries
-
-        for done, chart in enumerate(cohort, start=1):
-            if self._store and chart.patient_id in self.patients:
-                add_entries(chart, saved_entries(self._store, self._ehr, chart.patient_id))
-            yield chart
-            progress("Assessing", done, len(cohort.ids))
+def _counted(cohort: Cohort, progress: Progress) -> Iterator[Chart]:
+    for done, chart in enumerate(cohort, start=1):
+        yield chart
+        progress("Assessing", done, len(cohort.ids))
 
 
 @contextmanager
@@ -139,7 +131,3 @@ def _progress() -> Iterator[Progress]:
             bars.update(steps[step], completed=done, total=total or None)
 
         yield show
-
-
-def _warn(line: str) -> None:
-    click.echo(printable(line), err=True)

@@ -15,12 +15,14 @@ from urllib3.util import Retry
 
 from cds.access.backend import READ_TYPES, BackendClient
 from cds.access.ehrs import Ehrs, LinkedEhr
+from cds.chart.documents import GZIP_MAGIC, holds_lines, unwrapped
 from cds.chart.pages import NotFhir, read_page
 from cds.chart.resources import Element
 from cds.errors import UserError
 from cds.fhir.addresses import parse_address, repaired
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import MAX_REDIRECTS, REDIRECTS, Budget, Connection, FetchError, Reply, joined
+from cds.population.sources import UNREADABLE, opened
 from cds.settings import Settings
 
 T = TypeVar("T")
@@ -33,6 +35,7 @@ _LONGEST_BACKOFF = 60
 _ATTEMPTS = 5
 _TRANSIENT_STATUSES = (408, 502, 503, 504)
 _TRANSIENT_ISSUES = {"transient", "lock-error", "no-store", "timeout", "throttled"}
+_BAD_FILE: tuple[type[Exception], ...] = (*UNREADABLE, NotFhir)
 
 
 class _File(Element):
@@ -49,6 +52,9 @@ class _Manifest(Element):
     output: list[_File]
     requires_access_token: bool = False
     error: list[_File] | None = None
+    outcome: list[_File] | None = None
+    """The newer name for `error`."""
+    deleted: list[_File] | None = None
     link: list[_Link] | None = None
 
 
@@ -81,7 +87,7 @@ def run_export(
     progress: Callable[[str, int, int], None],
     warn: Callable[[str], None],
 ) -> None:
-    """Saves the output and error files in `folder`: all of them, or it raises UserError."""
+    """Saves the manifest's files in `folder`: all of them, or it raises UserError."""
     job, status_url = _Job(ehr, server), None
     try:
         progress("Exporting", 0, 0)
@@ -92,6 +98,8 @@ def run_export(
             path = folder / f"{kind}-{number}.ndjson"
             job.patiently(partial(job.download, file, needs_token, path))
             progress("Downloading", number, len(files))
+        if all(kind != "output" for kind, _, _ in files):
+            (folder / "output.ndjson").touch()  # A folder with no output would be no export.
         if errors := sum(kind == "error" for kind, _, _ in files):
             warn(f"The server reported problems with the export. Error files: {errors:,}.")
     except FetchError as error:
@@ -148,7 +156,9 @@ class _Job:
                 manifest = msgspec.json.decode(reply.body, type=_Manifest)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 raise FetchError("the server's answer is not a manifest") from None
-            for kind, listed in (("output", manifest.output), ("error", manifest.error or [])):
+            errors = [*(manifest.error or ()), *(manifest.outcome or ())]
+            lists = {"output": manifest.output, "deleted": manifest.deleted or [], "error": errors}
+            for kind, listed in lists.items():
                 for file in listed:
                     file.url = joined(reply.url, file.url)
                     files.append((kind, file, manifest.requires_access_token))
@@ -190,8 +200,9 @@ class _Job:
         if reply.status != 200:
             cause = f"a download was answered with HTTP {reply.status}"
             raise FetchError(cause, reply.status, reply.body, reply.headers)
+        _unwrap(path)
         with path.open("rb") as saved:
-            is_zipped = saved.peek(2).startswith(b"\x1f\x8b")  # Then its own checksum vouches.
+            is_zipped = saved.peek(2).startswith(GZIP_MAGIC)  # Then its own checksum vouches.
             if file.count and not is_zipped and sum(1 for _ in saved) < file.count:
                 raise FetchError("a file has fewer lines than the manifest says")
 
@@ -217,6 +228,21 @@ class _Job:
                 client.credentials.forget(token)
                 token = client.token(Budget(_REQUEST_SECONDS))
         return reply
+
+
+def _unwrap(path: Path) -> None:
+    """Replaces a Binary by the lines in it, which can then be counted, and read in shards."""
+    try:
+        with opened(str(path)) as saved:
+            if holds_lines(saved):
+                return
+        with opened(str(path)) as saved:
+            lines = unwrapped(saved.read())
+    except _BAD_FILE:
+        return  # It fails again, and is reported, when the file is read.
+    if lines:
+        with path.open("wb") as file:
+            _write(file, lines)
 
 
 def _write(file: IO[bytes], chunk: bytes) -> None:

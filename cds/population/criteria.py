@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from cds.chart import resources as fhir
+from cds.chart.contained import contained_results
 from cds.chart.events import codings, is_void
 from cds.chart.filing import NAMING
 from cds.chart.omissions import withholds
 from cds.chart.pages import Page
 from cds.models.model import Model
-from cds.population.owners import NOBODY, owner_of
+from cds.population.owners import NOBODY, name_of
 from cds.terminology.index import CodeTable, Terminology
 
 
@@ -30,7 +31,8 @@ class Criteria:
         self._table = CodeTable(terminology.systems, listed)
 
     def _qualifies(self, resource: fhir.Known, malformed: frozenset[str] = frozenset()) -> bool:
-        if type(resource).__name__ not in self.kinds:
+        kind = "Observation" if isinstance(resource, fhir.Observation) else type(resource).__name__
+        if kind not in self.kinds:
             return False
         assert isinstance(resource, fhir.Observation | fhir.Clinical)
         is_unnamed = malformed & NAMING or getattr(resource, "medication_reference", None)
@@ -38,12 +40,21 @@ class Criteria:
 
     def candidates(self, page: Page, aliases: Mapping[str, str]) -> set[str]:
         """Those who have a qualifying record here, or may have one that cannot be read."""
-        found = [resource for resource in page.resources if self._qualifies(resource)]
-        found += [
-            d.remains for d in page.damaged if d.remains and self._qualifies(d.remains, d.fields)
-        ]
-        names = {owner_of(resource, aliases) for resource in found}
-        if is_partial(page) or any(name.startswith(NOBODY) for name in names):
+        holders = (
+            resource
+            for resource in page.contents()
+            if resource.contained is not fhir.ABSENT
+            and isinstance(resource, fhir.Observation | fhir.Clinical)
+        )
+        found: list[fhir.Known] = []
+        for part in (page, *map(contained_results, holders)):
+            found += filter(self._qualifies, part.resources)
+            for entry in part.damaged:
+                if entry.remains and self._qualifies(entry.remains, entry.fields):
+                    found.append(entry.remains)
+        names = {name_of(fhir.subject_of(resource), aliases) for resource in found}
+        is_unclear = is_partial(page) or any(name.startswith(NOBODY) for name in names)
+        if is_unclear and page.resource_type == "Bundle":
             names.update(fhir.address(patient) for patient in page.patients() if patient.id)
         return names
 

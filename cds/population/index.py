@@ -1,16 +1,22 @@
-"""Surveys a whole export once, and then finds any owner's records in it."""
+"""Surveys a whole export once, and then finds the records of any owner or id in it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+import pickle
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import compress, count
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, NamedTuple, TypeAlias
 
+from cds.chart.aliases import Aliases
+from cds.chart.documents import is_named_ndjson
 from cds.chart.pages import Page
+from cds.chart.paperwork import LOST_DOWNLOAD, is_empty_export, lost_download
 from cds.errors import UserError
 from cds.population import tasks
 from cds.population.criteria import Criteria
 from cds.population.faults import Fault, Place
-from cds.population.owners import NOBODY, key_of
+from cds.population.keys import Keys, id_keys, owner_key
+from cds.population.owners import NOBODY, PATIENT
 from cds.population.records import read_record
 from cds.population.sources import UNREADABLE, Export, Shard, blocks
 
@@ -18,6 +24,8 @@ Map: TypeAlias = Callable[..., Iterator[Any]]
 """The built-in `map`, or an executor's."""
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Takes a step's name, how much of it is done, and how much there is."""
+
+_KEY_BYTES_IN_MEMORY = 2**20
 
 
 class _Part(NamedTuple):
@@ -32,55 +40,86 @@ class _Part(NamedTuple):
 
 
 class Index:
-    def __init__(self, export: Export, criteria: Criteria, run: Map, progress: Progress) -> None:
+    """Call `survey` first. The keys that `pages_of` needs are in a temporary file until `close`."""
+
+    def __init__(self, export: Export, run: Map, progress: Progress) -> None:
         self._export, self._run, self._progress = export, run, progress
         self._parts: list[_Part] = []
+        self._keys = SpooledTemporaryFile(_KEY_BYTES_IN_MEMORY)  # noqa: SIM115
+        self.records = 0
         self.faults: list[Fault] = []
         self.candidates: dict[str, Place] = {}
         self.deferred = {NOBODY}
-        shards, line, done = export.shards, 1, 0
-        total = sum(shard.size for shard in shards)
-        progress("Reading", 0, total)
-        for shard, survey in zip(shards, run(partial(tasks.survey, criteria), shards), strict=True):
-            part = _Part(shard, survey, line if shard.start else 1)
-            line, done = part.first_line + len(survey.keys), done + shard.size
-            self._add(part)
-            progress("Reading", done, total)
-        self.records = sum(len(part.survey.keys) for part in self._parts)
+        self.links: set[tuple[str, str]] = set()
+        """The two names in each merge that any version of a Patient tells of."""
+        self.deleted_patients: set[str] = set()
+        """Their addresses. Some may have been made again."""
 
-    def _add(self, part: _Part) -> None:
+    def close(self) -> None:
+        with suppress(OSError):  # A full disk has been reported already.
+            self._keys.close()
+
+    def survey(self, criteria: Criteria) -> None:
+        shards, line, done = self._export.shards, 1, 0
+        total = sum(shard.size for shard in shards)
+        self._progress("Reading", 0, total)
+        results = self._run(partial(tasks.survey, criteria), shards)
+        for shard, (survey, keys) in zip(shards, results, strict=True):
+            part = _Part(shard, survey, line if shard.start else 1)
+            line, done = part.first_line + survey.records, done + shard.size
+            self._add(part, keys)
+            self._progress("Reading", done, total)
+        for part in self._parts:
+            if lost_download(part.survey.papers):
+                self.faults.append(Fault(Place(part.shard.name), LOST_DOWNLOAD, is_anyones=True))
+
+    def _add(self, part: _Part, keys: Keys) -> None:
         survey = part.survey
         self._parts.append(part)
+        self.records += survey.records
         self.faults += [Fault(part.place(first, last), *flaw) for first, last, flaw in survey.flaws]
         for name, position in survey.candidates.items():
             self.candidates.setdefault(name, part.place(position))
         self.deferred |= survey.deferred
+        self.links |= survey.links
+        self.deleted_patients |= survey.deleted_patients
         survey.deferred, survey.candidates = set(), {}
+        survey.links, survey.deleted_patients = set(), set()
+        try:
+            pickle.dump(keys, self._keys)
+            self._keys.flush()
+        except OSError as error:
+            cause = f"{error.strerror}; set TMPDIR to a larger disk"
+            raise UserError(f"{gettempdir()}: {cause}") from error
+
+    def has_records(self) -> bool:
+        return any(part.survey.has_records for part in self._parts)
 
     def is_empty(self) -> bool:
-        return not any(part.survey.more_keys or any(part.survey.keys) for part in self._parts)
+        """Whether it is a finished export with no records, and not a failed one or none at all."""
+        if self.has_records() or any(fault.is_anyones for fault in self.faults):
+            return False
+        papers = [paper for part in self._parts for paper in part.survey.papers]
+        has_blank = any(is_named_ndjson(p.shard.name) and p.survey.is_blank for p in self._parts)
+        return is_empty_export(papers, has_blank)
 
     def _aliases(self) -> Iterator[tuple[str, str]]:
         return (pair for part in self._parts for pair in part.survey.aliases())
 
-    def patients(self) -> set[str]:
-        """The id of every Patient. Unlike all else here, this grows with the export."""
-        return {name for name, target in self._aliases() if target == f"Patient/{name}"}
+    def patients(self) -> Iterator[str]:
+        """The id of every copy of every Patient."""
+        return (name for name, target in self._aliases() if target == PATIENT + name)
 
-    def explain(self, names: Collection[str]) -> dict[str, str]:
-        """The address that each deferred name stands for, unless it has none or several."""
-        found: dict[str, str] = {}
-        ambiguous = set()
-        if any(name != NOBODY for name in names):
-            for alias, target in self._aliases():
-                if (name := NOBODY + alias) in names and found.setdefault(name, target) != target:
-                    ambiguous.add(name)
-        return {name: target for name, target in found.items() if name not in ambiguous}
+    def explain(self, names: Collection[str]) -> Aliases:
+        """What each of these deferred names stands for."""
+        pairs = self._aliases() if any(name != NOBODY for name in names) else ()
+        return Aliases((NOBODY + name, target) for name, target in pairs if NOBODY + name in names)
 
-    def pages_of(self, names: Iterable[str], step: str) -> Iterator[tuple[Place, Page]]:
-        """Every record that holds something of these owners', and perhaps a few others."""
-        keys = set(map(key_of, names))
-        wanted = [(p, found) for p in self._parts if keys and (found := _positions(p.survey, keys))]
+    def pages_of(
+        self, owners: Iterable[str], ids: Iterable[str], but: Container[Place], step: str
+    ) -> Iterator[tuple[Place, list[Page]]]:
+        """Each record with a resource of these owners or ids, or its deletion, and a few others."""
+        wanted = list(self._positions(set(map(owner_key, owners)), set(id_keys(ids)), but))
         results = self._run(tasks.fetch, [p.shard for p, _ in wanted], [at for _, at in wanted])
         for done, (part, positions) in enumerate(wanted, start=1):
             try:
@@ -89,21 +128,26 @@ class Index:
                 raise UserError(f"{part.shard.path}: it could not be read again") from error
             noted = {n for first, last, _ in part.survey.flaws for n in range(first, last + 1)}
             for position, record in zip(positions, records, strict=True):
-                page, flaws = read_record(record, part.shard.by_line)
+                pages, _, flaws = read_record(record, part.shard.by_line)
                 if position not in noted:
                     self.faults += [Fault(part.place(position), *flaw) for flaw in flaws]
-                yield part.place(position), page
+                yield part.place(position), pages
             self._progress(step, done, len(wanted))
         self._export.check_unchanged()
+
+    def _positions(
+        self, owners: set[int], ids: set[int], but: Container[Place]
+    ) -> Iterator[tuple[_Part, list[int]]]:
+        self._keys.seek(0)
+        for part in self._parts:
+            keys: Keys = pickle.load(self._keys)
+            found = {*keys.owners.positions(owners), *keys.ids.positions(ids)}
+            if positions := sorted(at for at in found if part.place(at) not in but):
+                yield part, positions
 
     def every_page(self) -> Iterator[Page]:
         """Each record, decoded in full, as far as the survey could read."""
         for shard, survey, _ in self._parts:
             records = (record for block in blocks(shard) for record in block)
-            for _, record in zip(survey.keys, records, strict=False):
-                yield read_record(record, shard.by_line)[0]
-
-
-def _positions(survey: tasks.Survey, keys: set[int]) -> list[int]:
-    shared = (position for position, own in survey.more_keys.items() if not keys.isdisjoint(own))
-    return sorted([*compress(count(), map(keys.__contains__, survey.keys)), *shared])
+            for _, record in zip(range(survey.records), records, strict=False):
+                yield from read_record(record, shard.by_line).pages

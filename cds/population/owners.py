@@ -1,47 +1,62 @@
 """Names whom a resource belongs to, before the rest of the export has been seen."""
 
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from cds.chart import resources as fhir
-from cds.chart.references import resolve
+from cds.chart.aliases import Aliases, alias_pairs
+from cds.chart.merges import replacements
+from cds.chart.pages import Deletion, Page
+from cds.chart.references import relative, resolve
 
+PATIENT = "Patient/"
 NOBODY = "?"
 """Also starts each name that only another record can explain, such as `?urn:uuid:7`."""
 
 
 class _Deferred(dict[str, str]):
+    """Has every name: it stands for itself, after a prefix."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
     def get(self, name: str, _: Any = None, /) -> str:
-        return NOBODY + name
+        return self._prefix + name
 
 
-_DEFERRED = _Deferred()
+_DEFERRED, _DEFERRED_PATIENT = _Deferred(NOBODY), _Deferred(PATIENT + NOBODY)
+
+
+def own_aliases(page: Page) -> dict[str, str]:
+    """The names that a Bundle settles for itself. A line leaves that to the whole export."""
+    return Aliases(alias_pairs(page)).sure if page.resource_type == "Bundle" else {}
 
 
 def name_of(reference: fhir.Reference | None, aliases: Mapping[str, str]) -> str:
     return resolve(reference, aliases) or resolve(reference, _DEFERRED) or NOBODY
 
 
-def owner_of(resource: fhir.Known, aliases: Mapping[str, str]) -> str:
-    """Patients and Medications are filed under their own address."""
-    if isinstance(resource, fhir.Observation | fhir.Clinical):
-        return name_of(resource.subject, aliases)
-    return fhir.address(resource)
+def owner_of(resource: fhir.Known, aliases: Mapping[str, str]) -> str | None:
+    """None for a Medication or the like that names no patient, and counts only if referred to."""
+    if isinstance(resource, fhir.Patient):
+        return fhir.address(resource)
+    name = name_of(fhir.subject_of(resource), aliases)
+    return None if name == NOBODY and isinstance(resource, fhir.Referenced) else name
 
 
-def key_of(name: str) -> int:
-    """Four bytes for a name. A collision only makes a record be decoded needlessly."""
-    return zlib.crc32(name.encode()) or 1
+def links_of(patient: fhir.Patient) -> list[tuple[str, str]]:
+    """The names of the two records in each merge that a Patient tells of."""
+
+    def name(patient_id: str) -> str:
+        return patient_id if patient_id.startswith(NOBODY) else PATIENT + patient_id
+
+    pairs = replacements(patient, _DEFERRED_PATIENT)
+    return [(name(old), name(new or old)) for old, new in pairs]
 
 
-def references_in(resource: fhir.Known) -> list[fhir.Reference]:
-    """Those that a chart follows, other than the subject."""
-    match resource:
-        case fhir.Observation():
-            return list(resource.focus)
-        case fhir.Treatment():
-            return list(resource.reason_reference)
-        case fhir.DrugUse() if resource.medication_reference:
-            return [resource.medication_reference]
-    return []
+def deleted_address(deletion: Deletion) -> str:
+    return relative(deletion.url)
+
+
+def id_in(address: str) -> str:
+    return address.partition("/")[2]

@@ -1,17 +1,16 @@
 """An export's files, cut into shards that can be read apart, whatever the files are called."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, cast
 
-import msgspec
 from isal import igzip, isal_zlib
 from msgspec import Struct
 
-from cds.chart.files import NDJSON_SUFFIXES
+from cds.chart.documents import GZIP_MAGIC, holds_lines, is_named_ndjson, suffix_of
 from cds.errors import UserError
 from cds.terminology.folders import files_under
 
@@ -33,9 +32,9 @@ class Shard(Struct, frozen=True):
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[io.BufferedIOBase]:
+def opened(path: str) -> Iterator[io.BufferedIOBase]:
     with io.BufferedReader(io.FileIO(path), _BLOCK_BYTES) as file:
-        if file.peek(2).startswith(b"\x1f\x8b"):
+        if file.peek(2).startswith(GZIP_MAGIC):
             with igzip.IGzipFile(fileobj=file) as unzipped:  # type: ignore[no-untyped-call]
                 # Its own `readlines` goes through Python for each line.
                 yield io.BufferedReader(cast(Any, unzipped), _BLOCK_BYTES)
@@ -45,7 +44,7 @@ def _opened(path: str) -> Iterator[io.BufferedIOBase]:
 
 def blocks(shard: Shard) -> Iterator[list[bytes]]:
     """A shard's records, a few at a time: lines, or the one document that the file is."""
-    with _opened(shard.path) as file:
+    with opened(shard.path) as file:
         if not shard.by_line:
             yield [file.read()]
             return
@@ -63,14 +62,11 @@ def blocks(shard: Shard) -> Iterator[list[bytes]]:
 
 
 def _shards(path: Path, name: str) -> list[Shard]:
-    by_line = Path(path.name.lower().removesuffix(".gz")).suffix in NDJSON_SUFFIXES
-    place, size, is_plain = str(path.absolute()), 0, False
+    place, size, is_plain, by_line = str(path.absolute()), 0, False, is_named_ndjson(name)
     # Whatever fails here fails again, and is reported, when the shard is read.
-    with suppress(*UNREADABLE, msgspec.DecodeError, RecursionError), _opened(place) as file:
+    with suppress(*UNREADABLE), opened(place) as file:
         size, is_plain = path.stat().st_size, isinstance(getattr(file, "raw", None), io.FileIO)
-        if not by_line and (first := file.readline(SHARD_BYTES)) and file.read(64).strip():
-            msgspec.json.decode(first.removeprefix(codecs.BOM_UTF8), type=msgspec.Raw)
-            by_line = True
+        by_line = holds_lines(file, name)
     if not (by_line and is_plain and size):
         return [Shard(place, name, by_line, size)]
     return [
@@ -87,7 +83,9 @@ class Export:
             raise UserError(f"{path}: there is no such file or folder")
         self.path = path
         root = path if path.is_dir() else path.parent
-        self.files = list(files_under(path)) if path.is_dir() else [path]
+        self.files = (
+            list(filterfalse(_is_attachment, files_under(path))) if path.is_dir() else [path]
+        )
         self._stamps = list(map(_stamp, self.files))
         self.shards = [s for f in self.files for s in _shards(f, f.relative_to(root).as_posix())]
 
@@ -96,6 +94,12 @@ class Export:
         for path, stamp in zip(self.files, self._stamps, strict=True):
             if _stamp(path) != stamp:
                 raise UserError(f"{path}: it changed while it was being read; run this again")
+
+
+def _is_attachment(path: Path) -> bool:
+    """Export tools save the documents that resources point to in a folder of their own."""
+    may_be_fhir = is_named_ndjson(path.name) or suffix_of(path.name) == ".json"
+    return path.parent.name == "attachments" and not may_be_fhir
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

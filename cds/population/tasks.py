@@ -1,23 +1,40 @@
 """The work done on one shard, by this process, a local one or a Dask worker. It has no effects."""
 
+import codecs
 import re
 import zlib
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 
-from msgspec import DecodeError, Struct, field, msgpack
+from msgspec import DecodeError, Struct, msgpack
 from msgspec.json import Decoder
 
 from cds.chart import resources as fhir
-from cds.chart.references import aliases_of
+from cds.chart.aliases import alias_pairs
+from cds.chart.documents import holds_records, may_wrap_records
+from cds.chart.pages import Page
+from cds.chart.paperwork import Paper
 from cds.population.criteria import Criteria, is_partial
-from cds.population.owners import NOBODY, key_of, name_of, owner_of
-from cds.population.records import Flaw, contents, read_record
+from cds.population.keys import Keys, id_keys, owner_key
+from cds.population.owners import (
+    NOBODY,
+    PATIENT,
+    deleted_address,
+    id_in,
+    links_of,
+    name_of,
+    own_aliases,
+    owner_of,
+)
+from cds.population.records import Flaw, read_record
 from cds.population.sources import UNREADABLE, Shard, blocks
 
 _CODED = frozenset(["Observation", "Condition", "Procedure", "ServiceRequest"])
-_CLINICAL = _CODED | {"Encounter", "MedicationAdministration", "MedicationRequest"}
+_WITH_A_SUBJECT = _CODED | {
+    *("Encounter", "MedicationAdministration", "MedicationRequest"),
+    *("DiagnosticReport", "Specimen"),
+}
 _ALIASES_IN_A_PACK = 20_000
 _is_an_address = re.compile(r"Patient/[A-Za-z0-9.-]+").fullmatch
 
@@ -34,25 +51,35 @@ class _Component(fhir.Element):
     code: _Concept = _Concept()
 
 
-class _Head(_Component):
+class _Result(_Component):
+    component: tuple[_Component, ...] = ()
+
+
+class _Head(_Result):
     """All that is decoded of most lines. The parser checks the syntax of what it passes over."""
 
     resource_type: str = ""
+    id: str = ""
     subject: fhir.Reference | None = None
-    component: tuple[_Component, ...] = ()
     extension: tuple[fhir.Extension, ...] = ()
+    contained: tuple[_Result, ...] = ()
+    content_type: str = ""
 
 
 class Survey(Struct):
     """What a shard holds. Records are counted from 0, at the start of the shard."""
 
-    keys: "array[int]" = field(default_factory=lambda: array("I"))
-    """For each record, the key of its owner; 0 if it has none or several."""
-    more_keys: dict[int, "array[int]"] = {}
+    records: int = 0
+    has_records: bool = False
+    """Whether any is a FHIR resource, and not a remark, a deletion or paperwork."""
+    is_blank: bool = True
     candidates: dict[str, int] = {}
     """Those who may be in a population, and the first record that says so."""
     deferred: set[str] = set()
     """The subjects that only another record can explain."""
+    links: set[tuple[str, str]] = set()
+    deleted_patients: set[str] = set()
+    papers: list[Paper] = []
     packed_aliases: list[bytes] = []
     flaws: list[tuple[int, int, Flaw]] = []
     """The first and last of each run of records that have the same flaw."""
@@ -71,25 +98,38 @@ class Survey(Struct):
 @lru_cache(2**16)
 def _keyed(reference: str) -> tuple[int, str | None]:
     name = reference if _is_an_address(reference) else name_of(fhir.Reference(reference), {})
-    return key_of(name), name if name.startswith(NOBODY) else None
+    return owner_key(name), name if name.startswith(NOBODY) else None
 
 
 class _Surveyor:
     def __init__(self, criteria: Criteria, by_line: bool) -> None:
-        self.found = Survey()
+        self.found, self.keys = Survey(), Keys()
         self._criteria, self._by_line = criteria, by_line
         self._aliases: list[tuple[str, str]] = []
+        self._ids: list[str] = []
+        """Those of the block's records so far. It is quicker to make their keys together."""
         self._unused_types: set[str] = set()
 
-    def skim(self, lines: list[bytes]) -> None:
-        """The hot loop. A line that is in any way unusual, or may qualify, goes to `examine`."""
-        decode, add, codes = Decoder(_Head).decode, self.found.keys.append, self._criteria.codes
-        coded, plain = _CODED & self._criteria.kinds, _CLINICAL - self._criteria.kinds
+    def read(self, records: list[bytes]) -> None:
+        if self._by_line:
+            self._skim(records)
+        else:
+            self._examine(records[0])
+        self.found.records += len(records)
+        self.found.is_blank = self.found.is_blank and not any(map(_has_text, records))
+        self.keys.ids.single.extend(id_keys(self._ids))
+        self._ids.clear()
+
+    def _skim(self, lines: list[bytes]) -> None:
+        """The hot loop. A line that is in any way unusual, or may qualify, goes to `_examine`."""
+        decode, codes = Decoder(_Head).decode, self._criteria.codes
+        add_owner, add_id = self.keys.owners.single.append, self._ids.append
+        coded, plain = _CODED & self._criteria.kinds, _WITH_A_SUBJECT - self._criteria.kinds
         for line in lines:
             try:
                 head = decode(line)
             except (DecodeError, UnicodeDecodeError, RecursionError):
-                self.examine(line)
+                self._examine(line)
                 continue
             kind, subject = head.resource_type, head.subject
             if kind in coded:
@@ -97,39 +137,65 @@ class _Surveyor:
                 for coding in head.code.coding:
                     if coding.code.strip() in codes:
                         is_usual = False
-            elif kind in self._unused_types:
-                add(0)
+            elif kind in self._unused_types and not may_wrap_records(head.content_type):
+                add_owner(0)
+                add_id("")
                 continue
             else:
                 is_usual = kind in plain
+            if head.contained and _contains_any(head, codes):
+                is_usual = False
             if is_usual and subject and subject.reference:
                 key, deferred = _keyed(subject.reference)
-                add(key)
+                add_owner(key)
+                add_id(head.id)
                 if deferred:
                     self.found.deferred.add(deferred)
             else:
-                self.examine(line)
+                self._examine(line)
 
-    def examine(self, record: bytes) -> None:
-        found, position = self.found, len(self.found.keys)
-        page, flaws = read_record(record, self._by_line)
+    def _examine(self, record: bytes) -> None:
+        found, position = self.found, len(self.keys.owners.single)
+        pages, papers, flaws = read_record(record, self._by_line)
+        found.papers += papers
         for flaw in flaws:
             found.note(position, flaw)
-        aliases, resources = aliases_of(page), contents(page)
-        names = {owner_of(resource, aliases) for resource in resources}
-        found.deferred.update(name for name in names if name.startswith(NOBODY))
+        owners: set[str] = set()
+        ids: set[str] = set()
+        for page in pages:
+            owners |= self._examine_page(page, position)
+            ids.update(resource.id for resource in page.contents() if resource.id)
+            ids.update(id_in(deleted_address(deletion)) for deletion in page.deletions)
+        if len(owners) > 1:
+            self.keys.owners.add_several(position, list(map(owner_key, owners)))
+        if len(ids) > 1:
+            self.keys.ids.add_several(position, id_keys(ids))
+        self.keys.owners.single.append(owner_key(*owners) if len(owners) == 1 else 0)
+        self._ids.append(ids.pop() if len(ids) == 1 else "")
+
+    def _examine_page(self, page: Page, position: int) -> set[str]:
+        """Returns the names of its owners."""
+        found, aliases, resources = self.found, own_aliases(page), page.contents()
+        owners = set(filter(None, (owner_of(resource, aliases) for resource in resources)))
         if (page.links or is_partial(page)) and not page.patients():
-            names.add(NOBODY)
-        for name in self._criteria.candidates(page, aliases):
+            owners.add(NOBODY)
+        candidates = self._criteria.candidates(page, aliases)
+        for name in candidates:
             found.candidates.setdefault(name, position)
-        if len(names) > 1:
-            found.more_keys[position] = array("I", map(key_of, names))
-        found.keys.append(key_of(*names) if len(names) == 1 else 0)
-        if not (resources or flaws) and page.resource_type not in ("", "Bundle"):
-            self._unused_types.add(page.resource_type)
-        self._aliases += aliases.items()
+        links = [pair for patient in page.patients() if patient.link for pair in links_of(patient)]
+        found.links.update(links)
+        names = chain(owners, candidates, *links)
+        found.deferred.update(name for name in names if name.startswith(NOBODY))
+        deleted = map(deleted_address, page.deletions)
+        found.deleted_patients.update(name for name in deleted if name.startswith(PATIENT))
+        if holds_records(page):
+            found.has_records = True
+            if not (resources or page.damaged) and page.resource_type != "Bundle":
+                self._unused_types.add(page.resource_type)
+        self._aliases += alias_pairs(page)
         if len(self._aliases) > _ALIASES_IN_A_PACK:
             self.pack()
+        return owners
 
     def pack(self) -> None:
         if self._aliases:
@@ -137,29 +203,40 @@ class _Surveyor:
             self._aliases.clear()
 
 
+def _has_text(record: bytes) -> bool:
+    return bool(record.removeprefix(codecs.BOM_UTF8).strip())
+
+
+def _has_any(parts: Iterable[_Component], codes: frozenset[str]) -> bool:
+    return any(coding.code.strip() in codes for part in parts for coding in part.code.coding)
+
+
+def _contains_any(head: _Head, codes: frozenset[str]) -> bool:
+    return any(_has_any((inner, *inner.component), codes) for inner in head.contained)
+
+
 def _is_plain(head: _Head, codes: frozenset[str]) -> bool:
     """Whether neither a component nor an extension can make it a qualifying record."""
-    if any(c.code.strip() in codes for part in head.component for c in part.code.coding):
+    if _has_any(head.component, codes):
         return False
     return head.resource_type == "Observation" or not any(
         extension.value_codeable_concept or extension.extension for extension in head.extension
     )
 
 
-def survey(criteria: Criteria, shard: Shard) -> Survey:
+def survey(criteria: Criteria, shard: Shard) -> tuple[Survey, Keys]:
     surveyor = _Surveyor(criteria, shard.by_line)
+    found = surveyor.found
     try:
         for records in blocks(shard):
-            if shard.by_line:
-                surveyor.skim(records)
-            else:
-                surveyor.examine(records[0])
+            surveyor.read(records)
     except UNREADABLE as error:
         cause = getattr(error, "strerror", None) or "its gzip data is damaged or cut short"
         flaw = Flaw(f"nothing could be read from here on: {cause}", is_anyones=True)
-        surveyor.found.note(len(surveyor.found.keys), flaw)
+        found.note(found.records, flaw)
     surveyor.pack()
-    return surveyor.found
+    found.has_records = found.has_records or any(surveyor.keys.owners.single)
+    return found, surveyor.keys
 
 
 def fetch(shard: Shard, positions: Sequence[int]) -> list[bytes]:

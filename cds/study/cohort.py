@@ -71,12 +71,9 @@ class Cohort:
 def load_cohort(site: Site, model: Model, path: Path, outcomes_csv: Path) -> Cohort:
     """`path` is FHIR, or a CSV of inputs. Progress goes to standard error."""
     outcomes, unused = read_outcomes(outcomes_csv, site.settings.timezone)
-    usable = {
-        patient: rows[0]
-        for patient, rows in outcomes.items()
-        if len(set(rows)) == 1 and rows[0].happened is not None
-    }
-    records = read_records(model, path, usable)
+    records = read_records(model, path, _usable(outcomes))
+    outcomes = _by_person(outcomes, records.merged)
+    usable = _usable(outcomes)
     cohort = Cohort(model, records.is_table, warnings=records.warnings, faults=records.faults)
     cohort.repeats = records.repeats + sum(len(outcomes[patient]) - 1 for patient in usable)
     if unused:
@@ -90,7 +87,8 @@ def load_cohort(site: Site, model: Model, path: Path, outcomes_csv: Path) -> Coh
             cohort.exclusions.append(exclusion)
 
     total = len(recorded | outcomes.keys()) - len(cohort.exclusions)
-    for record in track(records.wanted, "Assessing", total, console=Console(stderr=True)):
+    wanted = (record for record in records.wanted if record.chart.patient_id in usable)
+    for record in track(wanted, "Assessing", total, console=Console(stderr=True)):
         outcome = usable[record.chart.patient_id]
         as_of = record.as_of or outcome.as_of or site.as_of()
         assessment = assess(model, record.chart, as_of, site.settings.timezone, looking_back=True)
@@ -101,6 +99,24 @@ def load_cohort(site: Site, model: Model, path: Path, outcomes_csv: Path) -> Coh
     cohort.patients.sort(key=lambda patient: patient.id)
     cohort.exclusions.sort()
     return cohort
+
+
+def _usable(outcomes: dict[str, list[Outcome]]) -> dict[str, Outcome]:
+    return {
+        patient: rows[0]
+        for patient, rows in outcomes.items()
+        if len(set(rows)) == 1 and rows[0].happened is not None
+    }
+
+
+def _by_person(
+    outcomes: dict[str, list[Outcome]], merged: dict[str, str]
+) -> dict[str, list[Outcome]]:
+    """Puts the rows under a retired id with those under the id in use."""
+    people: dict[str, list[Outcome]] = {}
+    for patient, rows in outcomes.items():
+        people.setdefault(merged.get(patient, patient), []).extend(rows)
+    return {person: sorted(rows, key=lambda row: row.line) for person, rows in people.items()}
 
 
 def _unmatched(

@@ -33,6 +33,8 @@ class Records:
     conflicts: dict[str, str]
     """The patients who appear twice with different data, and where."""
     wanted: Iterator[Record]
+    merged: dict[str, str] = field(default_factory=dict)
+    """For each retired id, the id in use."""
     is_table: bool = False
     repeats: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -82,17 +84,16 @@ def _from_fhir(model: Model, path: Path, wanted: Collection[str]) -> Records:
 
     def records() -> Iterator[Record]:
         for chart in export:
-            if chart.patient_id in wanted:
+            if any(patient_id in wanted for patient_id in chart.person.ids):
                 chart.gaps = [
                     g for g in chart.gaps if all(str(f.place) not in g.text for f in losses)
                 ]
                 yield Record(chart, (chart.patient.gender or "").lower() or None)
 
-    ids = export.index.patients() | {*export.ids, *export.conflicts}
+    ids = export.patients()
     if not ids:
         raise UserError(f"{path}: it holds no Patient resource")
-    differ = "Patient resources with different birth dates or genders"
-    found = Records(sorted(ids), dict.fromkeys(export.conflicts, differ), records())
+    found = Records(sorted(ids), export.conflicts, records(), export.merged)
     found.faults = list(map(str, export.faults))
     if losses:
         found.warnings.append(f"Files that are not FHIR, and were passed over: {len(losses):,}.")

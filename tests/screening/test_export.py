@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.screening import ndjson, screen
+from tests.screening import binary, deletion, ndjson, screen
 from tests.support.ehr import Ehr, outcome
 from tests.support.hooks import demo
 from tests.support.tokens import Issuer
@@ -106,3 +106,34 @@ def test_nothing_is_assessed_from_part_of_an_export(bulk, path, answer):
     bulk.answers[path] = [answer]
     found = bulk.run()
     assert (found.status, found.text) == (1, None)
+
+
+def test_deleted_files_are_downloaded_and_applied(bulk):
+    bulk.manifest["deleted"] = [{"url": "/files/2"}]
+    bulk.answers["2"] = [(200, ndjson([deletion(demo("lymphoma-high").patient)]))]
+    found = bulk.run()
+    assert (found.status, found.text) == (0, "")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_files_that_are_wrapped_in_a_binary(bulk, indent):
+    bulk.manifest["output"][0]["count"] = LINES.count(b"\n")
+    bulk.answers["1"] = [(200, json.dumps(binary(LINES), indent=indent).encode())]
+    found = bulk.run()
+    assert (found.status, found.rows[0]["tier"]) == (0, "high")
+
+
+def test_a_finished_export_with_no_output(bulk):
+    bulk.manifest["output"] = []
+    found = bulk.run()
+    assert (found.status, found.text) == (0, "")
+    assert "The export is empty" in found.stdout
+
+
+@pytest.mark.parametrize("name", ["error", "outcome"])
+def test_an_export_with_only_errors_has_failed(bulk, name):
+    bulk.manifest |= {"output": [], name: [{"url": "/files/2"}]}
+    bulk.answers["2"] = [(200, ndjson([outcome()]))]
+    found = bulk.run()
+    assert (found.status, found.text) == (1, None)
+    assert "server's error" in found.stderr

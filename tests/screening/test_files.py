@@ -19,7 +19,7 @@ from cds.settings import Settings
 from cds.store.audit import Visit
 from cds.store.database import Store, store_url
 from cds.store.entries import save_entries
-from tests.screening import case_lines, export_of, ndjson, screen
+from tests.screening import case_lines, cohort_of, export_of, ndjson, screen
 from tests.support import assessment, default_site
 from tests.support.hooks import TODAY, demo
 from tests.support.processes import cds
@@ -31,11 +31,6 @@ def scored():
     done = cds("score", *(CASES / case for case in EXPECTED), "--as-of", TODAY, "--json")
     rows = [row for row in json.loads(done.stdout) if row["status"] != "not-applicable"]
     return sorted(rows, key=lambda row: (row["patient"], row["model"]))
-
-
-def cohort_of(export):
-    site = default_site()
-    return charts_in(export, site.terminology, site.models.values())
 
 
 def assessed(cohort, model):

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from cds.chart.files import charts_of, read_charts, read_file
+from cds.chart.people import joined
 from cds.chart.results import Rejected, read_value
 from cds.errors import UserError
 from tests.support import shared
@@ -90,7 +91,8 @@ def test_every_file_is_read_rightly_or_refused_by_name(service):
             with pytest.raises(UserError, match=f"{re.escape(path.name)}: .*({cause})"):
                 read_file(path)
             continue
-        page = read_file(path)
+        pages = read_file(path).pages
+        page = joined(pages)
         found = sorted(labs_read(page, site.terminology), key=lambda lab: (lab[0], lab[1] or 0))
         expected = sorted(expected_labs(path, codes), key=lambda lab: (lab[0], lab[1] or 0))
         assert found == [
@@ -100,7 +102,7 @@ def test_every_file_is_read_rightly_or_refused_by_name(service):
         subjects = (getattr(r, "subject", None) for r in page.resources)
         ids = {re.split("[/:]", s.reference)[-1] for s in subjects if s and s.reference}
         for chart in charts_of(
-            [page], ids | {p.id for p in page.patients() if p.id}, site.terminology
+            pages, ids | {p.id for p in page.patients() if p.id}, site.terminology
         ):
             statuses = {site.assess(model, chart).status for model in site.models.values()}
             assert statuses == {"not-applicable"}, path

@@ -1,0 +1,154 @@
+"""`screen` gives what `score` gives, however a record's history is spread over files and lines."""
+
+import copy
+import json
+import random
+import uuid
+
+import pytest
+
+from cds.population import sources
+from tests.screening import agreed, binary, bundle, deletion, export_of, link, ndjson, version
+from tests.support.hooks import demo
+
+NAMES = ["transplant-high", "ebola-high", "lymphoma-high", "lymphoma-low", "radiotherapy-high"]
+SEEDS = range(8)
+
+
+def stories(rng):
+    return [copy.deepcopy(demo(name)) for name in (*rng.sample(NAMES, 3), "not-covered")]
+
+
+def resources_of(people):
+    return [resource for story in people for resource in story.resources]
+
+
+def scattered(folder, rng, resources):
+    """In any order, in any number of files, and now and then in a Bundle or a Binary."""
+    resources = rng.sample(resources, len(resources))
+    count = rng.randint(1, 5)
+    files = {}
+    for number in range(count):
+        part = resources[number::count]
+        forms = [part, part, [bundle(*part)], [binary(ndjson(part))]]
+        files[f"{number}_ndjson"] = rng.choice(forms)
+    folder = folder / str(len(list(folder.iterdir())))
+    folder.mkdir()
+    return export_of(folder, **files)
+
+
+def mistaken(rng, resource, people):
+    """What an earlier version may have said."""
+    if resource["resourceType"] == "Patient":
+        return rng.choice([{"birthDate": "1930-01-01"}, {"link": [link("replaced-by", "x")]}])
+    mistakes = [
+        {"subject": {"reference": f"Patient/{rng.choice(people).id}"}},
+        {"subject": None},
+        {"status": "entered-in-error"},
+        {"code": {"coding": [{"system": "http://loinc.org", "code": "0000-0"}]}},
+        {"valueQuantity": {"value": 1, "unit": "U/L"}},
+        {"modifierExtension": [{"url": "urn:example:doubt"}]},
+    ]
+    return rng.choice(mistakes)
+
+
+def with_history(rng, resources, people):
+    old = [version(r, 1, **mistaken(rng, r, people)) for r in resources if rng.random() < 0.5]
+    return [*old, *(version(resource, 2) for resource in resources)]
+
+
+def split(rng, story):
+    """Moves any of its resources to a chain of retired ids, which either side may tell of."""
+    chain = [story.patient]
+    for number in range(rng.randint(1, 3)):
+        newer, older = rng.choice(chain), story.patient | {"id": f"{story.id}-was{number}"}
+        older["link"] = []
+        sides = rng.choice(["older", "newer", "both"])
+        if sides != "newer":
+            older["link"].append(link("replaced-by", newer["id"]))
+        if sides != "older":
+            newer["link"] = [*newer.get("link", ()), link("replaces", older["id"])]
+        chain.append(older)
+    for resource in story.resources[1:]:
+        resource["subject"] = {"reference": f"Patient/{rng.choice(chain)['id']}"}
+    story.resources += chain[1:]
+
+
+def compounded(rng, resources):
+    """Names each drug through a Medication and its ingredient, by any form of reference."""
+    added = []
+
+    def refer(kind, **fields):
+        name = str(uuid.UUID(int=rng.getrandbits(128)))
+        added.append({"resourceType": kind, "id": name, **fields})
+        forms = [f"{kind}/{name}", f"https://ehr.example/r4/{kind}/{name}", f"urn:uuid:{name}"]
+        return {"reference": rng.choice(forms)}
+
+    for resource in resources:
+        if code := resource.pop("medicationCodeableConcept", None):
+            inner = refer(
+                "Medication", ingredient=[{"itemReference": refer("Substance", code=code)}]
+            )
+            resource["medicationReference"] = refer(
+                "Medication", ingredient=[{"itemReference": inner}]
+            )
+    return [*resources, *added]
+
+
+@pytest.fixture(params=SEEDS)
+def rng(request, monkeypatch):
+    monkeypatch.setattr(sources, "SHARD_BYTES", 4000)
+    return random.Random(request.param)
+
+
+def plainly(folder, resources):
+    found = agreed(export_of(folder, a_ndjson=resources))
+    assert found
+    return found
+
+
+def test_order_and_older_versions_change_nothing(tmp_path, rng):
+    people = stories(rng)
+    resources = resources_of(people)
+    expected = plainly(tmp_path, resources)
+    assert agreed(scattered(tmp_path, rng, with_history(rng, resources, people))) == expected
+
+
+def test_what_is_deleted_was_never_there(tmp_path, rng):
+    resources = resources_of(stories(rng))
+    gone = rng.sample(resources[1:], 6)
+    expected = agreed(export_of(tmp_path, a_ndjson=[r for r in resources if r not in gone]))
+    deletions = [deletion(*gone[:4]), *map(deletion, gone[4:])]
+    assert agreed(scattered(tmp_path, rng, resources + deletions)) == expected
+
+
+def test_a_merge_may_split_a_record_anywhere(tmp_path, rng):
+    people = stories(rng)
+    expected = plainly(tmp_path, resources_of(people))
+    for story in people:
+        split(rng, story)
+    assert agreed(scattered(tmp_path, rng, resources_of(people))) == expected
+
+
+def test_everything_at_once_with_versions_that_cannot_be_ordered(tmp_path, rng):
+    people = stories(rng)
+    for story in people:
+        split(rng, story)
+    resources = compounded(rng, resources_of(people))
+    others = [r for r in resources if r["resourceType"] != "Patient"]
+    rivals = [r | mistaken(rng, r, people) for r in rng.sample(others, 4)]
+    lines = [*with_history(rng, resources, people), *rivals, deletion(*rng.sample(resources, 2))]
+    agreed(scattered(tmp_path, rng, lines))
+    rng.shuffle(lines)
+    expected = agreed(export_of(tmp_path, a_ndjson=lines))
+    reordered = export_of(tmp_path / "export", a_ndjson=lines[::-2], b_ndjson=lines[-2::-2])
+    assert agreed(reordered) == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_drugs_are_found_through_their_ingredients(tmp_path, seed):
+    rng, story = random.Random(seed), demo("transplant-high")
+    expected = plainly(tmp_path, story.resources)
+    resources = compounded(rng, json.loads(json.dumps(story.resources)))
+    assert len(resources) > len(story.resources)
+    assert agreed(export_of(tmp_path / "export", a_ndjson=resources[::-1])) == expected
