@@ -1,5 +1,6 @@
 """What a running service holds: its models, its store and its EHRs."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from msgspec import Raw
@@ -16,8 +17,13 @@ from cds.fhir.searches import Plan
 from cds.settings import Settings
 from cds.site import Site
 from cds.store.audit import Visit
-from cds.store.database import Store, store_url
-from cds.store.entries import load_entries
+from cds.store.database import Store, StoreError, store_url
+from cds.store.entries import saved_entries, saved_under
+from cds.store.merges import remember_merges
+
+log = logging.getLogger(__name__)
+
+_ENTRIES = "entries"
 
 
 def check_silent(settings: Settings, site: Site) -> None:
@@ -56,10 +62,38 @@ class Runtime:
         chart = Chart(self.site.terminology, visit.patient)
 
         def prepare() -> None:
-            record.identify()
             if use_saved:
-                load_entries(self.store, visit.ehr, chart, self._enterable)
+                self._add_saved(record, visit)
+            else:
+                record.identify()
             add_entries(chart, what_if)
 
         with Record(plan, chart, prefetch, client) as record:
             return gather(record, self.site.assess, prepare)
+
+    def _add_saved(self, record: Record, visit: Visit) -> None:
+        """Follows merges, and adds the entries that were saved under any of the person's ids."""
+        chart = record.chart
+        try:
+            saved = saved_under(self.store, visit.ehr, visit.patient)
+        except StoreError as error:
+            record.identify()
+            self._withhold(chart, error)
+            return
+        is_settled = record.identify(saved.retired)
+        person, entries = chart.person, saved.entries
+        try:
+            if person.retired:
+                entries = saved_entries(self.store, visit.ehr, *person.ids)
+                saved = saved_under(self.store, visit.ehr, person.id)
+            if is_settled and set(saved.retired) != set(person.retired):
+                remember_merges(self.store, visit.ehr, person)
+            add_entries(chart, entries)
+        except StoreError as error:
+            self._withhold(chart, error)
+
+    def _withhold(self, chart: Chart, error: StoreError) -> None:
+        """If the entries cannot be read, neither can the inputs: no tier is given without them."""
+        log.error("could not read saved entries: %s", error)
+        chart.outstanding[_ENTRIES] = self._enterable
+        chart.failed[_ENTRIES] = "Clinicians' saved entries: the service's own store is down."

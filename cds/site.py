@@ -1,6 +1,6 @@
 """A site's models, loaded once with its settings, and the clock that they are assessed on."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 from cds.assessment.assess import assess
 from cds.assessment.result import Assessment
@@ -20,7 +20,7 @@ class Site:
         )
 
     def as_of(self) -> date:
-        return self.settings.as_of or datetime.now().astimezone()
+        return self.settings.as_of or datetime.now(self.settings.timezone or UTC)
 
     def assess(self, model: Model, chart: Chart) -> Assessment:
         return assess(model, chart, self.as_of(), self.settings.timezone)

@@ -6,7 +6,7 @@ import pytest
 import requests
 
 from tests.support import ROOT
-from tests.support.hooks import TODAY, assessments, call, fill
+from tests.support.hooks import TODAY, assessments, call, fill, has_one_card_for_each_question
 from tests.support.processes import cds, medplum, running
 
 CASES = ROOT / "tests" / "cases"
@@ -68,7 +68,7 @@ def online(fhir_server):
 
 def answers(url, service, body):
     cards = requests.post(f"{url}/cds-services/{service}", json=body).json()["cards"]
-    assert len(assessments(cards)) == len(cards)
+    assert has_one_card_for_each_question(cards)
     return assessments(cards)
 
 

@@ -14,6 +14,7 @@ from cds.models.model import Model
 Card: TypeAlias = dict[str, Any]
 
 ASSESSMENT = "riskhooks.assessment"
+ASSESSMENTS = "riskhooks.assessments"
 TOPIC_SYSTEM = "urn:riskhooks:model"
 LAST_DAY_OF_ASKING = 100
 _MOST_REJECTIONS = 5
@@ -28,7 +29,13 @@ def is_shown(assessment: Assessment) -> bool:
     if assessment.status == "incomplete":
         day = assessment.anchor.day if assessment.anchor else None
         return day is None or day <= LAST_DAY_OF_ASKING
+    if assessment.outcome:
+        return assessment.outcome.is_recent
     return assessment.status != "not-applicable"
+
+
+def is_warning(assessment: Assessment) -> bool:
+    return assessment.firm or bool(assessment.outcome and assessment.outcome.is_recent)
 
 
 class CardWriter:
@@ -57,8 +64,8 @@ class CardWriter:
         card: Card = {
             "uuid": str(uuid4()),
             "summary": wording.summary(self.model, assessment),
-            "indicator": "warning" if assessment.firm else "info",
-            "detail": self._detail(assessment),
+            "indicator": "warning" if is_warning(assessment) else "info",
+            "detail": self.detail(assessment),
             "source": self._source,
             "overrideReasons": _OVERRIDE_REASONS,
             "extension": {ASSESSMENT: assessment},
@@ -94,16 +101,21 @@ class CardWriter:
             return suggestion | {"isRecommended": True}
         return suggestion
 
-    def _detail(self, assessment: Assessment) -> str:
+    def detail(self, assessment: Assessment) -> str:
         model = self.model
         opening = (
             sentence(model, assessment)
-            for sentence in (wording.reasons, wording.timing, wording.score_line, wording.course)
+            for sentence in (
+                wording.crowded_out,
+                wording.reasons,
+                wording.timing,
+                wording.score_line,
+                wording.course,
+            )
         )
         caveats = wording.gap_texts(assessment) + assessment.notes
         if assessment.status == "bounded":
-            names = "; ".join(wording.inline(model.label(name)) for name in assessment.missing)
-            caveats.insert(0, f"Missing, but no value could change the tier: {names}.")
+            caveats.insert(0, wording.missing_but_settled(model, assessment))
         rejected = assessment.rejected
         caveats += [wording.rejection_text(model, r) for r in rejected[:_MOST_REJECTIONS]]
         if len(rejected) > _MOST_REJECTIONS:
@@ -112,11 +124,15 @@ class CardWriter:
             escape(" ".join(filter(None, opening))),
             self._inputs(assessment),
             bullets(map(escape, caveats)),
-            self._evidence,
+            "" if assessment.outcome else self._evidence,
         )
 
     def _inputs(self, assessment: Assessment) -> str:
         rows = []
+        if event := assessment.outcome:
+            text = f"{wording.value_text(self.model, event.input, event)} ({event.sources[0]})"
+            day = readable(event.date) if event.date else ""
+            rows.append((escape(self.model.label(event.input)), escape(text), day))
         for name, label in self._labels.items():
             if value := assessment.inputs.get(name) or assessment.narrowed.get(name):
                 text = escape(wording.value_text(self.model, name, value))
@@ -125,7 +141,7 @@ class CardWriter:
                 rows.append((label, text, readable(value.date) if value.date else ""))
             elif name in assessment.missing:
                 rows.append((label, "**missing**", ""))
-        return table(("Input", "Value", "Date"), rows) if rows else ""
+        return table(("Result" if event else "Input", "Value", "Date"), rows) if rows else ""
 
 
 def unreadable_card(causes: Mapping[Model, list[str]]) -> Card:

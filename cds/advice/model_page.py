@@ -1,13 +1,12 @@
 """A model's facts page, generated from its definition so that the two cannot disagree."""
 
-import math
-
 from cds.advice.day_spans import on_days
 from cds.advice.markdown import blocks, bullets, escape, listed, table
+from cds.advice.population_page import finding_text, population_section, warning_section
 from cds.advice.score_page import score_section
 from cds.advice.wording import band_starts, inline
 from cds.assessment.describing import with_unit
-from cds.models.definition import Action, Finding, Input
+from cds.models.definition import Action, Input
 from cds.models.model import Model
 from cds.models.site import setting_names
 
@@ -27,12 +26,13 @@ def model_page(model: Model) -> str:
     definition, evidence = model.definition, model.definition.evidence
     settings = [f"`{name}`" for name in setting_names(definition)]
     sections = {
-        "Population": _population(model),
+        "Population": population_section(model),
         "Inputs": table(
             ("Input", "Id", "Values", "Taken from"),
             (_input(model, name, source) for name, source in model.inputs.items()),
         ),
         "Score": score_section(model),
+        "Warnings": warning_section(model),
         "Suggestions": table(
             ("Suggestion", "When", "Basis"),
             ((escape(a.label), _when(model, a), escape(a.basis)) for a in definition.actions),
@@ -59,41 +59,6 @@ def model_page(model: Model) -> str:
     )
 
 
-def _finding(model: Model, finding: Finding) -> str:
-    concept = model.concept(finding.concept)
-    text = inline(concept.entry.title)
-    if finding.answer:
-        text += f" ({inline(concept.answers[finding.answer])})"
-    if finding.status:
-        text += f" with status {listed(finding.status, 'or')}"
-    if finding.mentions:
-        text += " whose text mentions " + listed([f'"{m}"' for m in finding.mentions], "or")
-    for word, limit in (("over", finding.above), ("under", finding.below)):
-        if limit is not None:
-            text += f" {word} {with_unit(f'{limit:,g}', concept)}"
-    return escape(text + on_days(finding.days))
-
-
-def _population(model: Model) -> str:
-    definition = model.definition
-    last_day = definition.population.last_day
-    shown = "" if math.isinf(last_day) else f" Cards are shown until day {last_day:g}."
-    outside = [escape(source.outside) for source in model.inputs.values() if source.outside]
-    outside += [f"{escape(e.reason)} Shown by {_finding(model, e)}." for e in definition.exclusions]
-    notices = [
-        f'With {_finding(model, n)}: "{escape(n.note)}"'
-        + ("" if n.firm else " A high tier is then not firm.")
-        for n in definition.notices
-    ]
-    return blocks(
-        escape(definition.population.description) + shown,
-        definition.anchor.description,
-        "The model does not apply when:",
-        bullets(["The patient has died.", *outside]),
-        *(("The card adds a note:", bullets(notices)) if notices else ()),
-    )
-
-
 def _input(model: Model, name: str, source: Input) -> tuple[str, ...]:
     concept = model.concept(name)
     if concept.entry.plausible is None:
@@ -109,15 +74,22 @@ def _input(model: Model, name: str, source: Input) -> tuple[str, ...]:
             values += f"; {use} {source.range[0]:,g} to {source.range[1]:,g}"
         if source.bands:
             values += f"; {source.bands[0].name}, then {band_starts(source.bands)}"
-    taken = _PICKS.get(source.pick, source.pick).format(center=source.center) + on_days(source.days)
+    taken, days = (
+        _PICKS.get(source.pick, source.pick).format(center=source.center),
+        on_days(source.days),
+    )
+    taken += f", counting only those{days}" if days and source.pick == "fact" else days
     if model.stages and source.pick not in ("fact", "age"):
         taken += " in the stage's window"
-    others = [_finding(model, implied) for implied in source.implied]
+    others = [finding_text(model, implied) for implied in source.implied]
     if source.follows:
         others.append(f"implied by {inline(model.label(source.follows.input))}")
     if source.patient_gender:
         others.append("the Patient's gender")
     taken += f"; else {listed(others, 'or')}" if others else ""
+    for answer in dict.fromkeys(finding.value for finding in source.ruled_out):
+        signs = [finding_text(model, f) for f in source.ruled_out if f.value == answer]
+        taken += f". Never `{answer}`, unless entered, after {listed(signs, 'or')}"
     return escape(model.label(name)), f"`{name}`", values, taken
 
 
@@ -142,13 +114,13 @@ def _figures(model: Model) -> str:
 
 
 def _when(model: Model, action: Action) -> str:
-    text = (listed(action.tiers, "or") + " tier" if action.tiers else "any tier") + on_days(
-        action.days
-    )
+    text = f"{listed(action.tiers, 'or')} tier" if action.tiers else "any tier"
+    text = "only as said above" if action.tiers == [] else text + on_days(action.days)
     if action.when:
         limit = with_unit(f"{action.when.below:g}", model.concept(action.when.input))
         text += f", with {inline(model.label(action.when.input))} under {limit}"
     if action.measures:
         return text + ", if the next stage lacks it and it is not on order"
     recently = f"in the last {action.fresh_days} days" if action.fresh_days else "already"
+    recently = "today" if action.fresh_days == 1 else recently
     return f"{text}, unless on order or done {recently}"

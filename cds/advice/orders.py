@@ -1,15 +1,18 @@
 """A model's actions as draft FHIR orders."""
 
+import re
 from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Any
 
 from cds.advice.validation import InvalidResource, check_resource
-from cds.assessment.result import AnchorDate, Assessment, Due
+from cds.assessment.result import AnchorDate, Assessment, Diagnosis, Due
 from cds.errors import UserError
 from cds.models.definition import Action
 from cds.models.model import Model
 from cds.terminology.index import ORDER_SYSTEM
+
+_REFERABLE = re.compile(r"(Condition|Observation)/[^\s#/]+")
 
 
 class Orders:
@@ -19,7 +22,7 @@ class Orders:
 
     def draft(self, assessment: Assessment, due: Due, context: dict[str, Any]) -> dict[str, Any]:
         """`context` holds the order's references: its subject, and encounter if there is one."""
-        order = self._templates[due.action] | context
+        order = self._templates[due.action] | context | _reason(assessment.diagnosis)
         action, anchor = self.actions[due.action], assessment.anchor
         if order["resourceType"] != "ServiceRequest":
             return order
@@ -39,6 +42,16 @@ class Orders:
         return order
 
 
+def _reason(diagnosis: Diagnosis | None) -> dict[str, Any]:
+    """The patient's own Condition or, without one, the result that showed the disease."""
+    reason: dict[str, Any] = {}
+    if diagnosis and diagnosis.title:
+        reason["reasonCode"] = [{"text": diagnosis.title}]
+    if diagnosis and _REFERABLE.fullmatch(diagnosis.source):
+        reason["reasonReference"] = [{"reference": diagnosis.source}]
+    return reason
+
+
 def order_coding(model: Model, action: Action) -> dict[str, str]:
     concept, terminology = model.concept(action.order), model.terminology
     assert concept.entry.order_as
@@ -54,7 +67,6 @@ def _template(model: Model, action: Action) -> dict[str, Any]:
     order = {
         "status": "draft",
         "intent": "proposal",
-        "reasonCode": [{"text": model.definition.title}],
         "note": [{"text": action.basis}],
     }
     if concept.entry.kind == "drug":
@@ -71,6 +83,7 @@ def check_orders(models: Iterable[Model]) -> None:
     for model in models:
         orders = Orders(model)
         sample = Assessment(model.id, "p", "scored", "2000-01-01", "", "", anchor=AnchorDate(0))
+        sample.diagnosis = Diagnosis("Condition/c", "A disease")
         for name in orders.actions:
             order = orders.draft(sample, Due(name), {"subject": {"reference": "Patient/p"}})
             try:

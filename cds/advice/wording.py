@@ -3,10 +3,12 @@
 from itertools import pairwise
 
 from cds.advice.markdown import listed
+from cds.assessment.describing import number_text, with_unit
 from cds.assessment.result import Assessment, InputValue, Rejection
 from cds.chart.times import readable
 from cds.models.formulas import Band, Logistic, Odds, Rules, Staged
 from cds.models.model import Model
+from cds.values import extent
 
 LONGEST_SUMMARY = 139
 _MAIN_DRIVERS = 2
@@ -14,27 +16,77 @@ _MAIN_DRIVERS = 2
 
 def summary(model: Model, assessment: Assessment) -> str:
     """The answer in one line: the first wording that fits."""
+    if event := assessment.outcome:
+        on = f" on {readable(event.date)}" if event.date else ""
+        what = event.event.rstrip(".")
+        return f"{what}: {event.text}{on}"[:LONGEST_SUMMARY]
     lead = f"{assessment.lead}. " if assessment.lead else ""
     if assessment.tier:
-        tier = model.definition.tiers[assessment.tier]
-        headline, meaning = tier.headline, tier.meaning
-        if assessment.stage:
-            stage = model.stages[assessment.stage]
-            dates = [value.date for value in assessment.inputs.values() if value.date]
-            on = f" as of {readable(max(dates))}" if dates else ""
-            headline, meaning = f"{headline}{on} ({stage.label})", stage.meaning[assessment.tier]
-        if calibration := model.calibration(assessment.stage):
-            chance = " to ".join(dict.fromkeys(map(_whole_percent, _scores(assessment))))
-            meaning = f"{chance} probability, based on {calibration.patients:,} local patients"
-        if assessment.borderline:
-            headline += " (borderline)"
+        headline, meaning = _headline(model, assessment), _meaning(model, assessment)
         options = [f"{headline}: {meaning}", headline] if meaning else [headline]
     else:
         start = f"{model.definition.short_title} cannot be stated yet"
         names = [inline(model.label(name)) for name in assessment.deciding]
         options = [f"{start}: needs {_first(names, count)}" for count in (3, 2, 1)] + [start]
     fitting = (lead + option for option in options if len(lead + option) <= LONGEST_SUMMARY)
-    return next(fitting, (lead + options[-1])[:LONGEST_SUMMARY])
+    # Where there is too much news for one line, the tier is kept and the news is cut.
+    room = max(LONGEST_SUMMARY - len(options[-1]) - 2, 0)
+    return next(fitting, f"{lead[:room]}… {options[-1]}" if room else options[-1][:LONGEST_SUMMARY])
+
+
+def _headline(model: Model, assessment: Assessment) -> str:
+    headline = model.definition.tiers[assessment.tier or ""].headline
+    if assessment.stage:
+        dates = [value.date for value in assessment.inputs.values() if value.date]
+        on = f" as of {readable(max(dates))}" if dates else ""
+        headline += f"{on} ({model.stages[assessment.stage].label})"
+    return headline + at_day_zero(model, assessment) + " (borderline)" * assessment.borderline
+
+
+def _meaning(model: Model, assessment: Assessment) -> str:
+    """What became of the study's patients in this tier."""
+    if assessment.tier is None:
+        return ""
+    if calibration := model.calibration(assessment.stage):
+        chance = " to ".join(dict.fromkeys(map(_whole_percent, _scores(assessment))))
+        return f"{chance} probability, based on {calibration.patients:,} local patients"
+    if assessment.stage:
+        return model.stages[assessment.stage].meaning[assessment.tier]
+    return model.definition.tiers[assessment.tier].meaning
+
+
+def crowded_out(model: Model, assessment: Assessment) -> str:
+    """The tier's meaning, where the summary had no room for it."""
+    meaning = _meaning(model, assessment) if assessment.lead else ""
+    if meaning in summary(model, assessment):
+        return ""
+    return f"{_headline(model, assessment)}: {meaning}."
+
+
+def at_day_zero(model: Model, assessment: Assessment) -> str:
+    """` at diagnosis`, once the tier is too old to guide a decision."""
+    day = assessment.anchor.day if assessment.anchor else None
+    is_old = day is not None and day > model.definition.firm_until
+    return f" at {model.definition.anchor.label}" if is_old else ""
+
+
+def missing_but_settled(model: Model, assessment: Assessment) -> str:
+    """For a bounded tier: what is missing, with the range that was assumed for each number."""
+    names = [inline(model.label(name)) + _assumed(model, name) for name in assessment.missing]
+    has_range = any(_assumed(model, name) for name in assessment.missing)
+    which = "no value in the range assumed" if has_range else "no value"
+    return f"Missing, but {which} could change the tier: {'; '.join(names)}."
+
+
+def _assumed(model: Model, name: str) -> str:
+    slot = model.slots.get(name)
+    if slot is None or model.concept(slot.input).entry.plausible is None:
+        return ""
+    source, (low, high) = model.inputs[slot.input], extent(model.when_missing[slot.input])
+    if source.over_upper_limit:
+        return f" ({low:g} to {high:,g} times its upper limit)" if source.range else " (any value)"
+    span = f"{number_text(low)} to {number_text(high)}"
+    return f" ({with_unit(span, model.concept(slot.input))})"
 
 
 def _scores(assessment: Assessment) -> tuple[float, ...]:
@@ -69,6 +121,8 @@ def _named(model: Model, assessment: Assessment, name: str) -> str:
 
 def reasons(model: Model, assessment: Assessment) -> str:
     """What the tier rests on most, or what would settle it."""
+    if assessment.outcome:
+        return model.definition.after_outcome.advice
     if assessment.tier is None:
         names = [inline(model.label(name)) for name in assessment.deciding]
         return f"Needed{', most decisive first' if len(names) > 1 else ''}: {'; '.join(names)}."

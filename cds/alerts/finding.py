@@ -90,7 +90,9 @@ def _diagnosis_searches(
     codes: dict[str, set[Code]] = defaultdict(set)
     for concept in map(terminology.concepts.__getitem__, wanted):
         for kind in concept.resource_types:
-            codes[kind] |= concept.codes.keys()
+            codes[kind] |= {
+                c for code in concept.codes for c in terminology.systems.to_search(*code)
+            }
 
     def diagnosed(kind: str) -> Iterator[fhir.Reference | None]:
         withheld: list[str] = []

@@ -1,14 +1,16 @@
 """What an alert says. It is fixed when the alert is stored, so that every retry is the same."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from cds.assessment.result import Assessment
 
+Kind: TypeAlias = Literal["alert", "outcome", "correction", "end"]
+
 
 class Payload(Struct, omit_defaults=True):
-    type: Literal["alert", "correction", "end"]
+    type: Kind
     """An `end` only takes down the EHR's Flag; no webhook gets one."""
     ehr: str
     created: str
@@ -16,3 +18,5 @@ class Payload(Struct, omit_defaults=True):
     assessment: Assessment
     corrects: str | None = None
     """The key of the alert that this takes back or ends."""
+    assessments: list[Assessment] = []
+    """Those of all the models that share the alert."""

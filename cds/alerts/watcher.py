@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 
 from cds.access.ehrs import LinkedEhr
+from cds.advice.questions import by_question
 from cds.advice.validation import InvalidResource
 from cds.alerts.finding import Found, find_patients
 from cds.alerts.recording import Recorder
@@ -59,8 +60,14 @@ class Watcher:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._store, self._settings = runtime, runtime.store, runtime.settings
         self._ehrs = watched_servers(runtime)
-        models = [model for model in runtime.site.models.values() if model.definition.firm]
+        models = [
+            model
+            for model in runtime.site.models.values()
+            if model.definition.firm or model.outcomes
+        ]
         self._plan = Plan(models or list(runtime.site.models.values()))
+        self._lines = {m.id: group[0].id for group in by_question(models) for m in group}
+        """Messages wait their turn behind those of any model that answers the same question."""
         url = self._settings.webhook
         if not url and not all(ehr.settings.write_alerts for ehr in self._ehrs):
             raise UserError("alerts need somewhere to go: give --webhook, or set write_alerts")
@@ -143,9 +150,9 @@ class Watcher:
         if self.stopping.is_set():
             return []
         visit = Visit(ehr.name, patient)
-        events = self._rescore(ehr, visit, schedule)
+        events, visit = self._rescore(ehr, visit, schedule)
         if events and not all(m.attempts for m in alerts.undelivered(self._store, visit)):
-            events += self._tell(ehr, schedule, patient)
+            events += self._tell(ehr, schedule, visit.patient)
         return events
 
     def _tell(self, ehr: LinkedEhr, schedule: Schedule, patient: str) -> list[str]:
@@ -156,13 +163,14 @@ class Watcher:
         with own_turn, claim(self._store, ehr.name, "tell", patient, wait=True):
             return self._deliver(ehr, Visit(ehr.name, patient), schedule)
 
-    def _rescore(self, ehr: LinkedEhr, visit: Visit, schedule: Schedule) -> list[str]:
+    def _rescore(self, ehr: LinkedEhr, visit: Visit, schedule: Schedule) -> tuple[list[str], Visit]:
+        """What happened, and to whom: a retired record's news is that of the record in use."""
         with claim(self._store, ehr.name, "rescore", visit.patient) as is_ours:
             turn = watchlist.patient_turn(self._store, visit, schedule) if is_ours else None
             if turn is None:
-                return []
+                return [], visit
             try:
-                error = self._assess(ehr, visit, turn)
+                error, visit = self._assess(ehr, visit, turn)
             except Exception as fault:
                 # One patient's trouble must not stop anybody else's alert, or go unlisted. If
                 # the store as a whole is down, this write fails too, and ends the pass.
@@ -170,9 +178,9 @@ class Watcher:
                     watchlist.patient_scored(connection, visit, turn, _OUR_FAULT)
                 log_fault("rescoring a patient", fault)
                 error = _OUR_FAULT
-        return ["records unreadable" if error else "patients rescored"]
+        return ["records unreadable" if error else "patients rescored"], visit
 
-    def _assess(self, ehr: LinkedEhr, visit: Visit, turn: Turn) -> str | None:
+    def _assess(self, ehr: LinkedEhr, visit: Visit, turn: Turn) -> tuple[str | None, Visit]:
         """Stores what is found, and gives the reason if any of the record went unread."""
         outcome = self._runtime.assess(self._plan, visit, self._client(ehr, _PATIENT_DEADLINES), {})
         # An entry that was left out may be all that holds back an alert or its correction.
@@ -182,14 +190,18 @@ class Watcher:
         with self._store.writing(durable=True) as connection:
             # First, for its row lock: a claim is lost, unnoticed, if its connection is.
             watchlist.patient_scored(connection, visit, turn, error)
-            recorder = Recorder(connection, visit, channels)
-            recorder.record(outcome.assessments, self._settings, is_baseline=turn.is_quiet)
-        return error
+            own = visit.of(outcome.person)
+            if own.patient != visit.patient:
+                watchlist.take_over(self._store, connection, own)
+            Recorder(connection, own, channels).record(
+                self._plan.models, outcome.assessments, self._settings, is_baseline=turn.is_quiet
+            )
+        return error, own
 
     def _deliver(self, ehr: LinkedEhr, visit: Visit, schedule: Schedule) -> list[str]:
         events, held_up = [], set()
         for message in alerts.undelivered(self._store, visit):
-            line = message.channel, message.model
+            line = message.channel, self._lines.get(message.model, message.model)
             # Another watcher's attempt during this same pass counts as the pass's one attempt.
             is_due = (
                 message.tried < schedule.stale

@@ -1,5 +1,7 @@
 """Delivery into the EHR, as a RiskAssessment and a Flag that a retry never duplicates."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -10,24 +12,30 @@ from cds.advice.validation import check_resource
 from cds.alerts.payload import Payload
 from cds.fhir.client import Client
 from cds.fhir.http import FetchError
+from cds.fhir.merges import unless_gone
 from cds.models.model import Model
 from cds.store.alerts import Message
 
 
 def write_back(client: Client, model: Model, message: Message) -> None:
     payload = msgspec.json.decode(message.body, type=Payload)
+    # What was written before a merge may still be under the retired id.
+    patients = dict.fromkeys(
+        [message.patient, payload.assessment.patient, *payload.assessment.merged]
+    )
     if payload.corrects is None:
-        for build in (risk_assessment, flag):
+        # The predicted event is a fact, and no longer a risk.
+        for build in (flag,) if payload.type == "outcome" else (risk_assessment, flag):
             resource = build(model, payload.assessment, message.key, payload.created)
             kind, query = resource["resourceType"], _identifier(message.key)
             # Not every server honours If-None-Exist, so look first as well.
-            if not _written(client, kind, message.patient, message.key):
+            if not _written(client, kind, patients, message.key):
                 check_resource(resource)
                 client.send("POST", kind, resource, {"If-None-Exist": query})
         return
     is_correction = payload.type == "correction"
     for kind in ("RiskAssessment", "Flag") if is_correction else ("Flag",):
-        for resource in _written(client, kind, message.patient, payload.corrects):
+        for resource in _written(client, kind, patients, payload.corrects):
             changed = resource | {"status": "entered-in-error" if is_correction else "inactive"}
             check_resource(changed)
             client.send("PUT", f"{kind}/{quote(str(resource.get('id')), safe='')}", changed)
@@ -37,7 +45,15 @@ def _identifier(key: str) -> str:
     return f"identifier={quote(f'{ALERT_SYSTEM}|{key}', safe=':')}"
 
 
-def _written(client: Client, kind: str, patient: str, key: str) -> list[dict[str, Any]]:
+def _written(client: Client, kind: str, patients: Iterable[str], key: str) -> list[dict[str, Any]]:
+    first, *retired = patients
+    found = _written_under(client, kind, first, key)
+    for patient in retired:
+        found = found or unless_gone(partial(_written_under, client, kind, patient, key))
+    return found
+
+
+def _written_under(client: Client, kind: str, patient: str, key: str) -> list[dict[str, Any]]:
     """The EHR's resources for this alert, filtered here in case the server ignores `identifier`."""
     ours, found, seen = {"system": ALERT_SYSTEM, "value": key}, [], set()
     link, url = f"{kind}?patient={quote(patient, safe='')}&{_identifier(key)}", None

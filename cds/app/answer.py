@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cds.advice import wording
+from cds.advice.cards import is_warning
 from cds.app import pictures
 from cds.assessment.result import Assessment
 from cds.chart.entries import Entry
@@ -13,6 +14,7 @@ from cds.chart.times import readable
 from cds.models.definition import Action
 from cds.models.formulas import Rules
 from cds.models.model import Model
+from cds.terminology.index import DONOR
 
 
 class Row(NamedTuple):
@@ -40,7 +42,12 @@ class Answer:
 
     @property
     def applies(self) -> bool:
-        return self.found.status != "not-applicable"
+        """The predicted event ends a model's use, but is still its news."""
+        return self.found.status != "not-applicable" or bool(self.found.outcome)
+
+    @property
+    def warns(self) -> bool:
+        return is_warning(self.found)
 
     @property
     def summary(self) -> str:
@@ -93,6 +100,9 @@ class Answer:
             is_typed = not self._typed.isdisjoint(anchor.sources)
             named = ("an entry" if s.startswith("Entry/") else s for s in anchor.sources)
             yield Row("Day 0", readable(anchor.date), sources=tuple(named), is_typed=is_typed)
+        if event := found.outcome:
+            text = wording.value_text(model, event.input, event)
+            yield Row(model.label(event.input), text, "", event.date, tuple(event.sources))
         for name in dict.fromkeys([*model.slots, *found.missing]):
             if value := self._values.get(name):
                 is_typed = not self._typed.isdisjoint(value.sources)
@@ -106,6 +116,8 @@ class Answer:
                 yield Row(model.label(name), "", "missing")
 
     def text_of(self, name: str) -> str | None:
+        if name == DONOR:
+            return self.found.candidates.get(self.found.donor or "")
         return self._values[name].text if name in self._values else None
 
     def uses(self, entry: Entry) -> bool:

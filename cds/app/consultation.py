@@ -20,6 +20,7 @@ from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.store.audit import Visit
 from cds.store.entries import saved_entries
+from cds.store.merges import last_seen_as
 
 # Someone who has opened the app will wait longer than an EHR waits for a hook.
 _PATIENCE = 10
@@ -58,12 +59,22 @@ class Consultation:
 
     def assess(self, plan: Plan, what_if: Sequence[Entry] = ()) -> Outcome:
         runtime, saved = self.runtime, self.runtime.knows_its_callers
-        return runtime.assess(plan, self.visit, self.client(), {}, use_saved=saved, what_if=what_if)
+        outcome = runtime.assess(
+            plan, self.visit, self.client(), {}, use_saved=saved, what_if=what_if
+        )
+        self.visit = self.visit.of(outcome.person)
+        return outcome
+
+    def follow_merges(self) -> None:
+        """For a change that assesses nothing: the page that offered it has seen any merge."""
+        self.visit = self.visit.of(
+            last_seen_as(self.runtime.store, self.visit.ehr, self.visit.patient)
+        )
 
     def entries(self) -> list[Entry]:
         if not self.runtime.knows_its_callers:
             return []
-        return saved_entries(self.runtime.store, self.visit.ehr, self.visit.patient)
+        return saved_entries(self.runtime.store, self.visit.ehr, *self.visit.patients)
 
     def what_if(
         self, plan: Plan, model: Model, found: Assessment, form: Mapping[str, str], seed: str

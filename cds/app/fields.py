@@ -1,7 +1,7 @@
 """A model's form, generated from its definition."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from cds.assessment.describing import number_text, with_unit
@@ -9,7 +9,7 @@ from cds.assessment.result import Assessment
 from cds.chart.times import readable
 from cds.models.definition import Input
 from cds.models.model import Model
-from cds.terminology.index import Concept
+from cds.terminology.index import DONOR, Concept
 
 _FAR = 36_500
 
@@ -98,7 +98,7 @@ def input_fields(model: Model, day_zero: date | None, today: date) -> list[Field
 
 
 def patient_fields(model: Model, found: Assessment) -> list[Field]:
-    names = sorted(model.enterable - model.inputs.keys())
+    names = sorted(model.enterable - model.inputs.keys() - {DONOR})
     dates = [Field(name, model.label(name), model.concept(name)) for name in names]
     if found.anchor is None:
         return dates
@@ -112,6 +112,9 @@ def patient_fields(model: Model, found: Assessment) -> list[Field]:
         and found.inputs[name].sources == [f"Patient/{found.patient}"]
     }
     inputs = input_fields(model, day_zero, date.fromisoformat(found.as_of))
+    if found.candidates and (len(found.candidates) > 1 or found.donor is None):
+        people = replace(model.concept(DONOR), answers=found.candidates)
+        inputs.insert(0, Field(DONOR, model.label(DONOR), people))
     return dates + [field for field in inputs if field.name not in born]
 
 

@@ -6,6 +6,7 @@ from datetime import date
 
 from flask import Response
 
+from cds.advice.cards import is_warning
 from cds.advice.overrides import reason_for
 from cds.app.answer import Answer
 from cds.app.banner import read_banner
@@ -26,7 +27,7 @@ def most_pressing(models: list[Model], outcome: Outcome) -> Model:
         found = outcome.assessments.get(model)
         if found is None:
             return False, False, True
-        return found.firm, found.status != "not-applicable", found.anchor is not None
+        return is_warning(found), found.status != "not-applicable", found.anchor is not None
 
     return max(models, key=rank)
 
@@ -44,8 +45,8 @@ def _record_view(consultation: Consultation, outcome: Outcome, is_what_if: bool)
         return overrides.standing(connection, visit, anchored) if runtime.knows_its_callers else []
 
 
-def _entry_text(model: Model, entry: Entry) -> str:
-    concept = model.concept(entry.input)
+def _entry_text(model: Model, entry: Entry, field: Field | None) -> str:
+    concept = field.concept if field else model.concept(entry.input)
     if isinstance(entry.value, str):
         is_date = concept.entry.kind == "date"
         return readable(entry.value) if is_date else concept.answers.get(entry.value, entry.value)
@@ -100,7 +101,10 @@ def patient_page(
         typed=typed,
         nonce=secrets.token_hex(16),
         correcting=place,
-        entries=[(entry, _entry_text(model, entry), places[entry.id]) for entry in entries],
+        entries=[
+            (entry, _entry_text(model, entry, places[entry.id]), places[entry.id])
+            for entry in entries
+        ],
         overrides=[(o, reason_for(o.reason)) for o in standing if o.model == model.id],
         **context,
     )

@@ -49,6 +49,8 @@ def add_patient_routes(blueprint: Blueprint, pages: Pages) -> None:
         consultation = Consultation(runtime, session, server)
         if to_change and not consultation.may_save:
             raise Forbidden("Only a practitioner whom the EHR has identified can make changes.")
+        if to_change:
+            consultation.follow_merges()
         return consultation
 
     def back(model: Model, news: str, in_step: bool = True) -> Response:

@@ -24,7 +24,11 @@ _EARLIEST_OPEN_ORDER = -60
 def add_actions(case: Case) -> None:
     model, report, timeline = case.model, case.report, case.timeline
     today, recorded = timeline.today, case.recorded()
-    for action in wanted(model, today, report.tier, case.readings, bool(case.doubts)):
+    offered = [action for action in model.definition.actions if action.id in case.suggested]
+    if report.outcome is None:
+        usual = wanted(model, today, report.tier, case.readings, bool(case.doubts))
+        offered += [action for action in usual if action.id not in case.suggested]
+    for action in offered:
         period = next_window(model, action, today, recorded)
         if action.id in case.withdrawn or (action.measures and period is None):
             continue

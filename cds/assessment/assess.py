@@ -1,18 +1,23 @@
 """The one function that every interface calls. It has no network, clock or database."""
 
-from collections import deque
-from datetime import date, tzinfo
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date, datetime, tzinfo
+from functools import partial
 
-from cds.assessment.anchors.dating import Dating
+from cds.assessment.anchors import distances
+from cds.assessment.anchors.dating import Anchor, Dating
 from cds.assessment.attempt import attempt
 from cds.assessment.case import Case
-from cds.assessment.eligibility import anchor_of
-from cds.assessment.result import AnchorDate, Assessment, NotApplicable
+from cds.assessment.eligibility import anchor_of, main_diagnosis, qualifying
+from cds.assessment.result import Assessment, NotApplicable
+from cds.assessment.timeline import Timeline
+from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
+from cds.assessment.vague_dates import agreed, is_alike, undecided
 from cds.chart.chart import Chart
+from cds.chart.facts import Fact
 from cds.chart.times import Calendar, iso
 from cds.models.model import Model
-
-_VAGUE = "The record dates day 0 only to a month or year."
 
 
 def assess(
@@ -30,76 +35,109 @@ def assess(
 
     Raises `Unread` when the answer needs a part of the record that the chart lacks.
     """
-    calendar = Calendar(as_of, zone)
-    answers: list[Assessment] = []
-    untried, seen = deque([(0, 0)]), {(0, 0)}
+    try:
+        from_today, diagnoses = _diagnosed(model, chart, as_of, zone)
+    except NotApplicable as ruled_out:
+        return _not_applicable(model, chart, Calendar(as_of, zone), ruled_out)
+    answer_from = partial(_attempt, model, chart, diagnoses, looking_back)
+
     # A partial date is usable when each day that it can mean gives the same answer.
-    while untried:
-        dating = Dating(chart, calendar, *untried.popleft(), looking_back=looking_back)
-        answers.append(_attempt(model, dating))
-        new = sorted(set(dating.alternatives()) - seen)
-        untried += new
-        seen.update(new)
-        if _outcome(answers[-1]) != _outcome(answers[0]):
-            return _undecided(model, answers)
-    return answers[0] if len(answers) == 1 else _agreed(model, answers)
+    anchors: list[Anchor] = []
+    outside: list[Assessment] = []
+    is_sampled = False
+    for found in _anchors(model, from_today, diagnoses, looking_back):
+        if isinstance(found, Anchor):
+            _include(anchors, found)
+        elif not outside:
+            outside.append(_not_applicable(model, chart, from_today.calendar, found))
+        if anchors and outside and not is_sampled:
+            is_sampled, sample = True, answer_from(anchors[0])
+            if sample.status != "not-applicable":
+                return undecided(model, [sample])
+    answers = [*outside, *map(answer_from, anchors)]
+    is_vague = any(anchor.slack for anchor in anchors)
+    return agreed(model, answers, is_vague) if is_vague or len(answers) > 1 else answers[0]
+
+
+def _diagnosed(
+    model: Model, chart: Chart, as_of: date, zone: tzinfo | None
+) -> tuple[Timeline, list[Fact]]:
+    """The chart as seen from the ward's today, and the diagnoses that qualify the patient."""
+
+    def on(calendar: Calendar) -> tuple[Timeline, list[Fact]]:
+        from_today = Timeline(chart, calendar, calendar.today, model.definition.specimens)
+        return from_today, qualifying(model, from_today)
+
+    if zone or not isinstance(as_of, datetime):
+        return on(Calendar(as_of, zone))
+    # Only a patient who may be covered is worth finding the record's offset for.
+    from_today, diagnoses = on(Calendar(as_of, None, EARLIEST_CLOCK))
+    ward = ward_calendar(model, chart, as_of, diagnoses)
+    return (from_today, diagnoses) if ward.today == from_today.calendar.today else on(ward)
+
+
+def _anchors(
+    model: Model, from_today: Timeline, diagnoses: Sequence[Fact], looking_back: bool
+) -> Iterator[Anchor | NotApplicable]:
+    """Day 0, or why there is none, for each way of reading the partial dates that it rests on."""
+    untried, seen = [(0, 0)], {(0, 0)}
+    for steps in untried:
+        dating = Dating(from_today, *steps, looking_back=looking_back)
+        try:
+            yield anchor_of(model, dating, diagnoses)
+        except NotApplicable as ruled_out:
+            yield ruled_out
+        for alternative in dating.alternatives(*distances(model.definition.anchor)):
+            if alternative not in seen:
+                seen.add(alternative)
+                untried.append(alternative)
+
+
+def _include(anchors: list[Anchor], new: Anchor) -> None:
+    """Anchors that differ only in their day become one that spans those days."""
+    for position, old in enumerate(anchors):
+        if is_alike(old, new):
+            if old.day and new.day:
+                last = max(old.day, new.day)
+                slack = last - min(old.day - old.slack, new.day)
+                anchors[position] = replace(old, day=last, slack=slack)
+            elif old.since and new.since:
+                anchors[position] = replace(old, since=max(old.since, new.since))
+            return
+    anchors.append(new)
 
 
 def _blank(model: Model, chart: Chart, calendar: Calendar) -> Assessment:
     as_of, mappings = iso(calendar.today), model.terminology.version
-    return Assessment(model.id, chart.patient_id, "incomplete", as_of, model.version, mappings)
-
-
-def _attempt(model: Model, dating: Dating) -> Assessment:
-    chart = dating.chart
-    draft = _blank(model, chart, dating.calendar)
-    try:
-        report = attempt(Case(model, dating, anchor_of(model, dating), draft))
-        rests_on = model.deciding_concepts
-    except NotApplicable as ruled_out:
-        report = _blank(model, chart, dating.calendar)
-        report.status, report.reason = "not-applicable", ruled_out.reason
-        report.anchor, report.ended = draft.anchor, ruled_out.ended
-        rests_on = ruled_out.absent
-    gaps = (gap.text for gap in chart.gaps if not rests_on.isdisjoint(gap.concepts))
-    report.gaps = sorted({*report.gaps, *gaps})
+    report = Assessment(model.id, chart.patient_id, "incomplete", as_of, model.version, mappings)
+    report.merged = list(chart.person.retired)
     return report
 
 
-def _outcome(answer: Assessment) -> tuple[bool, str | None, str | None]:
-    return answer.status == "not-applicable", answer.tier, answer.tier and answer.stage
+def _gaps(chart: Chart, concepts: frozenset[str]) -> list[str]:
+    return [gap.text for gap in chart.gaps if not concepts.isdisjoint(gap.concepts)]
 
 
-def _undecided(model: Model, answers: list[Assessment]) -> Assessment:
-    """The date decides: keep only what holds whichever day it was."""
-    sample = next(a for a in reversed(answers) if a.status != "not-applicable")
-    assert sample.anchor
-    asks = [model.definition.anchor.date]
-    always = {action.id for action in model.definition.actions if action.always}
-    return Assessment(
-        *(sample.model, sample.patient, "incomplete", sample.as_of),
-        *(sample.model_version, sample.mappings_version),
-        missing=asks,
-        deciding=asks,
-        anchor=AnchorDate(sample.anchor.day, sources=sample.anchor.sources),
-        notes=[_VAGUE],
-        gaps=sample.gaps,
-        actions=[due for due in sample.actions if due.action in always],
-    )
+def _not_applicable(
+    model: Model, chart: Chart, calendar: Calendar, ruled_out: NotApplicable
+) -> Assessment:
+    report = _blank(model, chart, calendar)
+    report.status, report.reason, report.ended = "not-applicable", ruled_out.reason, ruled_out.ended
+    report.gaps = sorted({*ruled_out.gaps, *_gaps(chart, ruled_out.absent)})
+    return report
 
 
-def _agreed(model: Model, answers: list[Assessment]) -> Assessment:
-    answer = answers[-1]
-    if answer.anchor is None or answer.status == "not-applicable":
-        return answer
-    if any(other.anchor and other.anchor.date != answer.anchor.date for other in answers):
-        answer.anchor.date = None
-        answer.notes.append(f"{_VAGUE} Every day that it can mean gives this answer.")
-    answer.firm = all(other.firm for other in answers)
-    answer.borderline = any(other.borderline for other in answers)
-    if answer.tier and len({(a.score, a.score_range, *a.missing) for a in answers}) > 1:
-        scores = [x for a in answers for x in a.score_range or (a.score,) if x is not None]
-        answer.status, answer.score = "bounded", None
-        answer.score_range = (min(scores), max(scores)) if scores else None
-        answer.missing = sorted({model.definition.anchor.date, *answer.missing})
-    return answer
+def _attempt(
+    model: Model, chart: Chart, diagnoses: Sequence[Fact], looking_back: bool, anchor: Anchor
+) -> Assessment:
+    draft = _blank(model, chart, anchor.calendar)
+    try:
+        report = attempt(Case(model, chart, anchor, draft, looking_back=looking_back))
+    except NotApplicable as ruled_out:
+        report = _not_applicable(model, chart, anchor.calendar, ruled_out)
+        report.anchor = draft.anchor
+        return report
+    report.diagnosis = main_diagnosis(model, diagnoses)
+    if report.outcome is None:
+        report.gaps = sorted({*report.gaps, *_gaps(chart, model.deciding_concepts)})
+    return report

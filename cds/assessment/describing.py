@@ -7,7 +7,7 @@ from cds.chart.facts import Result
 from cds.chart.notation import parse_amount
 from cds.chart.results import as_recorded
 from cds.terminology.index import Concept
-from cds.values import Interval, Value, ends, tidy
+from cds.values import Interval, Value, Values, ends, tidy
 
 _LONGEST_QUOTE = 80
 
@@ -28,7 +28,8 @@ def with_unit(text: str, concept: Concept) -> str:
     unit = concept.entry.unit
     if unit is None:
         return text
-    return text + unit if unit == "%" else f"{text} {unit.replace('10*', 'x10^')}"
+    written = unit.replace("10*", "x10^").replace("[IU]", "IU")
+    return text + unit if unit == "%" else f"{text} {written}"
 
 
 def _bound(stretch: Interval, concept: Concept) -> tuple[str | None, float]:
@@ -43,7 +44,7 @@ def _bound(stretch: Interval, concept: Concept) -> tuple[str | None, float]:
 
 def _value_text(value: Value, concept: Concept) -> str:
     if isinstance(value, str):
-        return concept.answers[value]
+        return concept.answers.get(value, value)
     if not isinstance(value, Interval):
         return number_text(value)
     comparator, number = _bound(value, concept)
@@ -83,6 +84,14 @@ def describe(
     if reading.upper_limit:
         described.upper_limit = ends(reading.upper_limit[0])[0]
     return described
+
+
+def describe_result(
+    timeline: Timeline, concept: Concept, result: Result, values: Values
+) -> InputValue:
+    """One result that is not an input."""
+    reading = Reading(values, [result.source], result.when, as_recorded(result.part))
+    return describe(timeline, concept, reading, None)
 
 
 def rejection(timeline: Timeline, name: str, result: Result, reason: str) -> Rejection:

@@ -1,16 +1,15 @@
 """The first questions, which rule out nearly every patient: diagnosis, anchor, death and period."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 
 from cds.assessment.anchors import find_anchor
 from cds.assessment.anchors.dating import Anchor, Dating
 from cds.assessment.anchors.transplant import recorded_transplants
 from cds.assessment.findings import find
-from cds.assessment.result import NotApplicable
+from cds.assessment.result import Diagnosis, NotApplicable
 from cds.assessment.timeline import Timeline
 from cds.chart.chart import Unread
-from cds.chart.facts import Fact
+from cds.chart.facts import Event, Fact
 from cds.chart.times import parse_when
 from cds.models.definition import DiagnosisAnchor, TransplantAnchor
 from cds.models.model import Model, anchor_concepts
@@ -28,27 +27,45 @@ def check_all(checks: Iterable[Callable[[], object]]) -> None:
         raise Unread(unread)
 
 
-def anchor_of(model: Model, dating: Dating) -> Anchor:
-    """Raises NotApplicable for a patient outside the model's population or period."""
-    population, spec, chart = model.definition.population, model.definition.anchor, dating.chart
+def qualifying(model: Model, from_today: Timeline) -> list[Fact]:
+    """The diagnoses. Raises NotApplicable without one, or without the transplant that it needs."""
+    findings, spec = model.definition.population.diagnoses, model.definition.anchor
     diagnoses: list[Fact] = []
 
     def find_diagnoses() -> None:
-        any_day = Timeline(chart, dating.calendar, dating.calendar.today)
         diagnoses.extend(
-            fact
-            for finding in population.diagnoses
-            for fact in find(any_day, finding, every=True).facts
+            f for finding in findings for f in find(from_today, finding, every=True).facts
         )
         if not diagnoses:
-            absent = [finding.concept for finding in population.diagnoses]
+            absent = [finding.concept for finding in findings]
             raise NotApplicable("No qualifying diagnosis is recorded.", absent)
 
     checks: list[Callable[[], object]] = [find_diagnoses]
     if isinstance(spec, TransplantAnchor):
-        checks.append(partial(recorded_transplants, spec, dating))
+        checks.append(
+            lambda: recorded_transplants(spec, Dating(from_today, 0, 0, looking_back=False))
+        )
     check_all(checks)
+    return diagnoses
 
+
+def main_diagnosis(model: Model, diagnoses: Sequence[Fact]) -> Diagnosis:
+    """A Condition before a result, and one that is still current before one that is over."""
+
+    def rank(fact: Fact) -> tuple[bool, bool, str]:
+        is_event = isinstance(fact, Event)
+        return not is_event, isinstance(fact, Event) and fact.is_over, fact.source
+
+    fact = min(diagnoses, key=rank)
+    named = [finding.concept for finding in model.definition.population.diagnoses]
+    concepts = fact.concepts if isinstance(fact, Event) else ()
+    titles = (model.concept(name).entry.title for name in named if name in concepts)
+    return Diagnosis(fact.source, next(titles, None))
+
+
+def anchor_of(model: Model, dating: Dating, diagnoses: Sequence[Fact]) -> Anchor:
+    """Raises NotApplicable for a patient outside the model's period."""
+    population, spec, chart = model.definition.population, model.definition.anchor, dating.chart
     anchor = find_anchor(spec, dating, diagnoses)
     start = anchor.day or anchor.since
     day = anchor.calendar.today - start if start else 0

@@ -22,6 +22,11 @@ def is_in_episode(model: Model, assessment: Assessment, episode: Episode) -> boo
 
 def state_of(assessment: Assessment) -> str:
     """What a clinician who dismissed a card had seen. When this changes, the card is news again."""
-    marks = ["firm"] * assessment.firm + ["event"] * bool(assessment.lead)
+    marks = ["firm"] * assessment.firm + ["event"] * bool(assessment.lead or assessment.outcome)
     stage = [assessment.stage] if assessment.tier and assessment.stage else []
     return " ".join([assessment.tier or assessment.status, *stage, *marks])
+
+
+def is_old_news(assessment: Assessment, seen: str) -> bool:
+    """Whether a clinician who saw the state `seen` knows this. That a warning lapsed is no news."""
+    return state_of(assessment) in (seen, seen.replace(" firm", ""))

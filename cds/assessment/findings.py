@@ -1,12 +1,16 @@
 """Looks for a definition's findings: a diagnosis, a drug in a window, a result past a limit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
 
 from cds.assessment.timeline import Timeline
+from cds.chart.events import codings
 from cds.chart.facts import Event, Fact, Result
 from cds.chart.resources import UNCODED
-from cds.chart.results import Rejected
-from cds.models.definition import Finding
+from cds.chart.results import Rejected, stated_answers
+from cds.models.definition import Finding, Part
 from cds.models.formulas import ALWAYS
 from cds.terminology.index import Concept, plain_words
 from cds.values import Values, extent
@@ -17,6 +21,8 @@ class Found:
     facts: list[Fact] = field(default_factory=list)
     unsure: list[Fact] = field(default_factory=list)
     """Facts that would count, but whose date does not show whether they fall in the window."""
+    values: dict[str, Values] = field(default_factory=dict)
+    """By source, the value of each result that counts."""
     read: list[Result] = field(default_factory=list)
     rejected: list[tuple[Result, str]] = field(default_factory=list)
 
@@ -25,6 +31,10 @@ def find(timeline: Timeline, finding: Finding, *, every: bool = False) -> Found:
     """Of results, only the latest day's are looked for, unless `every` one is wanted."""
     found = Found()
     concept = timeline.concept(finding.concept)
+    if finding.of_anchor:
+        table = timeline.chart.terminology.tables["Procedure"]
+        events = timeline.anchor_events
+        return Found([e for e in events if concept.id in table.find(codings(e.resource))])
     undated = {"unsure": None, "counts": True, "ignored": False}[finding.undated]
     if finding.days == ALWAYS and undated is None:
         undated = True
@@ -33,13 +43,16 @@ def find(timeline: Timeline, finding: Finding, *, every: bool = False) -> Found:
         return undated if fact.when is None else timeline.falls_in(fact, finding.days)
 
     def look_at(result: Result, filed: str, inside: bool | None) -> None:
+        if finding.part and not _has_part(timeline, result, finding.part):
+            return
         try:
             values = timeline.read(finding.concept, result, filed)
         except Rejected as rejection:
             found.rejected.append((result, str(rejection)))
             return
         found.read.append(result)
-        if values and _meets(values, finding, concept):
+        if values and meets(values, finding, concept):
+            found.values[result.source] = values
             (found.facts if inside else found.unsure).append(result)
 
     if concept.is_result:
@@ -73,20 +86,39 @@ def _describes(event: Event, finding: Finding) -> bool:
     return any(plain_words(phrase) in wording for phrase in finding.mentions)
 
 
-def _meets(values: Values, finding: Finding, concept: Concept) -> bool:
+def _has_part(timeline: Timeline, result: Result, wanted: Part) -> bool:
+    table, concept = (
+        timeline.chart.terminology.tables["Observation"],
+        timeline.concept(wanted.concept),
+    )
+    return any(
+        wanted.answer in stated_answers(concept, part)
+        for part in result.resource.component
+        if concept.id in table.find(part.code.coding)
+    )
+
+
+def meets(values: Values, finding: Finding, concept: Concept) -> bool:
     """Whether every value that the result allows does."""
     if finding.answer is not None and (limit := concept.entry.detection_limit) is not None:
         low, high = extent(values)
         return low >= limit if finding.answer == "yes" else high < limit
     if finding.answer is not None:
         return values == (finding.answer,)
-    if finding.above is not None:
-        return extent(values)[0] > finding.above
-    return finding.below is None or extent(values)[1] < finding.below
+    above, below = finding.above, finding.below
+    is_above = above is None or extent(values)[0] > above
+    is_below = below is None or extent(values)[1] < below
+    return is_above or is_below if finding.is_beyond_either else is_above and is_below
+
+
+def may_hold(timeline: Timeline, findings: Iterable[Finding]) -> bool:
+    """Whether the record has any of these, or one that it dates too vaguely to tell."""
+    return any(found.facts or found.unsure for found in map(partial(find, timeline), findings))
 
 
 def latest(timeline: Timeline, facts: list[Fact]) -> Fact:
-    def order(fact: Fact) -> tuple[float, str]:
-        return timeline.days(fact.when)[0] if fact.when else -1e9, fact.source
+    def order(fact: Fact) -> tuple[float, float, str]:
+        clock = fact.when.timestamp() if isinstance(fact.when, datetime) else 0
+        return timeline.days(fact.when)[0] if fact.when else -1e9, clock, fact.source
 
     return max(facts, key=order)

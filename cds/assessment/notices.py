@@ -1,18 +1,100 @@
 """Adds the findings that qualify an answer without changing its tier."""
 
+import math
+
 from cds.assessment.case import Case
-from cds.assessment.findings import find, latest
+from cds.assessment.describing import describe_result, quote
+from cds.assessment.findings import Found, find, latest, may_hold
+from cds.assessment.timeline import Timeline
+from cds.chart.facts import Fact, Result
+from cds.chart.results import as_recorded
 from cds.chart.times import readable
+from cds.models.definition import Finding, Notice
+from cds.models.formulas import ALWAYS
 
 
 def add_notices(case: Case) -> None:
+    timeline, report = case.timeline, case.report
     for notice in case.model.definition.notices:
-        facts = find(case.timeline, notice).facts
-        if not facts or notice.note in case.report.notes:
+        if case.anchor.day is None and not (notice.always or notice.days == ALWAYS):
             continue
-        day = case.timeline.date(latest(case.timeline, facts).when)
-        case.report.notes.append(notice.note)
-        if notice.lead and not case.report.lead:
-            case.report.lead = f"{notice.lead} {readable(day)}" if day else notice.lead
-        case.firm &= notice.firm
-        case.withdrawn.update(notice.withdraws)
+        found = find(timeline, notice)
+        facts = _counted(timeline, found)
+        if not facts:
+            if notice.unreadable_lead and found.rejected:
+                _add_unreadable(case, notice, [result for result, _ in found.rejected])
+        elif notice.note not in report.notes and not may_hold(timeline, notice.unless):
+            report.notes.append(notice.note)
+            if notice.lead:
+                _add_lead(case, _lead(case, notice, found, latest(timeline, facts)))
+            case.firm &= notice.firm
+            case.withdrawn.update(notice.withdraws)
+            case.suggested.update(notice.suggests)
+
+
+def _counted(timeline: Timeline, found: Found) -> list[Fact]:
+    """With a vague day 0, news that may be from the window is told rather than hidden."""
+    return found.facts + [fact for fact in found.unsure if fact.when and timeline.slack]
+
+
+def _dated(timeline: Timeline, text: str, fact: Fact, joiner: str = " ") -> str:
+    day = timeline.date(fact.when)
+    return f"{text}{joiner}{readable(day)}" if day else text
+
+
+def _value(case: Case, name: str, found: Found, result: Result) -> str:
+    concept, values = case.model.concept(name), found.values[result.source]
+    return describe_result(case.timeline, concept, result, values).text
+
+
+def _lead(case: Case, notice: Notice, found: Found, fact: Fact) -> str:
+    text = notice.lead or ""
+    if notice.lead_with == "value" and isinstance(fact, Result):
+        valued = f"{text} {_value(case, notice.concept, found, fact)}"
+        return _dated(case.timeline, valued, fact, " on ")
+    return text if notice.lead_with == "nothing" else _dated(case.timeline, text, fact)
+
+
+def _add_lead(case: Case, lead: str) -> None:
+    case.report.lead = f"{case.report.lead}. {lead}" if case.report.lead else lead
+
+
+def _add_unreadable(case: Case, notice: Notice, results: list[Fact]) -> None:
+    result = latest(case.timeline, results)
+    assert isinstance(result, Result)
+    assert notice.unreadable_lead
+    title = case.model.concept(notice.concept).entry.title
+    said = _dated(case.timeline, f'"{quote(as_recorded(result.part))}"', result, " on ")
+    case.report.notes.append(f"{title} is recorded as {said}, which could not be interpreted.")
+    _add_lead(case, notice.unreadable_lead)
+
+
+def add_unscored_results(case: Case) -> None:
+    """A staged score rests on its stages' windows, so a later result is news beside its tier."""
+    model, report, timeline = case.model, case.report, case.timeline
+    if not (model.stages and report.stage):
+        return
+    closes = max(stage.days[1] for stage in model.stages.values())
+    last_used = model.stages[report.stage].days[1] if report.tier else closes
+    if timeline.today <= last_used:
+        return
+    inputs = dict.fromkeys(slot.input for slot in model.slots.values() if slot.stage)
+    first_days = dict.fromkeys(inputs, last_used + 1)
+    # A test that only says yes or no is not an input, but is news once no stage is to come.
+    tests = (panel for name in inputs for panel in model.concept(name).entry.panels)
+    first_days |= {test: closes + 1 for test in tests if model.concept(test).answers}
+    newest: list[Fact] = []
+    told = []
+    for name, first_day in first_days.items():
+        found = find(timeline, Finding(concept=name, days=(first_day, math.inf)))
+        if facts := _counted(timeline, found):
+            newest.append(result := latest(timeline, facts))
+            assert isinstance(result, Result)
+            text = f"{model.label(name)} {_value(case, name, found, result)}"
+            told.append(_dated(timeline, text, result, " on "))
+    if newest:
+        _add_lead(case, _dated(timeline, "Unscored results", latest(timeline, newest), " from "))
+        report.notes.append(
+            f"No result from after day {last_used:g} is in this score, so judge these yourself: "
+            f"{'; '.join(told)}."
+        )

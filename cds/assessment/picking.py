@@ -5,7 +5,7 @@ that could be are kept, and the input's value is whatever any of them allows.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -14,12 +14,12 @@ from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
-from cds.assessment.timeline import Timeline, Window
+from cds.assessment.timeline import Cutoff, Timeline, Window
 from cds.chart.entries import Entered
 from cds.chart.facts import Result
 from cds.chart.results import Rejected, as_recorded
 from cds.models.definition import Input
-from cds.values import Values, ends, held, is_exact, union, within
+from cds.values import Value, Values, ends, held, is_exact, union, within
 
 
 class Candidate(NamedTuple):
@@ -57,7 +57,10 @@ class _Place(NamedTuple):
     surely_inside: bool
 
 
-def pick(timeline: Timeline, name: str, source: Input, window: Window) -> Picked:
+def pick(
+    timeline: Timeline, name: str, source: Input, window: Window, impossible: Mapping[Value, str]
+) -> Picked:
+    """`impossible` holds the answers that the rest of the record rules out, each with why."""
     shelf, picked = timeline.shelf(name), Picked()
     if not (shelf.by_day or shelf.loose):
         return picked
@@ -71,9 +74,15 @@ def pick(timeline: Timeline, name: str, source: Input, window: Window) -> Picked
             return None
         if values and limits:
             values = held(values, *limits)
+        if values and impossible and not isinstance(result, Entered):
+            if all(value in impossible for value in values):
+                picked.rejected.append((result, impossible[values[0]]))
+            values = tuple(value for value in values if value not in impossible)
         return Candidate(result, filed, values, surely_inside) if values else None
 
-    low, high = window[0], min(window[1], timeline.today)
+    low, high = window
+    cutoff = Cutoff() if source.pick == "fact" else timeline.baseline_ends
+    last_day = min(timeline.today, cutoff.latest)
     loose, entered = [], []
     for result, filed in shelf.loose:
         if result.when is None:
@@ -84,14 +93,18 @@ def pick(timeline: Timeline, name: str, source: Input, window: Window) -> Picked
         if source.pick == "fact" and isinstance(result, Entered):
             if first <= timeline.today and timeline.is_this_episode(result.entry.episode):
                 entered.append(result)
-        elif first <= high and last >= low:
-            inside = low <= first and last <= high
+        elif first <= min(high, last_day) and last >= low:
+            inside = low <= first and last <= min(high, cutoff.earliest + timeline.slack)
             loose.append(_Place(result, filed, max(first, low), min(last, high), inside))
 
     # A clinician's entry for this episode beats whatever the record says of a fact.
     if entered and (entry := read(max(entered, key=_made), name, True)):
         return Picked([entry])
-    days = timeline.days_in(shelf, window)
+    days = timeline.days_in(shelf, (low, min(high, last_day)))
+    if cutoff.earliest < last_day:
+        unsure = [day for day in days if day > cutoff.earliest]
+        loose += [_Place(*filed, day, day, False) for day in unsure for filed in shelf.by_day[day]]
+        days = [day for day in days if day <= cutoff.earliest]
     if rank := _BY_TIME.get(source.pick):
         days.sort(key=rank, reverse=True)
         # Most often one result has the best day to itself.
@@ -99,7 +112,7 @@ def pick(timeline: Timeline, name: str, source: Input, window: Window) -> Picked
             if only := read(*best[0], True):
                 return Picked([only], picked.rejected)
             del days[0]
-        peak = high if source.pick == "latest" else 0
+        peak = min(high, last_day + timeline.slack) if source.pick == "latest" else 0
         if timeline.concept(name).entry.yes_prevails:
             rank = partial(_whole_day, rank)
         by_day = (
@@ -142,7 +155,7 @@ def _ranked(places: list[_Place], rank: _Rank, peak: float, name: str) -> list[_
     ranked = []
     for place in places:
         result, filed, first, last, _ = place
-        if isinstance(result.when, datetime):
+        if isinstance(result.when, datetime) and first == last:
             day, direction = rank(first)
             best = worst = (day, direction * result.when.timestamp())
         else:

@@ -3,6 +3,7 @@
 from cds.assessment.case import Case
 from cds.assessment.describing import describe, number_text, rejection, with_unit
 from cds.models.verdict import Verdict
+from cds.terminology.index import DONOR
 from cds.values import Values, within
 
 
@@ -72,3 +73,33 @@ def report_tier(case: Case, verdict: Verdict, known: dict[str, bool]) -> None:
         report.notes.insert(0, other.note)
     if definition.unscaled_note:
         report.notes.append(definition.unscaled_note)
+
+
+def report_donor(case: Case) -> None:
+    """Says whose results were used or, if the record does not settle that, asks."""
+    donor, report = case.donor, case.report
+    if donor is None:
+        return
+    report.donor, report.candidates = donor.person, donor.candidates
+    people = "; ".join(donor.candidates.values())
+    if donor.person:
+        name = donor.candidates[donor.person]
+        if len(donor.candidates) > 1:
+            report.notes.append(f"The donor is {name}. Other relatives' results are not used.")
+        elif donor.unchecked:
+            report.notes.append(
+                f"The donor is taken to be the only relative with results, {name}, whose relation "
+                "to the patient could not be read."
+            )
+    elif donor.candidates:
+        report.notes.append(
+            f"Who was the donor? Results are recorded for: {people}. "
+            + (
+                "The donor's inputs range over theirs until that is entered."
+                if donor.possible
+                else "That is not the stated relation, so they are not used."
+            )
+        )
+        if not set(report.deciding).isdisjoint(case.model.donor_concepts):
+            report.missing = [DONOR, *report.missing]
+            report.deciding = [DONOR, *report.deciding]

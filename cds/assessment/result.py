@@ -30,6 +30,24 @@ class InputValue(Report):
     derived: str | None = None
 
 
+class PredictedEvent(InputValue, kw_only=True):
+    """The latest result that shows what the model predicts."""
+
+    event: str
+    """What has happened, in a sentence."""
+    input: str
+    days_ago: int
+    is_recent: bool
+    """Whether it still has a card."""
+
+
+class Diagnosis(Report):
+    """The patient's own record of the disease, which draft orders give as their reason."""
+
+    source: str
+    title: str | None = None
+
+
 class Rejection(Report):
     input: str
     source: str
@@ -73,10 +91,18 @@ class Assessment(Report):
     reason: str | None = None
     ended: bool = False
     """Not applicable any more: by death, discharge, the period's end, or the predicted event."""
+    outcome: PredictedEvent | None = None
     missing: list[str] = []
     deciding: list[str] = []
     """Those of `missing` that can change the tier or whether the model applies."""
     anchor: AnchorDate | None = None
+    diagnosis: Diagnosis | None = None
+    donor: str | None = None
+    """The relative whose results were used."""
+    candidates: dict[str, str] = {}
+    """By address, a description of each relative who has results."""
+    merged: list[str] = []
+    """The retired patient ids whose records were read with this one."""
     inputs: dict[str, InputValue] = {}
     narrowed: dict[str, InputValue] = {}
     """Missing inputs about which the record does say something, such as a bound."""
@@ -94,7 +120,15 @@ class Assessment(Report):
 class NotApplicable(Exception):
     """`absent` names the concepts whose absence from the record is the reason, if that is so."""
 
-    def __init__(self, reason: str, absent: Iterable[str] = (), *, ended: bool = False) -> None:
+    def __init__(
+        self,
+        reason: str,
+        absent: Iterable[str] = (),
+        *,
+        ended: bool = False,
+        gaps: Iterable[str] = (),
+    ) -> None:
         self.ended = ended
         self.reason = reason
         self.absent = frozenset(absent)
+        self.gaps = list(gaps)

@@ -15,7 +15,7 @@ def score(case: Case) -> None:
     model, report, anchor = case.model, case.report, case.model.definition.anchor
     if isinstance(anchor, DiagnosisAnchor):
         reach = max(s.days[1] for s in model.inputs.values() if s.pick not in ("fact", "age"))
-        case.timeline.baseline_ends = baseline_end(anchor, case.dating, case.timeline, reach)
+        case.timeline.baseline_ends = baseline_end(anchor, case.timeline, reach)
     values, known = {}, {}
     for name, slot in model.slots.items():
         values[name], known[name] = _possible(case, slot)
@@ -27,10 +27,9 @@ def score(case: Case) -> None:
 
     used = [name for name in model.slots if name in verdict.slots or name not in model.scored]
     report_inputs(case, used, values, known)
-    unknown = {
-        name for name in used
-        if not known[name] and model.inputs[model.slots[name].input].if_unknown != "assume"
-    }  # fmt: skip
+    # An assumption only settles whether the model applies. It never gives the score a value.
+    assumed = {name for name, source in model.inputs.items() if source.if_unknown == "assume"}
+    unknown = {name for name in used if not known[name]} - (assumed - model.scored)
     report.stage, report.course = verdict.stage, [] if case.doubts else verdict.course
     if case.doubts or verdict.tier is None:
         influence = {n: round(verdict.influence.get(n, 0), 9) for n in unknown - {*case.doubts}}

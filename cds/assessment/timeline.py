@@ -2,20 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from datetime import datetime
 from typing import NamedTuple, TypeAlias
 
 from cds.chart.chart import Chart, Unread
 from cds.chart.entries import Episode
 from cds.chart.facts import Event, Result
-from cds.chart.results import Rejected, read_value
+from cds.chart.results import Rejected, read_result
+from cds.chart.specimens import is_from, look_up_specimens
 from cds.chart.times import Calendar, Days, When
 from cds.terminology.index import Concept
 from cds.values import Values, between, ends, tidy, union, within
 
 # More totals than this at one moment are not one sample's, whatever their time says.
 _MOST_IN_A_SAMPLE = 16
+_IN_FORCE = ("active", "on-hold", "unknown", "")
 
 Window: TypeAlias = tuple[float, float]
 Filed: TypeAlias = tuple[Result, str]
@@ -28,49 +31,88 @@ class Shelf(NamedTuple):
     """Those that need a closer look: undated, vaguely dated, or entered by a clinician."""
 
 
+class Cutoff(NamedTuple):
+    """The last day whose results count, as early and as late as vague dates allow it to be."""
+
+    earliest: float = math.inf
+    latest: float = math.inf
+
+
 class Timeline:
-    def __init__(self, chart: Chart, calendar: Calendar, day_zero: int) -> None:
+    """Where day 0 is dated only to a month or year, `day_zero` is the last day that it can be.
+
+    It can then be up to `slack` days earlier, which makes every other day that much vaguer: with
+    day 0 in May, 10 June is anything from day 10 to day 40.
+    """
+
+    def __init__(
+        self, chart: Chart, calendar: Calendar, day_zero: int, specimens: Mapping[str, str]
+    ) -> None:
         self.chart = chart
         self.calendar = calendar
         self.day_zero = day_zero
+        self.slack = 0
         self.today = calendar.today - day_zero
+        self.anchor_events: Sequence[Event] = ()
+        """The Procedures and orders that day 0 rests on."""
+        self.anchor_date: When | None = None
+        """The date that gives day 0, and so is on it however vague it is."""
         self.episode_starts = -math.inf
         """Facts and donor results from before this day belong to an earlier episode."""
-        self.baseline_ends = math.inf
+        self.baseline_ends = Cutoff()
         """Results from after this day no longer describe the patient at the anchor."""
         self.is_this_episode: Callable[[Episode], bool] = lambda _: True
+        self.donor: str | None = None
+        """Results that name any other relative are left out."""
         self.gaps: list[str] = []
-        self._shelves: dict[str, Shelf] = {}
+        self._specimens = specimens
+        self._shelves: dict[tuple[str, str | None], Shelf] = {}
         self._samples: dict[str, dict[object, list[Result]]] = {}
+
+    def with_donor(self, person: str | None) -> "Timeline":
+        other = copy(self)
+        other.donor = person
+        return other
 
     def concept(self, name: str) -> Concept:
         return self.chart.terminology.concepts[name]
 
     def days(self, when: When) -> tuple[int, int]:
         """The first and last day that `when` can mean. What is on record has already happened."""
+        if self.slack and when is self.anchor_date:
+            return 0, 0
         first, last = self.calendar.days(when)
         if first != last:
             last = max(first, min(last, self.calendar.today))
-        return first - self.day_zero, last - self.day_zero
+        return first - self.day_zero, last - self.day_zero + self.slack
 
     def date(self, when: When | None) -> str | None:
         return self.calendar.label(when) if when else None
 
     def shelf(self, name: str) -> Shelf:
         """Every result that can give the concept's value."""
-        if name not in self._shelves:
+        key = name, self.donor
+        if key not in self._shelves:
             entry, shelf = self.concept(name).entry, Shelf(defaultdict(list), [])
             for panel in entry.panels:
                 self.chart.require(panel)
             for filed in (name, *entry.also, *([entry.share.percent] if entry.share else ())):
                 self._shelve(shelf, filed)
-            self._shelves[name] = shelf
-        return self._shelves[name]
+            if name in self._specimens:
+                look_up_specimens(self.chart, self.chart.results(name))
+            self._shelves[key] = shelf
+        return self._shelves[key]
 
     def _shelve(self, shelf: Shelf, filed: str) -> None:
         """The only step that touches every result, so it does as little as it can."""
         by_day, zone, day_zero = shelf.by_day, self.calendar.zone, self.day_zero
-        for result in self.chart.results(filed):
+        results = self.chart.results(filed)
+        if self.concept(filed).entry.about_donor:
+            results = [result for result in results if result.person in (None, self.donor)]
+        if self.slack:
+            shelf.loose.extend((result, filed) for result in results)
+            return
+        for result in results:
             when = result.when
             if type(when) is datetime:
                 day = (when.astimezone(zone) if zone else when).toordinal()
@@ -86,8 +128,14 @@ class Timeline:
         return [day for day in shelf.by_day if low <= day <= high]
 
     def read(self, name: str, result: Result, filed: str) -> Values:
-        values = read_value(self.concept(filed), result.part)
+        values = read_result(self.concept(filed), result)
         entry = self.concept(name).entry
+        if values and (specimens := self._specimens.get(name)):
+            fits = is_from(self.chart, result, self.concept(specimens))
+            # Where the specimen is unclear, bad news counts and good news does not.
+            if fits is False or (fits is None and values == ("no",)):
+                wanted = self.concept(specimens).entry.title.lower()
+                raise Rejected(f"its specimen is not {'known to be ' * (fits is None)}{wanted}")
         if not (values and entry.share and filed == entry.share.percent):
             return values
         totals = union(found for _, found in self.totals(name, result))
@@ -121,7 +169,7 @@ class Timeline:
             return
         for total in same:
             try:
-                if values := read_value(self.concept(share.of), total.part):
+                if values := read_result(self.concept(share.of), total):
                     yield total, values
             except Rejected:
                 continue
@@ -130,15 +178,24 @@ class Timeline:
         """None when its date is too vague, or absent, to tell."""
         if fact.when is None:
             return None
-        low, high = window[0], min(window[1], self.today)
-        start = self.days(fact.when)
-        stretches = [(start, start)]
-        if isinstance(fact, Event) and (fact.due or fact.end) and start[0] <= self.today:
-            start = self.days(fact.due) if fact.due else start
-            stretches.append((start, self.days(fact.end) if fact.end else start))
-        if any(begins[1] <= high and stops[0] >= low for begins, stops in stretches):
+        if self.days(fact.when)[0] > self.today:
+            return False
+        low, high = window
+        stretches, is_ahead = [(fact.when, fact.when)], False
+        if isinstance(fact, Event) and fact.schedule:
+            # An order counts on its dosing dates, even those to come while it is in force.
+            stretches, is_ahead = list(fact.schedule), fact.status in _IN_FORCE
+        elif isinstance(fact, Event) and fact.end:
+            stretches.append((fact.when, fact.end))
+        days = [(self.days(begins), self.days(stops)) for begins, stops in stretches]
+        if not is_ahead:
+            has_opened = low <= self.today + self.slack
+            days = [
+                (begins, stops) for begins, stops in days if has_opened and begins[0] <= self.today
+            ]
+        if any(begins[1] <= high and stops[0] >= low for begins, stops in days):
             return low <= high
-        if any(begins[0] <= high and stops[1] >= low for begins, stops in stretches):
+        if any(begins[0] <= high and stops[1] >= low for begins, stops in days):
             return None
         return False
 

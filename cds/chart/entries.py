@@ -11,11 +11,9 @@ from cds.chart.chart import Chart
 from cds.chart.facts import Result
 from cds.chart.resources import Observation
 from cds.chart.times import parse_when
-from cds.terminology.index import ANSWER_SYSTEM, INPUT_SYSTEM, Concept
+from cds.terminology.index import ANSWER_SYSTEM, DONOR, INPUT_SYSTEM, Concept
 
 ENTRY_SYSTEM = "urn:riskhooks:entry"
-DONOR = "donor"
-"""The input that says which relative gave the graft. An entry's value is that person's address."""
 
 
 class Episode(Struct, frozen=True):
@@ -39,7 +37,7 @@ class Entry(Struct, frozen=True):
     id: str
     input: str
     value: str | float
-    """An answer's code, an ISO date, or a number in `unit`."""
+    """An answer's code, an ISO date, the donor's address, or a number in `unit`."""
     refers_to: str
     """The ISO date that the value describes."""
     episode: Episode

@@ -55,6 +55,11 @@ class Event(Struct, gc=False):
     """Not yet real: a draft order, or a Procedure in preparation."""
 
     @property
+    def is_over(self) -> bool:
+        """For a Condition, whether the patient no longer has it."""
+        return self.status in ("resolved", "inactive", "remission")
+
+    @property
     def due(self) -> When | None:
         return self.schedule[0][0] if self.schedule else None
 

@@ -19,9 +19,8 @@ from cds.chart.pages import MODIFIER, Damaged, Page, contained
 from cds.chart.references import aliases_of, resolve
 from cds.chart.times import parse_when
 from cds.chart.versions import CORRECTED, step_of
-from cds.terminology.index import PATIENT, Terminology, plain_words
+from cds.terminology.index import ANY_ENCOUNTER, PATIENT, Terminology, plain_words
 
-ANY_ENCOUNTER = "any-encounter"
 # With one of these malformed, there is no telling what a resource was about.
 NAMING = {"code", "component", "class", "medicationCodeableConcept", "medicationReference"}
 

@@ -5,6 +5,7 @@ import re
 
 import msgspec
 
+from cds.chart.facts import Disputed, Result
 from cds.chart.notation import Amount, parse_amount, parse_span
 from cds.chart.pages import decoded
 from cds.chart.resources import ABSENT, CodeableConcept, Quantity, Valued
@@ -59,6 +60,16 @@ def _quantity_text(quantity: Quantity) -> str:
     return f"{quantity.comparator or ''}{number} {quantity.unit or quantity.code or ''}".strip()
 
 
+def read_result(concept: Concept, result: Result) -> Values:
+    """Every value that the result allows, in any of the versions that may be its latest."""
+    if type(result) is not Disputed:
+        return read_value(concept, result.part)
+    readings = [read_value(concept, part) for part in result.parts]
+    if any(readings) and not all(readings):
+        raise Rejected("one of its versions has no value")
+    return union(readings)
+
+
 def read_value(concept: Concept, part: Valued) -> Values:
     """Every value that the result allows; none when it has no value at all."""
     kind = concept.entry.kind
@@ -90,7 +101,7 @@ def answers_in(concept: Concept, coded: CodeableConcept) -> tuple[str, ...]:
     return next(filter(None, worded), ())
 
 
-def _stated_answers(concept: Concept, part: Valued) -> tuple[str, ...]:
+def stated_answers(concept: Concept, part: Valued) -> tuple[str, ...]:
     if part.value_codeable_concept:
         return answers_in(concept, part.value_codeable_concept)
     if part.value_boolean is not None or part.value_string:
@@ -107,7 +118,7 @@ def flagged(concept: Concept, part: Valued) -> Values:
 
 
 def _read_answer(concept: Concept, part: Valued) -> Values:
-    if answers := _stated_answers(concept, part):
+    if answers := stated_answers(concept, part):
         return answers if len(answers) == 1 else union([answers])
     if concept.entry.kind != "yes-no" or not as_recorded(part):
         return ()
@@ -116,12 +127,23 @@ def _read_answer(concept: Concept, part: Valued) -> Values:
     if concept.entry.amount_means_yes and not flags and (said := _beside_amount(concept, part)):
         return said
     amount = amount_in(part)
+    if not (amount or flags):
+        # "Detected: TP53 p.R248Q" gives its answer, and then the particulars.
+        answer, is_heading, _ = as_recorded(part).partition(":")
+        return _worded(concept, answer) if is_heading and _is_one_answer(concept, part) else ()
     if amount and concept.entry.amount_means_yes and flags != ("yes",):
         some = max(amount.numbers) > 0 or amount.comparator == ">"
         return ("yes" if some and "<" not in amount.comparator else "no",)
     if amount and not flags:
         raise Rejected("it is a number with no positive or negative flag")
     return flags
+
+
+def _is_one_answer(concept: Concept, part: Valued) -> bool:
+    """False for a list such as "Positive: VCA; negative: EBNA"."""
+    return (
+        len(set(filter(None, (_worded(concept, t) for t in _CLAUSE.split(as_recorded(part)))))) == 1
+    )
 
 
 def _beside_amount(concept: Concept, part: Valued) -> tuple[str, ...]:
@@ -234,7 +256,7 @@ def _read_number(concept: Concept, part: Valued) -> Values:
 
 
 def _unchecked_number(concept: Concept, part: Valued) -> Values:
-    if answers := _stated_answers(concept, part):
+    if answers := stated_answers(concept, part):
         limit = concept.entry.detection_limit
         if limit is None:
             return union((float(answer),) for answer in answers)

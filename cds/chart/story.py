@@ -13,6 +13,7 @@ Day: TypeAlias = int | str | None
 LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
 RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
+MORNING = "T09:00:00"
 _HL7 = "http://terminology.hl7.org/CodeSystem"
 
 
@@ -64,7 +65,7 @@ class Story:
         return self.day_zero + timedelta(days=day)
 
     def time(self, day: Day) -> str | None:
-        return f"{self.date(day)}T09:00:00Z" if isinstance(day, int) else day
+        return f"{self.date(day)}{MORNING}Z" if isinstance(day, int) else day
 
     def add(self, resource_type: str, usual: Json, changes: Json) -> Json:
         """A field whose value is None is left out."""

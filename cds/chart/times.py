@@ -3,7 +3,7 @@
 import re
 from calendar import monthrange
 from collections.abc import Collection
-from datetime import date, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from typing import NamedTuple, TypeAlias
 
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ].*)?)?)?")
@@ -74,15 +74,16 @@ def readable(iso_date: str) -> str:
 class Calendar:
     """Counts days in one zone; with none yet, each time counts on the clock it was written in.
 
-    `as_of` is a day, or the present moment: then "today" is the day that it is in the zone.
+    `as_of` is a day, or the present moment: then "today" is the day that it is in the zone. With
+    no zone it is the day on `clock`, and never the host's.
     """
 
     __slots__ = ("as_of", "today", "zone")
 
-    def __init__(self, as_of: date, zone: tzinfo | None) -> None:
+    def __init__(self, as_of: date, zone: tzinfo | None, clock: tzinfo = UTC) -> None:
         self.as_of = as_of
         self.zone = zone
-        local = as_of.astimezone(zone) if zone and isinstance(as_of, datetime) else as_of
+        local = as_of.astimezone(zone or clock) if isinstance(as_of, datetime) else as_of
         self.today = local.toordinal()
 
     def at(self, when: When | None) -> "Calendar":

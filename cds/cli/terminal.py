@@ -7,7 +7,8 @@ from rich.markdown import Markdown
 from rich.panel import Panel
 from rich.text import Text
 
-from cds.advice.cards import Card, CardWriter
+from cds.advice.cards import Card, is_shown
+from cds.advice.deck import Deck
 from cds.advice.wording import gap_texts
 from cds.assessment.describing import quote
 from cds.assessment.result import Assessment
@@ -17,7 +18,7 @@ from cds.models.model import Model
 _WIDEST = 110
 
 
-def _panel(card: Card, assessment: Assessment) -> Panel:
+def _panel(card: Card, assessments: Sequence[Assessment]) -> Panel:
     colour = "yellow" if card["indicator"] == "warning" else "blue"
     parts: list[Text | Markdown] = [
         Text(card["summary"], "bold"),
@@ -27,22 +28,25 @@ def _panel(card: Card, assessment: Assessment) -> Panel:
     if suggestions := card.get("suggestions"):
         parts.append(Text("\nSuggested:", "bold"))
         parts += [Text(f" - {suggestion['label']}") for suggestion in suggestions]
-    title = Text(f"{assessment.model}: {assessment.status}, {card['indicator']}")
+    statuses = "; ".join(f"{a.model}: {'outcome' if a.outcome else a.status}" for a in assessments)
+    title = Text(f"{statuses}, {card['indicator']}")
     return Panel(Group(*parts), title=title, title_align="left", border_style=colour)
 
 
 def print_patients(models: Mapping[str, Model], patients: Sequence[Sequence[Assessment]]) -> None:
     console = Console(highlight=False)
     console.width = min(console.width, _WIDEST)
-    writers = {name: CardWriter(model) for name, model in models.items()}
+    deck = Deck(
+        models.values(), shows=lambda found: found.status != "not-applicable" or is_shown(found)
+    )
     for assessments in patients:
         first = assessments[0]
         console.print(Text(f"\nPatient {quote(first.patient)}, as of {first.as_of}", "bold"))
+        found = {models[assessment.model]: assessment for assessment in assessments}
+        for card, parts in deck.cards(found):
+            console.print(_panel(card, [found[model] for model in parts]))
         for assessment in assessments:
-            if assessment.status != "not-applicable":
-                console.print(_panel(writers[assessment.model].card(assessment), assessment))
-        for assessment in assessments:
-            if assessment.status == "not-applicable":
+            if assessment.status == "not-applicable" and not is_shown(assessment):
                 line = " ".join([assessment.reason or "", *gap_texts(assessment)])
                 style = "yellow" if assessment.gaps else "dim"
                 console.print(Text(f"{assessment.model}: not applicable. {printable(line)}", style))

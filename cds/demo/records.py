@@ -1,19 +1,22 @@
 """The mock EHR's resources, in memory."""
 
+import json
 import threading
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, tzinfo
 from itertools import count
 from uuid import uuid4
 
-from cds.chart.story import Json
+from cds.chart.story import MORNING, Json
 from cds.demo.elements import address, dig, owner
 from cds.demo.patients import demo_stories
 from cds.demo.users import practitioners
 
 
-def demo_resources(today: date) -> list[Json]:
-    return practitioners() + [r for story in demo_stories(today) for r in story.resources]
+def demo_resources(today: date, offset: str = "Z") -> list[Json]:
+    """Stories are told in UTC. With another `offset`, they happen at the same hours there."""
+    told = json.dumps([r for story in demo_stories(today) for r in story.resources])
+    return [*practitioners(), *json.loads(told.replace(f'{MORNING}Z"', f'{MORNING}{offset}"'))]
 
 
 class Records:
@@ -35,7 +38,9 @@ class Records:
         return datetime.now(UTC).astimezone(self._zone).isoformat(timespec="milliseconds")
 
     def reset(self) -> None:
-        fresh = {address(r): _stamped(r, None) for r in demo_resources(self.today())}
+        # In the chart's own offset, so that the service counts the same days as the mock EHR.
+        offset = datetime.now(UTC).astimezone(self._zone).isoformat()[-6:]
+        fresh = {address(r): _stamped(r, None) for r in demo_resources(self.today(), offset)}
         with self._writing:
             self._held = fresh
 

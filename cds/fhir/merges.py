@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import TypeVar
 
 from cds.chart.merges import Merges, Person, replacements
 from cds.chart.pages import Page
@@ -9,11 +10,13 @@ from cds.fhir.client import Client
 from cds.fhir.http import FetchError
 from cds.fhir.searches import Search
 
+T = TypeVar("T")
+
 MOST_MERGED = 20
 GONE = (404, 410)
 
 
-def _unless_gone(fetch: Callable[[], list[Page]]) -> list[Page]:
+def unless_gone(fetch: Callable[[], list[T]]) -> list[T]:
     """A server that has moved everything to the record in use may have deleted the retired one."""
     try:
         return fetch()
@@ -38,7 +41,7 @@ def find_person(
         if len(asked) > MOST_MERGED:
             raise FetchError(f"more than {MOST_MERGED} records are linked")
         for other in unread:
-            pages += _unless_gone(partial(client.read, "Patient", other))
+            pages += unless_gone(partial(client.read, "Patient", other))
     person = merges.person(patient_id)
     if person is None or person.id not in {patient.id for patient in patients}:
         raise FetchError("the links lead to no single record in use")
@@ -48,5 +51,5 @@ def find_person(
 def search_merged(client: Client, search: Search, person: Person) -> list[Page]:
     pages = client.search(search, person.id)
     for retired in person.retired:
-        pages += _unless_gone(partial(client.search, search, retired))
+        pages += unless_gone(partial(client.search, search, retired))
     return pages

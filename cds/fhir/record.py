@@ -61,11 +61,12 @@ class Record:
         for future in self._fetching.values():
             future.cancel()
 
-    def identify(self, once_merged: Collection[str] = ()) -> None:
+    def identify(self, once_merged: Collection[str] = ()) -> bool:
         """Reads the Patient first, since its links say whose resources belong in the chart.
 
         `once_merged` are ids whose Patients have linked to this one before. A link may be on
         their side only, where nothing in this patient's own record would lead to it.
+        Returns whether every link has been checked with the server.
         """
         self.start([_PATIENT])
         if _PATIENT in self._fetching:
@@ -76,7 +77,7 @@ class Record:
         patients = [patient for page in self._patient_pages for patient in page.patients()]
         pairs = [pair for patient in patients for pair in replacements(patient, {})]
         if not (pairs or once_merged):
-            return
+            return True
         try:
             if isinstance(self._client, Client):
                 self._start_afresh(
@@ -84,11 +85,13 @@ class Record:
                         self._client, self.chart.patient_id, self._patient_pages, once_merged
                     )
                 )
-            elif pairs:
+                return _PATIENT not in self.chart.failed
+            if pairs:
                 self._use_merged_prefetch(Merges(pairs).person(self.chart.patient_id))
         except FetchError as error:
             self.chart.outstanding[_MERGE] = frozenset().union(*self.plan.concepts.values())
             self._fail(_MERGE, FetchError(f"a record merged with this one is unread: {error}"))
+        return False
 
     def _start_afresh(self, person: Person, patient_pages: list[Page]) -> None:
         """What was prefetched or sent for is of one id alone."""

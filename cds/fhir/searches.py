@@ -69,7 +69,8 @@ def _searches(models: Sequence[Model]) -> Iterable[Search]:
                 by_type[resource_type].add(name)
             for code in (*concept.codes, *concept.donor_codes) if concept.is_result else ():
                 holders[code].add(name)
-                users[code].add(model.id)
+                if name in model.usual_concepts:
+                    users[code].add(model.id)
                 if name in model.screening_concepts:
                     screened.add(code)
     for resource_type, key in _KEYS.items():
@@ -80,7 +81,7 @@ def _searches(models: Sequence[Model]) -> Iterable[Search]:
     # failure costs no model that could have done without it.
     groups: dict[tuple[str, ...], list[Code]] = defaultdict(list)
     for code in sorted(holders):
-        groups[() if code in screened else tuple(sorted(users[code]))].append(code)
+        groups[() if code in screened else tuple(sorted(users[code] or [""]))].append(code)
     for group, codes in sorted(groups.items()):
         for chunk in code_chunks(codes):
             tokens = tuple(map(code_token, chunk))
@@ -95,7 +96,7 @@ def _searches(models: Sequence[Model]) -> Iterable[Search]:
 
 def code_token(code: Code) -> str:
     escapes = str.maketrans({character: f"\\{character}" for character in "\\$,|"})
-    return "|".join(part.translate(escapes) for part in code)
+    return "|".join(part.translate(escapes) for part in code if part)
 
 
 def code_chunks(codes: list[Code]) -> list[list[Code]]:

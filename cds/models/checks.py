@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from cds.models import definition as spec
 from cds.models.definition import Definition
 from cds.models.formulas import Formula, Logistic, Odds, Rules, Stage, Staged, Term
-from cds.models.model import anchor_concepts, formulas_of, levels_of
+from cds.models.model import anchor_concepts, concepts_read_later, formulas_of, levels_of
 from cds.models.rules import factors_of
 from cds.terminology.index import Terminology
 
@@ -34,12 +34,14 @@ def _concepts(definition: Definition, terminology: Terminology) -> Iterator[str]
     anchor = definition.anchor
     named = {
         "inputs": list(definition.inputs),
-        "anchor": anchor_concepts(anchor),
+        "anchor": anchor_concepts(anchor) + concepts_read_later(anchor),
         "a finding": [finding.concept for finding in definition.findings()],
+        "a finding's part": [f.part.concept for f in definition.findings() if f.part],
+        "specimens": [*definition.specimens, *definition.specimens.values()],
         "actions": [name for a in definition.actions for name in (a.order, *a.done_by)],
     }
-    if isinstance(anchor, spec.DiagnosisAnchor):
-        named["anchor"] += anchor.baseline_ends
+    if isinstance(anchor, spec.TransplantAnchor):
+        named["anchor"] += anchor.donor_named_by
     if isinstance(anchor, spec.CourseAnchor):
         named["anchor"] += [anchor.modality, anchor.other_modality]
         named["anchor"] += [anchor.purposes, anchor.neutral_purposes]
@@ -55,6 +57,11 @@ def _anchor(definition: Definition, terminology: Terminology) -> Iterator[str]:
         name = getattr(anchor, key, None)
         if name and terminology.concepts[name].entry.kind != kind:
             yield f"anchor.{key}: '{name}' is not a concept of kind {kind}"
+    if isinstance(anchor, spec.AdmissionAnchor) and (clearance := anchor.clearance):
+        if terminology.concepts[clearance.test].entry.kind != "yes-no":
+            yield f"anchor.clearance.test: '{clearance.test}' is not a concept of kind yes-no"
+        if not terminology.concepts[clearance.amount].entry.plausible:
+            yield f"anchor.clearance.amount: '{clearance.amount}' is not a number"
     picks = {source.pick for source in definition.inputs.values()}
     if isinstance(anchor, spec.DiagnosisAnchor) and picks <= {"fact", "age"}:
         yield "inputs: a diagnosis anchor needs an input that is picked from a window of days"
@@ -69,6 +76,11 @@ def _findings(definition: Definition, terminology: Terminology) -> Iterator[str]
             yield from _unknown(place, "answer", [finding.answer], concept.answers)
         if (finding.above, finding.below) != (None, None) and not concept.entry.plausible:
             yield f"{place}: only a number can be `above` or `below`"
+        if finding.part:
+            answers = terminology.concepts[finding.part.concept].answers
+            yield from _unknown(f"{place}, part", "answer", [finding.part.answer], answers)
+        if finding.of_anchor and concept.entry.kind != "procedure":
+            yield f"{place}: only a procedure can be `of_anchor`"
 
 
 def _inputs(definition: Definition, terminology: Terminology) -> Iterator[str]:
@@ -82,7 +94,7 @@ def _inputs(definition: Definition, terminology: Terminology) -> Iterator[str]:
             numeric or source.pick not in ("fact", "latest", "closest")
         ) and not concept.entry.plausible:
             yield f"{place}: it is treated as a number, which this concept is not"
-        given = [*(source.covers or ()), *(implied.value for implied in source.implied)]
+        given = [*(source.covers or ()), *(f.value for f in (*source.implied, *source.ruled_out))]
         if source.follows:
             yield from _unknown(place, "earlier input", [source.follows.input], earlier)
             given += source.follows.values.values()
@@ -162,10 +174,10 @@ def _actions(definition: Definition, terminology: Terminology) -> Iterator[str]:
             yield f"{place}: `when` needs an input that is a number"
         if sum(other.id == action.id for other in definition.actions) > 1:
             yield f"{place}: two actions have this id"
+    actions = [action.id for action in definition.actions]
     for notice in definition.notices:
-        yield from _unknown(
-            "notices", "action", notice.withdraws, (a.id for a in definition.actions)
-        )
+        yield from _unknown("notices", "action", notice.withdraws + notice.suggests, actions)
+    yield from _unknown("after_outcome", "action", definition.after_outcome.suggests, actions)
 
 
 def _evidence(definition: Definition, terminology: Terminology) -> Iterator[str]:

@@ -11,6 +11,13 @@ Id: TypeAlias = Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_le
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
 
+class Part(Strict):
+    """A component that the same Observation must have, such as a variant's gene."""
+
+    concept: str
+    answer: str
+
+
 class Finding(Strict):
     """Something that the record may hold, on some days from the anchor."""
 
@@ -24,19 +31,60 @@ class Finding(Strict):
     status: list[str] = []
     mentions: list[str] = []
     undated: Literal["unsure", "counts", "ignored"] = "unsure"
+    part: Part | None = None
+    of_anchor: bool = False
+    """Looks only among the Procedures and orders that day 0 rests on, whatever their days."""
+
+    @property
+    def is_beyond_either(self) -> bool:
+        """No number is both above 5.5 and below 3, so such limits mean one or the other."""
+        return self.above is not None and self.below is not None and self.above >= self.below
 
 
 class Exclusion(Finding):
     reason: str
     predicted: bool = False
     """This is the event that the model predicts, or follows from it."""
+    unless: list[Finding] = []
 
 
 class Notice(Finding):
     note: str
     lead: str | None = None
+    lead_with: Literal["date", "value", "nothing"] = "date"
+    unreadable_lead: str | None = None
+    """The lead for a result that is there but cannot be read, and so may be this one."""
     firm: bool = True
     withdraws: list[str] = []
+    suggests: list[str] = []
+    unless: list[Finding] = []
+    always: bool = False
+    """Holds without a day 0 too, counting its days from the qualifying record."""
+
+
+class AfterOutcome(Strict):
+    """The card for a result that shows the predicted event."""
+
+    advice: str = "The risk tier no longer applies. Act on this result."
+    suggests: list[str] = []
+    shown_for: Annotated[int, Field(ge=0)] = 14
+
+
+class Deference(Strict):
+    """Another model for the same question, and the tiers in which its word prevails."""
+
+    model: str
+    tiers: list[str]
+
+
+class Question(Strict):
+    """Models that answer the same question share a card and an alert."""
+
+    id: Id
+    title: str
+    name: str
+    """What the shared card calls this model."""
+    muted_by: Deference | None = None
 
 
 class Implied(Finding):
@@ -60,6 +108,7 @@ class Input(Strict):
     typical: str | float | None = None
 
     implied: list[Implied] = []
+    ruled_out: list[Implied] = []
     follows: Follows | None = None
     patient_gender: bool = False
 
@@ -99,6 +148,27 @@ class TransplantAnchor(AnchorBase):
     same_within: int
     episode_starts: int
     second_note: str
+    donor_relation: str = "donor-relation"
+    donor_named_by: list[str] = [
+        "cd34-dose",
+        "mnc-dose",
+        "donor-type",
+        "donor-relation",
+        "donor-sex",
+    ]
+    """The facts whose `focus` says who the donor is, the most telling first."""
+
+
+class Clearance(Strict):
+    """The tests that end an infection, rule it out, or show that it is back."""
+
+    test: str
+    amount: str
+    """A number whose every valid result is a positive test too."""
+    hours_apart: int
+    hours_after_onset: int
+    readmission_lead: str
+    readmission_note: str
 
 
 class AdmissionAnchor(AnchorBase):
@@ -109,12 +179,15 @@ class AdmissionAnchor(AnchorBase):
     unended_lasts: int
     diagnosis_within: int
     late_diagnosis_after: int
+    clearance: Clearance | None = None
 
 
 class DiagnosisAnchor(AnchorBase):
     kind: Literal["diagnosis"]
     not_baseline: list[Finding]
     baseline_ends: list[str]
+    doubts_recorded_date: list[Finding] = []
+    """Signs that the disease is older than the day on which it was recorded."""
 
 
 class CourseAnchor(AnchorBase):
@@ -212,11 +285,16 @@ class Definition(Strict):
     short_title: str
     use: str
     firm: bool = True
+    firm_until: float = ALWAYS[1]
+    question: Question | None = None
+    specimens: dict[str, str] = {}
+    """For a result's concept, the list of the specimens in which it counts."""
     population: Population
     anchor: Anchor
     inputs: dict[Id, Input]
     exclusions: list[Exclusion] = []
     notices: list[Notice] = []
+    after_outcome: AfterOutcome = AfterOutcome()
     score: Score
     unscaled_note: str | None = None
     tiers: dict[str, Tier]
@@ -225,6 +303,12 @@ class Definition(Strict):
     evidence: Evidence
 
     def findings(self) -> list[Finding]:
-        implied = [finding for spec in self.inputs.values() for finding in spec.implied]
-        anchor = self.anchor.not_baseline if isinstance(self.anchor, DiagnosisAnchor) else []
-        return [*self.population.diagnoses, *anchor, *implied, *self.exclusions, *self.notices]
+        found: list[Finding] = [*self.population.diagnoses]
+        if isinstance(self.anchor, DiagnosisAnchor):
+            found += [*self.anchor.not_baseline, *self.anchor.doubts_recorded_date]
+        for source in self.inputs.values():
+            found += [*source.implied, *source.ruled_out]
+        rules: list[Exclusion | Notice] = [*self.exclusions, *self.notices]
+        for rule in rules:
+            found += [rule, *rule.unless]
+        return found

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -19,9 +20,21 @@ BUILT_IN = Path(__file__).parent / "definitions"
 ALL_MODELS = "all-models"
 
 
+def _with_our_concepts(content: Any, terminology: Terminology) -> Any:
+    """A built-in definition, following any concept whose name a site has taken."""
+    if isinstance(content, dict):
+        return {key: _with_our_concepts(value, terminology) for key, value in content.items()}
+    if isinstance(content, list):
+        return [_with_our_concepts(value, terminology) for value in content]
+    return terminology.built_in(content) if isinstance(content, str) else content
+
+
 def read_definition(path: Path, terminology: Terminology) -> Definition:
+    content = read_toml(path)
+    if path.parent == BUILT_IN:
+        content = _with_our_concepts(content, terminology)
     try:
-        definition = Definition.model_validate(read_toml(path))
+        definition = Definition.model_validate(content)
     except ValidationError as error:
         raise UserError(f"{path}: {explain(error)}") from error
     if definition.id == ALL_MODELS:
@@ -55,6 +68,12 @@ def load_models(
         if (other := topics.setdefault(name.replace("-", ""), name)) != name:
             raise UserError(f"{path}: id: '{name}' differs from '{other}' only in its hyphens")
         models[name] = bind_model(path, definition, terminology, site.get(name, {}))
+    for name, (path, definition) in found.items():
+        deference = definition.question and definition.question.muted_by
+        if deference and deference.model not in found.keys() - {name}:
+            raise UserError(
+                f"{path}: question.muted_by: there is no other model '{deference.model}'"
+            )
     if not models:
         raise UserError("disable: every model is switched off, so nothing could be assessed")
     return models

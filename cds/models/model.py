@@ -10,7 +10,7 @@ from cds.models.formulas import Calibration, Formula, Logistic, Rules, Stage, St
 from cds.models.rules import RuleTable
 from cds.models.scores import SingleScore, StagedScore
 from cds.models.verdict import Evaluator, Slot
-from cds.terminology.index import PATIENT, Concept, Terminology
+from cds.terminology.index import ANY_ENCOUNTER, DONOR, PATIENT, Concept, Terminology
 from cds.values import Values, between
 
 
@@ -46,6 +46,18 @@ def anchor_concepts(anchor: spec.Anchor) -> list[str]:
     return [*named, anchor.date]
 
 
+def concepts_read_later(anchor: spec.Anchor) -> list[str]:
+    """What else the anchor names, which is needed only once a patient may be covered."""
+    match anchor:
+        case spec.TransplantAnchor():
+            return [anchor.donor_relation]
+        case spec.AdmissionAnchor() if anchor.clearance:
+            return [anchor.clearance.test, anchor.clearance.amount]
+        case spec.DiagnosisAnchor():
+            return anchor.baseline_ends
+    return []
+
+
 class Model:
     def __init__(
         self,
@@ -79,6 +91,16 @@ class Model:
             )
         }
         self.when_missing = {name: self._when_missing(name) for name in self.inputs}
+        predicted = [exclusion for exclusion in definition.exclusions if exclusion.predicted]
+        self.outcomes = [e for e in predicted if self.concept(e.concept).is_result]
+        """The exclusions by which a result shows the event that the model predicts."""
+        has_donor = isinstance(definition.anchor, spec.TransplantAnchor) and any(
+            self.concept(name).entry.about_donor for name in self.inputs
+        )
+        self.donor_concepts = [
+            name for name, c in terminology.concepts.items() if has_donor and c.entry.about_donor
+        ]
+        """All that can be recorded of a relative, so that every model finds the same donor."""
 
     def _evaluator(self) -> Evaluator:
         score = self.definition.score
@@ -117,6 +139,10 @@ class Model:
         label = (source and source.label) or self.concept(name).entry.title
         return f"{label}, {self.stages[place].label}" if place else label
 
+    def may_repeat(self, exclusion: spec.Exclusion) -> bool:
+        """Whether it looks for a new diagnosis, for which an old one's billing code could pass."""
+        return self.concept(exclusion.concept).entry.kind == "condition" and exclusion.days[0] >= 0
+
     def with_relatives(self, names: Iterable[str]) -> frozenset[str]:
         found = set(names)
         for name in found - {PATIENT}:
@@ -125,11 +151,10 @@ class Model:
 
     @cached_property
     def enterable(self) -> frozenset[str]:
-        """What a clinician may enter: the inputs, and the dates that day 0 is found from."""
+        """What a clinician may enter: the inputs, the dates that give day 0, and the donor."""
         named = anchor_concepts(self.definition.anchor)
-        return frozenset(
-            [*self.inputs, *(n for n in named if self.concept(n).entry.kind == "date")]
-        )
+        dates = (name for name in named if self.concept(name).entry.kind == "date")
+        return frozenset([*self.inputs, *dates, *([DONOR] if self.donor_concepts else ())])
 
     @cached_property
     def screening_concepts(self) -> frozenset[str]:
@@ -147,17 +172,27 @@ class Model:
     @cached_property
     def deciding_concepts(self) -> frozenset[str]:
         """Everything that the status, tier and notes can rest on."""
-        anchor = self.definition.anchor
+        findings = self.definition.findings()
         return self.screening_concepts | self.with_relatives(
             [
                 *self.inputs,
-                *(finding.concept for finding in self.definition.findings()),
-                *(anchor.baseline_ends if isinstance(anchor, spec.DiagnosisAnchor) else ()),
+                *([DONOR] if self.donor_concepts else ()),
+                *(finding.concept for finding in findings),
+                *concepts_read_later(self.definition.anchor),
             ]
         )
 
     @cached_property
-    def all_concepts(self) -> frozenset[str]:
+    def usual_concepts(self) -> frozenset[str]:
+        """What is read for every covered patient."""
         actions = self.definition.actions
         named = (name for action in actions for name in (action.order, *action.done_by))
         return self.deciding_concepts | self.with_relatives(named)
+
+    @cached_property
+    def all_concepts(self) -> frozenset[str]:
+        """Also what is read only to tell relatives apart, or to place a record in its Encounter."""
+        is_stay = isinstance(self.definition.anchor, spec.AdmissionAnchor)
+        has_encounters = is_stay or any(map(self.may_repeat, self.definition.exclusions))
+        others = [*self.donor_concepts, *[ANY_ENCOUNTER] * has_encounters]
+        return self.usual_concepts | self.with_relatives(others)

@@ -39,6 +39,12 @@ def set_spell(connection: Connection, visit: Visit, model: str, content: str | N
         connection.execute(highs.insert(), key | {"content": content})
 
 
+def readdress(connection: Connection, retired: Visit, patient: str) -> None:
+    """What is still to be sent stays ahead of whatever is said of the merged record next."""
+    waiting = outbox.update().filter_by(ehr=retired.ehr, patient=retired.patient, delivered=None)
+    connection.execute(waiting.values(patient=patient))
+
+
 def enqueue(
     connection: Connection, visit: Visit, model: str, key: str, kind: str, channel: str, body: str
 ) -> None:

@@ -9,6 +9,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from cds.assessment.result import Assessment
+from cds.chart.merges import Person
 from cds.store.database import Store
 from cds.store.tables import audit
 
@@ -23,6 +24,19 @@ class Visit(NamedTuple):
     user: str | None = None
     caller: str | None = None
     """The issuer that vouched for the user; None without authentication."""
+    retired: tuple[str, ...] = ()
+    """The ids of the records that were merged into the patient's, whose rows are theirs too."""
+
+    @property
+    def patients(self) -> tuple[str, ...]:
+        return self.patient, *self.retired
+
+    def of(self, person: Person | None) -> "Visit":
+        """This visit, once the record has shown who the patient is."""
+        return self._replace(patient=person.id, retired=person.retired) if person else self
+
+
+_WHO = ("ehr", "patient", "user", "caller")
 
 
 def answered(assessment: Assessment) -> dict[str, Any]:
@@ -34,7 +48,7 @@ def answered(assessment: Assessment) -> dict[str, Any]:
 def record(connection: Connection, visit: Visit, action: str, detail: Mapping[str, Any]) -> None:
     """Takes the caller's transaction, so that a deed and its record commit together."""
     row = {"at": time.time(), "action": action, "detail": msgspec.json.encode(detail).decode()}
-    connection.execute(_INSERT, visit._asdict() | row)
+    connection.execute(_INSERT, dict(zip(_WHO, visit, strict=False)) | row)
 
 
 def trail(store: Store, patient: str | None = None) -> Iterator[dict[str, Any]]:
@@ -48,5 +62,5 @@ def trail(store: Store, patient: str | None = None) -> Iterator[dict[str, Any]]:
     ):
         for row in rows:
             at = datetime.fromtimestamp(row.at, UTC).isoformat(timespec="milliseconds")
-            fields = {name: getattr(row, name) for name in (*Visit._fields, "action")}
+            fields = {name: getattr(row, name) for name in (*_WHO, "action")}
             yield {"at": at, **fields, **msgspec.json.decode(row.detail)}

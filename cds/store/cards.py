@@ -1,7 +1,7 @@
 """The cards that were issued, and what clinicians did with them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -66,11 +66,17 @@ def issue(connection: Connection, visit: Visit, issued: Sequence[Issued]) -> Non
         connection.execute(_INSERT, rows)
 
 
+def sharer_id(card: str, model: str) -> str:
+    """A card that models share has a row for each. This is the key of all but the first."""
+    return f"{card}+{model}"
+
+
 def respond(
     store: Store,
     ehrs: Sequence[str],
     caller: str | None,
     responses: Sequence[Response],
+    models: Collection[str],
     *,
     hide: bool,
 ) -> None:
@@ -79,27 +85,20 @@ def respond(
     shown = select(cards).where(cards.c.ehr.in_(ehrs), cards.c.fate == "shown")
     with store.writing(durable=True) as connection:
         for response in responses:
-            card = connection.execute(shown.where(cards.c.uuid == response.card)).first()
-            if card is None:
-                continue
-            offered, reason = msgspec.json.decode(card.suggestions), response.reason
-            outcome = "overridden" if reason else "accepted"
-            items = (
-                [reason.code] if reason else [offered[s] for s in response.accepted if s in offered]
-            )
-            for item in items:
-                row = {
-                    "card": card.uuid,
-                    "outcome": outcome,
-                    "item": item,
-                    "comment": response.comment,
-                }
-                if connection.execute(insert, row | {"at": now}).rowcount != 1:
-                    continue
-                visit = Visit(card.ehr, card.patient, card.user, caller)
-                audit.record(connection, visit, outcome, {"model": card.model, "item": item})
-                if reason and hide:
-                    connection.execute(overrides.insert(), _override(card._mapping, reason, now))
+            keys = [response.card, *(sharer_id(response.card, model) for model in models)]
+            for card in connection.execute(shown.where(cards.c.uuid.in_(keys))).all():
+                offered, reason = msgspec.json.decode(card.suggestions), response.reason
+                accepted = [offered[s] for s in response.accepted if s in offered]
+                outcome = "overridden" if reason else "accepted"
+                row = {"card": card.uuid, "outcome": outcome, "comment": response.comment}
+                for item in [reason.code] if reason else accepted:
+                    if connection.execute(insert, row | {"item": item, "at": now}).rowcount != 1:
+                        continue
+                    visit = Visit(card.ehr, card.patient, card.user, caller)
+                    audit.record(connection, visit, outcome, {"model": card.model, "item": item})
+                    if reason and hide:
+                        override = _override(card._mapping, reason, now)
+                        connection.execute(overrides.insert(), override)
 
 
 def _override(card: Mapping[Any, Any], reason: Reason, now: float) -> dict[str, Any]:

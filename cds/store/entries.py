@@ -1,51 +1,52 @@
 """Clinicians' saved entries. None is ever deleted by a correction: the old one is withdrawn."""
 
-import logging
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Text, bindparam, null, select, union_all
 
-from cds.chart.chart import Chart
-from cds.chart.entries import Entry, add_entries
+from cds.chart.entries import Entry
 from cds.store import audit
 from cds.store.audit import Visit
-from cds.store.database import Store, StoreError
-from cds.store.tables import entries
+from cds.store.database import Store
+from cds.store.tables import entries, merges
 
-log = logging.getLogger(__name__)
-
-_PART = "entries"
 _decode = msgspec.json.Decoder(Entry).decode
-_OF_PATIENT = (
-    select(entries.c.content)
-    .where(entries.c.ehr == bindparam("ehr"), entries.c.patient == bindparam("patient"))
-    .order_by(entries.c.made, entries.c.id)
+_ehr, _patient = bindparam("ehr", type_=Text), bindparam("patient", type_=Text)
+# One query, since every hook makes it. A row with no time is a merge's.
+_OF_PATIENT = union_all(
+    select(entries.c.made, entries.c.content).where(
+        entries.c.ehr == _ehr, entries.c.patient == _patient
+    ),
+    select(null(), merges.c.retired).where(merges.c.ehr == _ehr, merges.c.patient == _patient),
 )
 
 
-def saved_entries(store: Store, ehr: str, patient: str) -> list[Entry]:
-    """Oldest first, withdrawn ones included."""
+class Saved(NamedTuple):
+    entries: list[Entry]
+    retired: list[str]
+    """The ids that were last seen merged into this one."""
+
+
+def saved_under(store: Store, ehr: str, patient: str) -> Saved:
     with store.reading() as connection:
         rows = connection.execute(_OF_PATIENT, {"ehr": ehr, "patient": patient}).all()
-        return [_decode(content) for (content,) in rows]
+        found = [_decode(content) for made, content in rows if made is not None]
+    return Saved(found, [retired for made, retired in rows if made is None])
+
+
+def saved_entries(store: Store, ehr: str, *patients: str) -> list[Entry]:
+    """One person's, under any of their ids: oldest first, withdrawn ones included."""
+    found = [entry for patient in patients for entry in saved_under(store, ehr, patient).entries]
+    return sorted(found, key=lambda entry: (entry.made, entry.id))
 
 
 def patients_with_entries(store: Store, ehr: str) -> set[str]:
     with store.reading() as connection:
         return set(connection.scalars(select(entries.c.patient).where(entries.c.ehr == ehr)))
-
-
-def load_entries(store: Store, ehr: str, chart: Chart, inputs: frozenset[str]) -> None:
-    """If they cannot be read, neither can `inputs`: no tier is ever given without them."""
-    try:
-        add_entries(chart, saved_entries(store, ehr, chart.patient_id))
-    except StoreError as error:
-        log.error("could not read saved entries: %s", error)
-        chart.outstanding[_PART] = inputs
-        chart.failed[_PART] = "Clinicians' saved entries: the service's own store is down."
 
 
 def save_entries(
@@ -81,7 +82,7 @@ def _own(visit: Visit, entry_id: str) -> ColumnElement[bool]:
     return (
         (entries.c.id == entry_id)
         & (entries.c.ehr == visit.ehr)
-        & (entries.c.patient == visit.patient)
+        & (entries.c.patient.in_(visit.patients))
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, or_, select
 
-from cds.assessment.episodes import is_in_episode, state_of
+from cds.assessment.episodes import is_in_episode, is_old_news
 from cds.assessment.result import Assessment
 from cds.chart.entries import Episode
 from cds.models.model import Model
@@ -47,14 +47,17 @@ def standing(
     part of the record went unread, it is only set aside: an outage is not a change of tier.
     """
     now, models = time.time(), {model.id: model for model in found}
-    rows = connection.execute(_IN_FORCE, {"ehr": visit.ehr, "patient": visit.patient, "now": now})
+    keys = ({"ehr": visit.ehr, "patient": patient, "now": now} for patient in visit.patients)
+    rows = [row for key in keys for row in connection.execute(_IN_FORCE, key).all()]
     fitting, lapsed = [], []
-    for override in map(Override._make, rows.all()):
+    for override in map(Override._make, rows):
         model = models.get(override.model)
         if model is None:
             continue
         assessment, episode = found[model], _decode_episode(override.episode)
-        if override.state != state_of(assessment) or not is_in_episode(model, assessment, episode):
+        if not is_old_news(assessment, override.state) or not is_in_episode(
+            model, assessment, episode
+        ):
             if not assessment.gaps:
                 lapsed.append(override.id)
         elif override.for_team or override.user == visit.user:
@@ -70,7 +73,7 @@ def undo(store: Store, visit: Visit, override_id: int) -> bool:
     change = overrides.update().where(
         overrides.c.id == override_id,
         overrides.c.ehr == visit.ehr,
-        overrides.c.patient == visit.patient,
+        overrides.c.patient.in_(visit.patients),
         mine,
     )
     with store.writing(durable=True) as connection:

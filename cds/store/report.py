@@ -37,7 +37,9 @@ def usage(store: Store, since: float = 0) -> dict[str, Usage]:
         partition_by=(model, cards.c.ehr, cards.c.patient), order_by=cards.c.at.desc()
     )
     ranked = (
-        select(model, cards.c.tier, cards.c.missing, place.label("place")).where(recent).subquery()
+        select(model, cards.c.tier, cards.c.state, cards.c.missing, place.label("place"))
+        .where(recent)
+        .subquery()
     )
 
     tiers: dict[str, Counter[str]] = defaultdict(Counter)
@@ -49,8 +51,11 @@ def usage(store: Store, since: float = 0) -> dict[str, Usage]:
             (report[name].suggestions if outcome == "accepted" else report[name].reasons)[item] = (
                 total
             )
-        for name, tier, unknown, _ in connection.execute(select(ranked).where(ranked.c.place == 1)):
-            tiers[name][tier or "incomplete"] += 1
+        for name, tier, state, unknown, _ in connection.execute(
+            select(ranked).where(ranked.c.place == 1)
+        ):
+            # The only card of a model that no longer applies is that of its predicted event.
+            tiers[name][tier or ("incomplete" if "incomplete" in state else "outcome")] += 1
             missing[name].update(msgspec.json.decode(unknown))
     for name, figures in report.items():
         figures.tiers, figures.missing = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
-REVISION = "0004"
+REVISION = "0005"
 
 LONGEST_ID = 1024
 """In bytes. PostgreSQL cannot index a key that is much more than twice as long."""
@@ -91,6 +91,14 @@ entries = Table(
     Column("withdrawn", Double),
     Column("content", Text, nullable=False),
     Index("entries_by_patient", "ehr", "patient"),
+)
+
+merges = Table(
+    "merges",
+    metadata,
+    Column("ehr", Text, primary_key=True),
+    Column("patient", Text, primary_key=True),
+    Column("retired", Text, primary_key=True),
 )
 
 

@@ -118,6 +118,14 @@ def patient_scored(connection: Connection, visit: Visit, turn: Turn, error: str 
     _finish(connection, watched, turn, error, ehr=visit.ehr, patient=visit.patient)
 
 
+def take_over(store: Store, connection: Connection, visit: Visit) -> None:
+    """Watches the record that replaced a retired one, and locks its row against its own turn."""
+    key = {"ehr": visit.ehr, "patient": visit.patient}
+    row = key | {"tried": time.time(), "pokes": 0, "quiet": False}
+    connection.execute(store.insert_new(watched), row)
+    connection.execute(watched.update().filter_by(**key).values(pokes=watched.c.pokes))
+
+
 def poke(store: Store, ehr: str, patients: Collection[str]) -> None:
     """With no patient named, everyone. Anyone not yet watched calls for a new search."""
     again = watched.update().filter_by(ehr=ehr).values(pokes=watched.c.pokes + 1)

@@ -17,6 +17,10 @@ ORDER_SYSTEM = "urn:riskhooks:order"
 YES_NO = "yes-no"
 FLAG = "result-flag"
 PATIENT = "patient"
+ANY_ENCOUNTER = "any-encounter"
+DONOR = "donor-identity"
+SEX = "sex"
+OTHER_SPECIMEN, UNSTATED_SPECIMEN = "other-specimen", "unstated-specimen"
 
 SET_ASIDE = "built-in-"
 """Begins the id of a built-in concept whose name a site has taken."""
@@ -88,6 +92,14 @@ class Systems:
             for spelling in (code, code.replace(".", "")):
                 yield uri, spelling
                 yield uri, spelling.lower()
+
+    def to_search(self, system: str, code: str) -> Iterator[Code]:
+        """An ICD-10 code is sought in any system (an empty one), since each edition has its own."""
+        if system not in self._families:
+            yield system, code
+            return
+        yield "", code
+        yield from (("", prefix + _bare(code)) for prefix in self.prefixes | {""})
 
     def is_edition(self, system: str) -> bool:
         return self.uri(system) in self._editions

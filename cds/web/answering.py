@@ -1,16 +1,18 @@
 """From a call's assessments to its cards: what is shown, and the record of it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cds.advice.cards import Card, CardWriter, is_shown
+from cds.advice.cards import Card
+from cds.advice.deck import Dealt, Deck
+from cds.assessment.result import Assessment
 from cds.fhir.gathering import Outcome
 from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.store import audit, overrides
 from cds.store.audit import Visit
-from cds.store.cards import Fate, Issued, issue
+from cds.store.cards import Fate, Issued, issue, sharer_id
 from cds.store.database import StoreError
 
 log = logging.getLogger(__name__)
@@ -19,60 +21,64 @@ log = logging.getLogger(__name__)
 class Answers:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        settings, models = runtime.settings, runtime.site.models.values()
-        self._writers = {model: CardWriter(model, settings.selection_behavior) for model in models}
+        self._deck = Deck(runtime.site.models.values(), runtime.settings.selection_behavior)
 
     def give(
         self, visit: Visit, outcome: Outcome, about: Mapping[str, Any], encounter: str | None
     ) -> tuple[list[Card], dict[Model, list[str]]]:
         """The cards, once they are on record, and the models that could not be assessed."""
-        runtime = self._runtime
+        runtime, silent = self._runtime, self._runtime.settings.silent
         app_url = runtime.app_url(visit.ehr)
-        cards = {
-            model: self._writers[model].card(assessment, encounter, app_url)
-            for model, assessment in outcome.assessments.items()
-            if is_shown(assessment)
-        }
+        dealt = list(self._deck.cards(outcome.assessments, silent, encounter, app_url))
         unread = dict(outcome.unread)
         try:
-            fates = self._record(visit, outcome, about, cards)
+            shown = self._record(visit, outcome, about, dealt)
         except StoreError as error:
             log.error("could not write the audit trail: %s", error)
-            unread |= {model: ["The service's own store is down."] for model in cards}
-            fates = {}
-        shown = [card for model, card in cards.items() if fates.get(model) == "shown"]
+            unread |= {m: ["The service's own store is down."] for d in dealt for m in d.parts}
+            shown = []
         shown.sort(key=lambda card: card["indicator"] != "warning")
-        return shown, {
-            m: causes for m, causes in unread.items() if m.id not in runtime.settings.silent
-        }
+        return shown, {model: causes for model, causes in unread.items() if model.id not in silent}
 
     def _record(
-        self, visit: Visit, outcome: Outcome, about: Mapping[str, Any], cards: Mapping[Model, Card]
-    ) -> dict[Model, Fate]:
+        self, visit: Visit, outcome: Outcome, about: Mapping[str, Any], dealt: list[Dealt]
+    ) -> list[Card]:
+        """Returns the cards to show."""
         runtime, found = self._runtime, outcome.assessments
         anchored = {model: assessment for model, assessment in found.items() if assessment.anchor}
         with runtime.store.writing() as connection:
             hidden = set()
             if anchored and runtime.knows_its_callers:
                 hidden = {o.model for o in overrides.standing(connection, visit, anchored)}
-            fates: dict[Model, Fate] = {
-                model: "silent" if model.id in runtime.settings.silent
-                else "hidden" if model.id in hidden
-                else "shown"
-                for model in cards
-            }  # fmt: skip
-            issued = []
-            for model, card in cards.items():
-                offers = zip(card.get("suggestions", ()), found[model].actions, strict=True)
-                actions = {suggestion["uuid"]: due.action for suggestion, due in offers}
-                issued.append(Issued(card["uuid"], model, found[model], fates[model], actions))
+            fates = [self._fate({m: found[m] for m in parts}, hidden) for _, parts in dealt]
+            issued = [
+                row
+                for one, fate in zip(dealt, fates, strict=True)
+                for row in _rows(one, found, fate)
+            ]
             issue(connection, visit, issued)
             detail = {
                 **about,
                 "mappings_version": runtime.site.terminology.version,
                 "assessments": list(map(audit.answered, found.values())),
-                "shown": [model.id for model, fate in fates.items() if fate == "shown"],
+                "shown": [row.model.id for row in issued if row.fate == "shown"],
                 "unread": [model.id for model in outcome.unread],
             }
             audit.record(connection, visit, "hook", detail)
-        return fates
+        return [one.card for one, fate in zip(dealt, fates, strict=True) if fate == "shown"]
+
+    def _fate(self, answers: Mapping[Model, Assessment], hidden: set[str]) -> Fate:
+        """A shared card comes back as soon as one of its models has a new tier."""
+        if all(model.id in self._runtime.settings.silent for model in answers):
+            return "silent"
+        unseen = [found for model, found in answers.items() if model.id not in hidden]
+        has_news = len(unseen) == len(answers) or any(found.tier for found in unseen)
+        return "shown" if has_news else "hidden"
+
+
+def _rows(dealt: Dealt, found: Mapping[Model, Assessment], fate: Fate) -> Iterator[Issued]:
+    for position, (model, part) in enumerate(dealt.parts.items()):
+        offers = zip(part.get("suggestions", ()), found[model].actions, strict=True)
+        actions = {suggestion["uuid"]: due.action for suggestion, due in offers}
+        uuid = sharer_id(dealt.card["uuid"], model.id) if position else dealt.card["uuid"]
+        yield Issued(uuid, model, found[model], fate, actions)

@@ -46,7 +46,7 @@ class Service:
 def services_of(site: Site) -> dict[str, Service]:
     models = list(site.models.values())
     services = [Service(m.id, m.definition.title, m.definition.use, [m]) for m in models]
-    about = "Every model in one call, with at most one card for each."
+    about = "Every model in one call, with at most one card for each question."
     services.append(Service(ALL_MODELS, "All risk models", about, models))
     return {service.id: service for service in services}
 
@@ -80,6 +80,7 @@ def hooks_blueprint(runtime: Runtime, metrics: Metrics) -> Blueprint:
             outcome = runtime.assess(
                 plan, visit, client, prefetch, use_saved=runtime.knows_its_callers
             )
+            visit = visit.of(outcome.person)
         metrics.assessed(outcome)
         about = {"service": name, "hook_instance": call.hook_instance}
         cards, unread = answers.give(visit, outcome, about, context.encounter_id)
@@ -94,7 +95,14 @@ def hooks_blueprint(runtime: Runtime, metrics: Metrics) -> Blueprint:
         ehrs = [who.ehr] if who else [*runtime.ehrs.by_name, DEFAULT_EHR]
         try:
             issuer = who.issuer if who else None
-            respond(runtime.store, ehrs, issuer, responses, hide=runtime.knows_its_callers)
+            respond(
+                runtime.store,
+                ehrs,
+                issuer,
+                responses,
+                runtime.site.models,
+                hide=runtime.knows_its_callers,
+            )
         except StoreError as error:
             log.error("could not record feedback: %s", error)
             raise ServiceUnavailable("The feedback could not be recorded.") from None

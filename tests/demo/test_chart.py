@@ -15,7 +15,7 @@ from cds.demo.rendering import markdown
 from cds.runtime import Runtime
 from cds.settings import Settings
 from tests.support.databases import new_database
-from tests.support.hooks import TODAY, assessments, call
+from tests.support.hooks import TODAY, assessments, call, has_one_card_for_each_question
 
 
 def stored(doctor, query):
@@ -34,7 +34,7 @@ def test_a_chart_shows_the_cards_that_any_client_gets(doctor, name):
     body = call(name, fhirServer=f"{doctor.url}/fhir")
     cards = requests.post(f"{doctor.url}/cds-services/all-models", json=body).json()["cards"]
     assert doctor.chart(name).cards == [f"{c['indicator']} {c['summary']}" for c in cards]
-    assert len(assessments(cards)) == len(cards)
+    assert has_one_card_for_each_question(cards)
 
 
 def test_the_record_is_shown_in_words(doctor):

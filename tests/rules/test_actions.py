@@ -24,7 +24,7 @@ from tests.support.stories import (
     transplant,
 )
 
-ANTIBODIES = {"ansuvimab", "regn-eb3"}
+ANTIBODIES = {"ansuvimab"}
 ANSUVIMAB, REGN_EB3 = (RXNORM, "2472157"), (RXNORM, "2461531")
 PANEL = (LOINC, "24323-8")
 

@@ -194,8 +194,8 @@ def test_another_species_is_outside_the_model(species):
 @pytest.mark.parametrize(
     ("kind", "expected"), [("IMP", 0), ("ACUTE", 0), ("NONAC", 0), ("AMB", OPEN), ("EMER", OPEN)]
 )
-def test_only_an_inpatient_encounter_is_a_stay(kind, expected):
-    story = ebola(stays=[])
+def test_only_an_inpatient_encounter_is_a_stay_where_the_ehr_codes_them(kind, expected):
+    story = ebola(stays=[(-900, -890)])
     story.stay(0)["class"]["code"] = kind
     assert anchored(story, EBOLA) == expected
 
@@ -229,7 +229,7 @@ def test_day_0_is_the_start_of_the_current_stay_that_belongs_to_the_diagnosis(
 
 
 def test_a_survivor_is_judged_by_the_earliest_diagnosis():
-    story = ebola(**SEVERE)
+    story = ebola(**SEVERE | {"ebola_ct": None})
     story.result(EBOLA_RNA, -200, POSITIVE)
     assert outcome(story, EBOLA) == OUT
 

@@ -203,9 +203,9 @@ def test_the_earliest_onset_or_else_recorded_date_anchors_and_the_latter_is_not_
 
 def test_a_stated_diagnosis_date_overrides_the_anchor_and_is_firm():
     story = lymphoma(diagnosed=False, albumin=3)
-    story.condition(MANTLE_CELL, None, recordedDate=story.time(200))
-    story.state("diagnosis-date", 201, story.date(0))
-    assert (anchored(story, MCL, 210), answer(story, MCL, 210)["firm"]) == (0, True)
+    story.condition(MANTLE_CELL, None, recordedDate=story.time(100))
+    story.state("diagnosis-date", 101, story.date(0))
+    assert (anchored(story, MCL, 110), answer(story, MCL, 110)["firm"]) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ def dies(story):
 
 def is_discharged_and_readmitted(story):
     story.resources[2]["period"]["end"] = story.time(4)
+    story.resources[2]["status"] = "finished"
     story.stay(300, 310)
 
 

@@ -193,9 +193,16 @@ def test_a_course_for_another_disease_is_outside_and_an_unclear_one_in_doubt(pur
 
 @pytest.mark.parametrize(
     ("day", "count", "expected"),
-    [(0, 0.19, OUT), (5, 0.2, "high"), (5, "<0.2", OUT), (-1, 0.19, "high"), (11, 0.19, "high")],
+    [
+        (0, 0.19, OUT),
+        (5, 0.2, "high"),
+        (5, "<0.2", OUT),
+        (-1, 0.19, OUT),
+        (-6, 0.19, "high"),
+        (11, 0.19, "high"),
+    ],
 )
-def test_lymphocytes_under_0_2_since_day_0_end_the_prediction(day, count, expected):
+def test_lymphocytes_under_0_2_at_baseline_or_since_end_the_prediction(day, count, expected):
     story = radiotherapy()
     record(story, "lymphocytes", day, count)
     record(story, "lymphocytes", 9, 0.6)

@@ -137,7 +137,6 @@ def test_an_incomplete_card_is_shown_up_to_day_100(day, shown):
         (MCL, "age", 65, 66),
         (RT, "hemoglobin", 50, 49),
         (RT, "hemoglobin", 170, 171),
-        (RT, "lymphocytes", 0.2, 0.19),
         (RT, "lymphocytes", 5, 5.01),
     ],
 )

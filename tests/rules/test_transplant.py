@@ -86,7 +86,7 @@ def test_stating_the_date_of_an_autologous_transplant_does_not_make_it_anchor(da
 @pytest.mark.parametrize(
     ("model", "name", "value"),
     [
-        (EBV, "hct-ci", 2),
+        (EBV, "hla-mismatches", 2),
         (EBV, "donor-ebv", True),
         (AML, "donor-abo", "b"),
         (AML, "donor-type", "haploidentical"),

@@ -131,7 +131,7 @@ def test_an_undated_viral_load_over_the_limit_withholds_the_tier():
     assert outcome(story, EBV) == OPEN
 
 
-@pytest.mark.parametrize("values", [(0.5, 0.8), (0.8, 0.5), (0.1, 0.8), (3.0, 6.0)])
+@pytest.mark.parametrize("values", [(0.5, 0.8), (0.8, 0.5), (0.2, 0.8), (3.0, 6.0)])
 def test_conflicting_results_leave_the_input_missing_and_narrowed_to_both(values):
     story = radiotherapy(lymphocytes=values[0])
     record(story, "lymphocytes", -5, values[1])

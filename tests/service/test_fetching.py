@@ -47,7 +47,8 @@ def test_each_key_that_is_no_answer_is_fetched(connected, ehr, absent):
         ehr.seen.clear()
         cards = fetched(connected, ehr, story, "ebv-reactivation", prefetch=prefetch)
         assert assessments(cards) == expected
-        assert len(ehr.seen) == 1
+        # Encounters are needed only to place a diagnosis that was coded twice.
+        assert len(ehr.seen) == (key != "encounters")
 
 
 def test_null_means_no_such_data_and_is_not_fetched(connected, ehr):

@@ -7,7 +7,14 @@ from uuid import UUID
 import pytest
 
 from cds.demo.patients import PATIENTS
-from tests.support.hooks import TODAY, Service, assessments, call, demo
+from tests.support.hooks import (
+    TODAY,
+    Service,
+    assessments,
+    call,
+    demo,
+    has_one_card_for_each_question,
+)
 
 
 def test_discovery_lists_a_service_per_model_and_one_for_all(service):
@@ -99,14 +106,15 @@ def leaves(value):
 @pytest.mark.parametrize("name", sorted(PATIENTS.keys() - {"not-covered"}))
 def test_cards_and_their_orders_are_valid(service, name):
     cards = service.cards_for(demo(name))
-    assert len(assessments(cards)) == len(cards) > 0
+    assert cards
+    assert has_one_card_for_each_question(cards)
     assert not [leaf for leaf in leaves(cards) if leaf in (None, "", [], {})]
     for card in cards:
         assert UUID(card["uuid"])
         assert len(card["summary"]) < 140
         assert card["source"]["label"]
         assert card["source"]["topic"]["code"].isalnum()
-        firm = card["extension"]["riskhooks.assessment"].get("firm")
+        firm = any(found.get("firm") for found in assessments([card]).values())
         assert card["indicator"] == ("warning" if firm else "info")
         assert card.get("selectionBehavior") == ("any" if "suggestions" in card else None)
         for suggestion in card.get("suggestions", ()):

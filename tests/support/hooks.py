@@ -41,8 +41,21 @@ def fill(templates, resources, patient_id):
 
 
 def assessments(cards):
-    found = (card.get("extension", {}).get("riskhooks.assessment") for card in cards)
+    """By model. A card that models share has one for each."""
+    extensions = [card.get("extension", {}) for card in cards]
+    found = (
+        assessment
+        for held in extensions
+        for assessment in held.get("riskhooks.assessments", [held.get("riskhooks.assessment")])
+    )
     return {assessment["model"]: assessment for assessment in found if assessment}
+
+
+def has_one_card_for_each_question(cards):
+    """The two lymphoma models answer one question, and each other model its own."""
+    return len({model.replace("mcl-mipi", "mcl-emipi") for model in assessments(cards)}) == len(
+        cards
+    )
 
 
 def is_unreadable(card):

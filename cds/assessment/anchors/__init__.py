@@ -22,3 +22,23 @@ def find_anchor(anchor: spec.Anchor, dating: Dating, diagnoses: Sequence[Fact]) 
             return diagnosis(anchor, dating, diagnoses)
         case spec.CourseAnchor():
             return course(anchor, dating)
+
+
+def distances(anchor: spec.Anchor) -> tuple[list[int], list[int]]:
+    """The numbers of days that finding day 0 turns on: between two records, and before today."""
+    match anchor:
+        case spec.TransplantAnchor():
+            return [anchor.same_within], []
+        case spec.AdmissionAnchor():
+            lasts, near = anchor.unended_lasts, anchor.diagnosis_within
+            between = [0, anchor.same_within, anchor.late_diagnosis_after, near]
+            return [*between, lasts, lasts + anchor.same_within], [lasts, near]
+        case spec.DiagnosisAnchor():
+            return [0], []
+        case spec.CourseAnchor():
+            gaps = [
+                anchor.same_within,
+                anchor.unended_lasts,
+                anchor.unended_lasts + anchor.same_within,
+            ]
+            return [0, *gaps], [*gaps, anchor.plan_lasts]

@@ -1,63 +1,57 @@
 """Day 0 is the start of the inpatient stay that belongs to the diagnosis."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import NamedTuple
 
+from cds.assessment.anchors.clearance import check_not_cleared, positive_tests
 from cds.assessment.anchors.dating import Anchor, Dated, Dating
+from cds.assessment.anchors.stays import Stay, Stays, discharged_since
 from cds.assessment.result import NotApplicable
 from cds.chart.facts import Event, Fact
-from cds.chart.times import Calendar, When
+from cds.chart.times import Calendar
 from cds.models.definition import AdmissionAnchor
-
-_OVER = ("resolved", "inactive", "remission")
-
-
-class _Stay(NamedTuple):
-    encounters: list[Dated]
-    last_day: float
-    discharge: When | None
-    """None for a stay that has not ended, or that merely lapsed."""
-
-
-def _stays(spec: AdmissionAnchor, dating: Dating, encounters: list[Dated]) -> list[_Stay]:
-    def end(item: Dated) -> When | None:
-        when = item.fact.end if isinstance(item.fact, Event) else None
-        return when if dating.calendar.has_come(when) else None
-
-    def last_day(item: Dated, calendar: Calendar) -> int:
-        when = end(item)
-        if when is None:
-            return item.day + spec.unended_lasts
-        return dating.day(when, calendar.at(item.when))
-
-    def stay(run: list[Dated], last: float) -> _Stay:
-        calendar = dating.calendar.at(run[0].when)
-        ends = (end(item) for item in run if last_day(item, calendar) == last)
-        return _Stay(run, last, next(filter(None, ends), None))
-
-    return [stay(*run) for run in dating.runs(encounters, spec.same_within, last_day)]
-
-
-def _discharged_since(diagnosis: Dated, stays: Sequence[_Stay]) -> bool:
-    return any(
-        stay.discharge >= diagnosis.when
-        if isinstance(stay.discharge, datetime) and isinstance(diagnosis.when, datetime)
-        else stay.last_day >= diagnosis.day
-        for stay in stays
-        if stay.discharge
-    )
 
 
 def admission(spec: AdmissionAnchor, dating: Dating, diagnoses: Sequence[Fact]) -> Anchor:
-    stated, confirmed = dating.stated(spec.date), dating.stated(spec.diagnosis_date)
-    stays = _stays(spec, dating, dating.in_order(dating.happened(spec.encounter)))
+    confirmed = dating.stated(spec.diagnosis_date)
+    earlier, current = _stays(spec, dating, diagnoses, confirmed)
+    calendar = dating.calendar.at(current.encounters[0].when if current else None)
+    diagnosis = confirmed or next(iter(dating.in_order(diagnoses, calendar)), None)
+    if spec.clearance and not dating.looking_back:
+        began = [item.day for item in (diagnosis, current and current.encounters[0]) if item]
+        check_not_cleared(spec.clearance, dating, calendar, diagnoses, min(began, default=0))
+    if diagnosis is None:
+        if all(isinstance(fact, Event) and fact.is_over for fact in diagnoses):
+            raise NotApplicable("The diagnosis is undated and recorded as over.")
+        return dating.unanchored(diagnoses, spec.diagnosis_date)
+    try:
+        return _anchor(spec, dating, calendar, diagnosis, earlier, current)
+    except NotApplicable as over:
+        if spec.clearance is None or dating.looking_back:
+            raise
+        # A positive test since the last discharge starts the illness afresh.
+        tests = dating.in_order(positive_tests(spec.clearance, dating), calendar)
+        since = current.encounters[0].day - 1 if current else calendar.today - spec.diagnosis_within
+        again = [t for t in tests if t.day >= since and not discharged_since(t, earlier)]
+        if not again:
+            over.absent |= {spec.clearance.test, spec.clearance.amount}
+            raise
+        anchor = _anchor(spec, dating, calendar, again[0], earlier, current)
+        anchor.lead = spec.clearance.readmission_lead
+        anchor.notes.append(spec.clearance.readmission_note)
+        return anchor
 
-    first = (
-        confirmed or next(iter(dating.in_order(diagnoses)), None) if dating.looking_back else None
-    )
 
-    def is_current(stay: _Stay) -> bool:
+def _stays(
+    spec: AdmissionAnchor, dating: Dating, diagnoses: Sequence[Fact], confirmed: Dated | None
+) -> tuple[list[Stay], Stay | None]:
+    """The stays that are over, and the present one."""
+    reader, stated = Stays(spec, dating), dating.stated(spec.date)
+    stays = reader.recorded(diagnoses)
+    first = None
+    if dating.looking_back:
+        first = confirmed or next(iter(dating.in_order(diagnoses)), None)
+
+    def is_current(stay: Stay) -> bool:
         today = dating.calendar.at(stay.encounters[0].when).today
         return stay.last_day >= (first.day if first else today)
 
@@ -65,19 +59,22 @@ def admission(spec: AdmissionAnchor, dating: Dating, diagnoses: Sequence[Fact]) 
         # Looking back, it is the first stay that the diagnosis can belong to, however long ago.
         stays = stays[: next((i + 1 for i, stay in enumerate(stays) if is_current(stay)), None)]
     current = stays.pop() if stays and is_current(stays[-1]) else None
-    if current is None and stated and not _discharged_since(stated, stays):
-        current = next(filter(is_current, _stays(spec, dating, [stated])), None)
+    if current is None and stated and not discharged_since(stated, stays):
+        current = next(filter(is_current, reader.joined([stated])), None)
+    return stays, current
 
-    calendar = dating.calendar.at(current.encounters[0].when if current else None)
-    diagnosis = confirmed or next(iter(dating.in_order(diagnoses, calendar)), None)
-    if diagnosis is None:
-        if all(isinstance(fact, Event) and fact.status in _OVER for fact in diagnoses):
-            raise NotApplicable("The diagnosis is undated and recorded as over.")
-        return dating.unanchored(diagnoses, spec.diagnosis_date)
-    if _discharged_since(diagnosis, stays):
+
+def _anchor(
+    spec: AdmissionAnchor,
+    dating: Dating,
+    calendar: Calendar,
+    diagnosis: Dated,
+    earlier: list[Stay],
+    current: Stay | None,
+) -> Anchor:
+    if discharged_since(diagnosis, earlier):
         reason = "The patient has been discharged since the diagnosis."
         raise NotApplicable(reason, [spec.encounter], ended=True)
-
     within = spec.diagnosis_within
     if current is None:
         if calendar.at(diagnosis.when).today - diagnosis.day > within and not dating.looking_back:

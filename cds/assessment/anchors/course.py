@@ -110,10 +110,12 @@ def course(spec: CourseAnchor, dating: Dating) -> Anchor:
         calendar = dating.calendar.at(next((item.when for item in dating.in_order(plans)), None))
         sources = sorted({plan.source for plan in plans})
         events, anchor = plans, Anchor(calendar.today, calendar, sources, planned=True)
+        anchor.events = [plan for plan in plans if judge.purpose([plan]) != "other"]
     elif latest:
         events = _events(latest)
         ours = [item for item in latest if judge.purpose(_events([item])) != "other"]
         anchor = dating.anchor_at((ours or latest)[0])
+        anchor.events = _events(ours)
     else:
         raise NotApplicable(f"No {treatment} is recorded or planned.", [spec.procedure, spec.order])
 

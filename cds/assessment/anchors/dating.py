@@ -1,15 +1,15 @@
 """Exact days for the anchor functions, even from a record whose dates are vague."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from cds.chart.chart import Chart
+from cds.assessment.timeline import Timeline
 from cds.chart.entries import Entered
 from cds.chart.facts import Event, Fact
-from cds.chart.results import Rejected, read_value
+from cds.chart.results import Rejected, read_result
 from cds.chart.times import Calendar, Days, When, parse_when
 
 _AFTER_ANY_DAY = 10**7
@@ -31,6 +31,15 @@ class Anchor:
     episode_starts: float = -math.inf
     notes: list[str] = field(default_factory=list)
     firm: bool = True
+    lead: str | None = None
+    is_assumed: bool = False
+    """Day 0 is only the day on which the diagnosis was written down."""
+    events: Sequence[Event] = ()
+    """The records of the treatment, stay or diagnosis that it rests on."""
+    when: When | None = None
+    """The date that gives day 0."""
+    slack: int = 0
+    """How many days earlier than `day` it can be, where it is dated only to a month or year."""
 
 
 class Dated(NamedTuple):
@@ -44,43 +53,65 @@ class Dated(NamedTuple):
 
 
 class Dating:
-    """Takes the first partial date `step` days into its month or year, and the rest `others` days.
+    """Reads each partial date, such as `2019`, as one exact day.
 
-    The caller repeats the assessment for each of the `alternatives`, and compares the answers.
+    The first one that it meets is taken `step` days into its month or year, and any others
+    `others` days into theirs. The caller finds day 0 again for each of the `alternatives`.
     """
 
-    def __init__(
-        self, chart: Chart, calendar: Calendar, step: int, others: int, *, looking_back: bool
-    ) -> None:
+    def __init__(self, timeline: Timeline, step: int, others: int, *, looking_back: bool) -> None:
         self.looking_back = looking_back
-        self.chart = chart
-        self.calendar = calendar
+        self.timeline = timeline
+        """The chart as seen from today."""
+        self.chart = timeline.chart
+        self.calendar = timeline.calendar
         self._step = step
         self._others = others
-        self._steps = 1
-        self._first_partial: When | None = None
-        self._several_partial = False
+        self._partial: list[tuple[When, Days]] = []
+        self._exact: set[int] = set()
         self._stated: list[int] = []
 
-    def alternatives(self) -> list[tuple[int, int]]:
-        """Each day of the first partial date, with the rest alongside it and at either end."""
-        ends = (0, self._steps - 1) if self._several_partial else ()
-        return [(step, others) for step in range(self._steps) for others in (step, *ends)]
+    def alternatives(
+        self, distances: Collection[int], from_today: Collection[int]
+    ) -> list[tuple[int, int]]:
+        """The steps between which day 0 is found in the same way, the two ends first.
+
+        An anchor only asks whether two days are within one of its `distances` of each other, or a
+        day within one of `from_today`. So a year needs trying at its ends, and where it passes
+        such a distance from another record.
+        """
+        if not self._partial:
+            return []
+        spans = [span for _, span in self._partial]
+        is_several = len(spans) > 1
+        marks = self._exact | ({day for span in spans for day in span} if is_several else set())
+        turns = {mark + sign * far for mark in marks for far in distances for sign in (-1, 1)}
+        turns.update(self.calendar.today - far for far in from_today)
+        inner = {
+            day - first
+            for first, last in spans
+            for turn in turns
+            for day in range(max(turn - 1, first), min(turn + 1, last) + 1)
+        }
+        ends = 0, max(last - first for first, last in spans)
+        steps = dict.fromkeys([*ends, *sorted(inner)])
+        return [
+            (step, others) for step in steps for others in (step, *(ends if is_several else ()))
+        ]
 
     def day(self, when: When, calendar: Calendar | None = None) -> int:
         calendar = calendar or self.calendar
         first, last = calendar.days(when)
         if first == last or first > calendar.today:
+            self._exact.add(first)
             return first
         if stated := [day for day in self._stated if first <= day <= last]:
             return stated[0]
         last = min(last, calendar.today)
-        self._steps = max(self._steps, last - first + 1)
-        self._first_partial = self._first_partial or when
         # By identity: two records with the same month need not mean the same day.
-        is_first = when is self._first_partial
-        self._several_partial |= not is_first
-        return min(first + (self._step if is_first else self._others), last)
+        if not any(when is seen for seen, _ in self._partial):
+            self._partial.append((when, Days(first, last)))
+        return min(first + (self._step if when is self._partial[0][0] else self._others), last)
 
     def _dated(self, when: When, fact: Fact, calendar: Calendar | None = None) -> Dated:
         clock = when.timestamp() if isinstance(when, datetime) else math.inf
@@ -126,10 +157,10 @@ class Dating:
         statements = []
         for result in self.chart.results(name):
             try:
-                values = read_value(self.chart.terminology.concepts[name], result.part)
+                values = read_result(self.chart.terminology.concepts[name], result)
             except Rejected:
                 continue
-            value = parse_when(str(values[0])) if values else None
+            value = parse_when(str(values[0])) if len(values) == 1 else None
             if value and self.calendar.has_come(value) and self.calendar.has_come(result.when):
                 made = self._dated(result.when, result)[:2] if result.when else (0, 0.0)
                 if isinstance(result, Entered):
@@ -148,10 +179,16 @@ class Dating:
 
     def anchor_at(self, dated: Dated, others: Sequence[Dated | Fact] = ()) -> Anchor:
         sources = dict.fromkeys([dated.source, *sorted(item.source for item in others)])
-        return Anchor(dated.day, self.calendar.at(dated.when), list(sources))
+        facts = (item.fact if isinstance(item, Dated) else item for item in (dated, *others))
+        events = [fact for fact in facts if isinstance(fact, Event)]
+        return Anchor(
+            dated.day, self.calendar.at(dated.when), list(sources), events=events, when=dated.when
+        )
 
     def unanchored(self, facts: Sequence[Fact], asks: str) -> Anchor:
         dated = self.in_order(facts)
         calendar = self.calendar.at(dated[0].when if dated else None)
         since = dated[0].day if dated else None
-        return Anchor(None, calendar, sorted({fact.source for fact in facts}), since, asks)
+        sources = sorted({fact.source for fact in facts})
+        events = [fact for fact in facts if isinstance(fact, Event)]
+        return Anchor(None, calendar, sources, since, asks, events=events)

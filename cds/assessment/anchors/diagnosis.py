@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cds.assessment.anchors.dating import Anchor, Dating
 from cds.assessment.findings import find
 from cds.assessment.result import NotApplicable
-from cds.assessment.timeline import Timeline
+from cds.assessment.timeline import Cutoff, Timeline
 from cds.chart.facts import Event, Fact
 from cds.models.definition import DiagnosisAnchor
 
@@ -19,8 +19,9 @@ _ASSUMED = (
 def diagnosis(spec: DiagnosisAnchor, dating: Dating, diagnoses: Sequence[Fact]) -> Anchor:
     if stated := dating.stated(spec.date):
         return dating.anchor_at(stated, diagnoses)
-    any_day = Timeline(dating.chart, dating.calendar, dating.calendar.today)
-    later_on = [fact for finding in spec.not_baseline for fact in find(any_day, finding).facts]
+    later_on = [
+        fact for finding in spec.not_baseline for fact in find(dating.timeline, finding).facts
+    ]
     dated = dating.in_order(diagnoses)
     first = [item.fact for item in dated if item.day == dated[0].day] or diagnoses
     fresh = [fact for fact in first if not any(fact.resource is f.resource for f in later_on)]
@@ -34,19 +35,27 @@ def diagnosis(spec: DiagnosisAnchor, dating: Dating, diagnoses: Sequence[Fact]) 
     anchor = dating.anchor_at(dating.in_order(with_onset or fresh)[0])
     if not with_onset:
         anchor.notes.append(_ASSUMED)
-        anchor.firm = False
+        anchor.firm, anchor.is_assumed = False, True
     return anchor
 
 
-def baseline_end(spec: DiagnosisAnchor, dating: Dating, timeline: Timeline, reach: float) -> float:
-    """The day on which treatment began, if it has by day `reach`."""
+def baseline_end(spec: DiagnosisAnchor, timeline: Timeline, reach: float) -> Cutoff:
+    """The day on which treatment began, if it has by day `reach`.
+
+    An order begins treatment on its dosing dates, or where it has none, on the day it was placed.
+    """
     starts = [
-        dating.day(when, timeline.calendar) - timeline.day_zero
+        timeline.days(when)
         for concept in spec.baseline_ends
-        for event in dating.happened(concept)
-        for when in (event.when, event.due)
-        if when and timeline.days(when)[0] <= reach and timeline.days(when)[1] >= 0
+        for event in timeline.chart.events(concept)
+        if not event.proposed and timeline.calendar.has_come(event.when)
+        for when, _ in event.schedule or [(event.when, None)]
+        if when
     ]
-    end = min((day for day in starts if day >= 0), default=math.inf)
-    timeline.name_drugs((0, min(end, reach)))
-    return end
+    slack = timeline.slack
+    cutoff = Cutoff(
+        min((max(first, -slack) for first, last in starts if last >= 0), default=math.inf),
+        min((last - slack for first, last in starts if first >= 0), default=math.inf),
+    )
+    timeline.name_drugs((0, min(cutoff.latest + slack, reach)))
+    return cutoff

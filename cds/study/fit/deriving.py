@@ -40,6 +40,11 @@ def derive(design: Design, score: Score, used: Iterable[str], account: Account) 
     anchor = base.anchor.model_copy(
         update={"also_ask": [name for name in base.anchor.also_ask if name in inputs]}
     )
+    kept = _actions(base, inputs, list(tiers))
+    question = base.question and base.question.model_copy(
+        update={"name": f"the local fit of {base.question.name}", "muted_by": None}
+    )
+    suggests = _among(kept, base.after_outcome.suggests)
     return Definition(
         id=base.id,
         version=f"{base.version.removesuffix('-fit')}-fit",
@@ -47,11 +52,15 @@ def derive(design: Design, score: Score, used: Iterable[str], account: Account) 
         short_title=f"{subject} (local fit)",
         use=f"Sorts patients into tiers of {inline(subject)}, learnt from this site's outcomes.",
         firm=account.firm,
+        firm_until=base.firm_until,
+        question=question,
+        specimens=base.specimens,
         population=base.population,
         anchor=anchor,
         inputs=inputs,
         exclusions=base.exclusions,
-        notices=_notices(base, kept := _actions(base, inputs, list(tiers))),
+        notices=_notices(base, kept),
+        after_outcome=base.after_outcome.model_copy(update={"suggests": suggests}),
         score=score,
         tiers=tiers,
         actions=kept,
@@ -108,14 +117,18 @@ def _actions(base: Definition, inputs: Mapping[str, Input], tiers: Sequence[str]
     return kept
 
 
+def _among(actions: Sequence[Action], names: Iterable[str]) -> list[str]:
+    return [name for name in names if any(action.id == name for action in actions)]
+
+
 def _notices(base: Definition, actions: Sequence[Action]) -> list[Notice]:
     """They still hold, but "the study" would now be read as the local one."""
-    ids = {action.id for action in actions}
     return [
         notice.model_copy(
             update={
                 "note": notice.note.replace("the study", base.evidence.source),
-                "withdraws": [name for name in notice.withdraws if name in ids],
+                "withdraws": _among(actions, notice.withdraws),
+                "suggests": _among(actions, notice.suggests),
             }
         )
         for notice in base.notices

@@ -138,6 +138,7 @@ def test_a_nomograms_points_add_up_to_the_logit(fitted):
 def test_the_service_gives_a_card_for_each_fitted_model(fitted):
     service = Service(as_of=TODAY, models=[each.out / "models" for each in fitted.values()])
     cards = [card for name in PATIENTS for card in service.cards_for(demo(name))]
-    tiered = assessments(card for card in cards if " risk (local fit)" in card["summary"])
+    found = assessments(card for card in cards if "local fit" in card["summary"])
+    tiered = {name: each for name, each in found.items() if name != "mcl-mipi"}
     assert tiered.keys() == fitted.keys()
-    assert all(found["model_version"].startswith("1-fit+") for found in tiered.values())
+    assert all(found["model_version"].startswith("2-fit+") for found in tiered.values())

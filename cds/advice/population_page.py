@@ -1,0 +1,143 @@
+"""The parts of a model's page that say whom it covers, and when it warns."""
+
+import math
+from collections.abc import Iterator
+
+from cds.advice.day_spans import on_days
+from cds.advice.markdown import blocks, bullets, escape, listed
+from cds.advice.wording import inline
+from cds.assessment.describing import with_unit
+from cds.models import definition as spec
+from cds.models.model import Model
+
+
+def finding_text(model: Model, finding: spec.Finding) -> str:
+    concept = model.concept(finding.concept)
+    text = inline(concept.entry.title)
+    if finding.answer:
+        text += f" ({inline(concept.answers[finding.answer])})"
+    if finding.part:
+        part = model.concept(finding.part.concept)
+        text += f" whose {inline(part.entry.title)} is {part.answers[finding.part.answer]}"
+    if finding.status:
+        text += f" with status {listed(finding.status, 'or')}"
+    if finding.mentions:
+        text += " whose text mentions " + listed([f'"{m}"' for m in finding.mentions], "or")
+    limits = [
+        f" {word} {with_unit(f'{limit:,g}', concept)}"
+        for word, limit in (("over", finding.above), ("under", finding.below))
+        if limit is not None
+    ]
+    text += (" or" if finding.is_beyond_either else " and").join(limits)
+    place = f" at {model.definition.anchor.label}" if finding.of_anchor else on_days(finding.days)
+    return escape(text + place)
+
+
+def _any_of(model: Model, findings: list[spec.Finding]) -> str:
+    return listed([finding_text(model, finding) for finding in findings], "or")
+
+
+def _rule_text(model: Model, rule: spec.Exclusion | spec.Notice) -> str:
+    unless = f", unless there is {_any_of(model, rule.unless)}" if rule.unless else ""
+    return finding_text(model, rule) + unless
+
+
+def _labels(model: Model, actions: list[str]) -> str:
+    labels = {action.id: action.label for action in model.definition.actions}
+    return listed([f'"{escape(labels[name])}"' for name in actions])
+
+
+def _exclusion(model: Model, exclusion: spec.Exclusion) -> str:
+    text = f"{escape(exclusion.reason)} Shown by {_rule_text(model, exclusion)}"
+    if exclusion in model.outcomes and exclusion.concept in model.slots:
+        text += ", or at baseline"
+    if model.may_repeat(exclusion):
+        text += (
+            ". One with no onset, coded for an Encounter that began before day 0, only repeats the "
+            "same diagnosis from before day 0, if there is one"
+        )
+    return f"{text}."
+
+
+def _notice(model: Model, notice: spec.Notice) -> str:
+    sentences = [f'With {_rule_text(model, notice)}: "{escape(notice.note)}"']
+    sentences += ["This leads the summary."] * bool(notice.lead)
+    sentences += ["So does a result that cannot be interpreted."] * bool(notice.unreadable_lead)
+    sentences += ["A high tier is then not firm."] * (not notice.firm)
+    if notice.withdraws:
+        sentences.append(f"The card does not suggest {_labels(model, notice.withdraws)}.")
+    if notice.suggests:
+        sentences.append(f"It suggests {_labels(model, notice.suggests)}.")
+    return " ".join(sentences)
+
+
+def _anchor_rules(model: Model) -> Iterator[str]:
+    anchor = model.definition.anchor
+    if isinstance(anchor, spec.TransplantAnchor) and model.donor_concepts:
+        facts = listed([inline(model.label(name)) for name in anchor.donor_named_by], "or")
+        yield (
+            "Of the relatives who have results, the donor is the one whom an entry names; else the "
+            f"`focus` of the {escape(facts)}; else the only one with the stated relation; else the "
+            "only one, unless their relation contradicts the stated one. With no donor, inputs "
+            "range over the relatives, and the card asks who it was."
+        )
+    if isinstance(anchor, spec.AdmissionAnchor) and (rule := anchor.clearance):
+        test, amount = (escape(model.concept(n).entry.title) for n in (rule.test, rule.amount))
+        yield (
+            f"Two negative results of {test} at least {rule.hours_apart} hours apart, with no "
+            f"positive one or valid {amount} from the first on, end the illness or rule it out. "
+            f"The second must be {rule.hours_after_onset} hours after any recorded onset. A "
+            "positive test in the present stay qualifies a patient who was diagnosed before, even "
+            f'after a discharge: "{escape(rule.readmission_note)}"'
+        )
+    if isinstance(anchor, spec.DiagnosisAnchor) and anchor.doubts_recorded_date:
+        yield (
+            f"With only a recorded date, the card asks for `{anchor.date}` if there is "
+            f"{_any_of(model, anchor.doubts_recorded_date)}."
+        )
+    for name, specimens in model.definition.specimens.items():
+        title, wanted = (model.concept(each).entry.title for each in (name, specimens))
+        yield escape(f"{title} counts only in {wanted.lower()}, or where no specimen is stated.")
+
+
+def population_section(model: Model) -> str:
+    definition = model.definition
+    last_day = definition.population.last_day
+    shown = "" if math.isinf(last_day) else f" Cards are shown until day {last_day:g}."
+    outside = [escape(source.outside) for source in model.inputs.values() if source.outside]
+    outside += [_exclusion(model, exclusion) for exclusion in definition.exclusions]
+    notices = [_notice(model, notice) for notice in definition.notices]
+    if model.stages:
+        notices.append("With a result from after the reported stage. This leads the summary.")
+    return blocks(
+        escape(definition.population.description) + shown,
+        definition.anchor.description,
+        *_anchor_rules(model),
+        "The model does not apply when:",
+        bullets(["The patient has died.", *outside]),
+        *(("The card adds a note:", bullets(notices)) if notices else ()),
+    )
+
+
+def warning_section(model: Model) -> str:
+    definition, rules = model.definition, []
+    if math.isfinite(definition.firm_until):
+        rules.append(
+            f"A {model.top_tier} tier is firm only to day {definition.firm_until:g}, while it can "
+            "change a decision. Later cards say that the figure applied at day 0."
+        )
+    if question := definition.question:
+        rules.append(f"Models of the question `{question.id}` share one card and one alert.")
+        if other := question.muted_by:
+            rules.append(
+                f"While `{other.model}` says {listed(other.tiers, 'or')}, this model's "
+                f"{model.top_tier} tier neither warns on that card nor alerts."
+            )
+    if model.outcomes:
+        after = definition.after_outcome
+        suggests = f" It suggests {_labels(model, after.suggests)}." if after.suggests else ""
+        rules.append(
+            f"For {after.shown_for} days after a result shows the predicted event, a warning gives "
+            f'that result, and says: "{escape(after.advice)}"{suggests}'
+        )
+    return bullets(rules)

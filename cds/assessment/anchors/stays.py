@@ -1,0 +1,106 @@
+"""Joins Encounters into inpatient stays."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from cds.assessment.anchors.dating import Dated, Dating
+from cds.chart.facts import Event, Fact
+from cds.chart.resources import Condition, Encounter
+from cds.chart.times import Calendar, When, first_day, parse_when
+from cds.models.definition import AdmissionAnchor
+from cds.terminology.index import ANY_ENCOUNTER
+
+_UNDER_WAY = ("in-progress", "onleave")
+
+
+class Stay(NamedTuple):
+    encounters: list[Dated]
+    last_day: float
+    discharge: When | None
+    """None for a stay that has not ended, or that merely lapsed."""
+
+
+class Stays:
+    def __init__(self, spec: AdmissionAnchor, dating: Dating) -> None:
+        self._spec, self._dating = spec, dating
+        self._encounters = {event.source: event for event in dating.chart.events(ANY_ENCOUNTER)}
+
+    def recorded(self, diagnoses: Sequence[Fact]) -> list[Stay]:
+        """Earliest first. Where a system classes every Encounter alike, the diagnosis tells."""
+        dating = self._dating
+        encounters = dating.in_order(dating.happened(self._spec.encounter))
+        if not encounters:
+            others = filter(self._may_be_a_stay, dating.in_order(dating.happened(ANY_ENCOUNTER)))
+            encounters = [item for item in others if any(self._covers(item, d) for d in diagnoses)]
+        return self.joined(encounters)
+
+    def joined(self, encounters: list[Dated]) -> list[Stay]:
+        def stay(run: list[Dated], last: float) -> Stay:
+            calendar = self._dating.calendar.at(run[0].when)
+            ends = (self._end(item.fact) for item in run if self._last_day(item, calendar) == last)
+            return Stay(run, last, next(filter(None, ends), None))
+
+        runs = self._dating.runs(encounters, self._spec.same_within, self._last_day)
+        return [stay(*run) for run in runs]
+
+    def _end(self, fact: Fact) -> When | None:
+        """An Encounter in progress has at most a planned end, and a part ends with its parent."""
+        ends, seen = [], set()
+        event = fact if isinstance(fact, Event) else None
+        while event and isinstance(event.resource, Encounter) and event.source not in seen:
+            seen.add(event.source)
+            if event.end and event.status not in _UNDER_WAY:
+                ends.append(event.end)
+            parent = self._encounters.get(
+                self._dating.chart.address_of(event.resource.part_of) or ""
+            )
+            event = None if parent and _ended_before(parent, fact) else parent
+        return min(filter(self._dating.calendar.has_come, ends), key=first_day, default=None)
+
+    def _last_day(self, item: Dated, calendar: Calendar) -> int:
+        if end := self._end(item.fact):
+            return self._dating.day(end, calendar.at(item.when))
+        planned = item.fact.end if isinstance(item.fact, Event) else None
+        return max(item.day + self._spec.unended_lasts, first_day(planned) if planned else 0)
+
+    def _may_be_a_stay(self, item: Dated) -> bool:
+        """It is open, or spans two days. A visit that only runs past midnight does not."""
+        end = self._end(item.fact)
+        if end is None:
+            return isinstance(item.fact, Event) and bool(
+                item.fact.end or item.fact.status != "finished"
+            )
+        if isinstance(end, datetime) and isinstance(item.when, datetime):
+            return end - item.when >= timedelta(days=1)
+        return self._last_day(item, self._dating.calendar) > item.day
+
+    def _covers(self, item: Dated, diagnosis: Fact) -> bool:
+        dating, times = self._dating, [diagnosis.when]
+        if isinstance(condition := diagnosis.resource, Condition):
+            if dating.chart.address_of(condition.encounter) == item.source:
+                return True
+            # Symptoms begin at home, so the day it was written down counts as well as its onset.
+            times.append(parse_when(condition.recorded_date))
+        calendar = dating.calendar.at(item.when)
+        days = (dating.day(when, calendar) for when in times if when)
+        return any(item.day <= day <= self._last_day(item, calendar) for day in days)
+
+
+def _ended_before(parent: Event, part: Fact) -> bool:
+    """As when an admission is made part of the emergency visit that led to it."""
+    if parent.end is None or part.when is None:
+        return False
+    if isinstance(parent.end, datetime) and isinstance(part.when, datetime):
+        return parent.end <= part.when
+    return first_day(parent.end) < first_day(part.when)
+
+
+def discharged_since(record: Dated, stays: Sequence[Stay]) -> bool:
+    return any(
+        stay.discharge >= record.when
+        if isinstance(stay.discharge, datetime) and isinstance(record.when, datetime)
+        else stay.last_day >= record.day
+        for stay in stays
+        if stay.discharge
+    )
