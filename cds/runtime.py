@@ -80,13 +80,13 @@ class Runtime:
             record.identify()
             self._withhold(chart, error)
             return
-        is_settled = record.identify(saved.retired)
+        is_settled = record.identify(saved.linked)
         person, entries = chart.person, saved.entries
         try:
             if person.retired:
                 entries = saved_entries(self.store, visit.ehr, *person.ids)
                 saved = saved_under(self.store, visit.ehr, person.id)
-            if is_settled and set(saved.retired) != set(person.retired):
+            if is_settled and set(saved.linked) != set(person.retired):
                 remember_merges(self.store, visit.ehr, person)
             add_entries(chart, entries)
         except StoreError as error:

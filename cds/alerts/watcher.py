@@ -26,6 +26,7 @@ from cds.store.audit import Visit
 from cds.store.claims import claim, one_pass_at_a_time
 from cds.store.database import StoreError
 from cds.store.entries import patients_with_entries
+from cds.store.merges import last_seen_as
 from cds.store.watchlist import Schedule, Turn
 
 log = logging.getLogger(__name__)
@@ -191,6 +192,8 @@ class Watcher:
             # First, for its row lock: a claim is lost, unnoticed, if its connection is.
             watchlist.patient_scored(connection, visit, turn, error)
             own = visit.of(outcome.person)
+            if last_seen_as(connection, own.ehr, own.patient).id != own.patient:
+                return error, own  # The record in use has just shown that this one is retired.
             if own.patient != visit.patient:
                 watchlist.take_over(self._store, connection, own)
             Recorder(connection, own, channels).record(

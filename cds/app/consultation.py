@@ -67,9 +67,8 @@ class Consultation:
 
     def follow_merges(self) -> None:
         """For a change that assesses nothing: the page that offered it has seen any merge."""
-        self.visit = self.visit.of(
-            last_seen_as(self.runtime.store, self.visit.ehr, self.visit.patient)
-        )
+        with self.runtime.store.reading() as connection:
+            self.visit = self.visit.of(last_seen_as(connection, self.visit.ehr, self.visit.patient))
 
     def entries(self) -> list[Entry]:
         if not self.runtime.knows_its_callers:

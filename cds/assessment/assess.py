@@ -1,7 +1,6 @@
 """The one function that every interface calls. It has no network, clock or database."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import date, datetime, tzinfo
 from functools import partial
 
@@ -13,7 +12,7 @@ from cds.assessment.eligibility import anchor_of, main_diagnosis, qualifying
 from cds.assessment.result import Assessment, NotApplicable
 from cds.assessment.timeline import Timeline
 from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
-from cds.assessment.vague_dates import agreed, is_alike, undecided
+from cds.assessment.vague_dates import Readings
 from cds.chart.chart import Chart
 from cds.chart.facts import Fact
 from cds.chart.times import Calendar, iso
@@ -41,22 +40,15 @@ def assess(
         return _not_applicable(model, chart, Calendar(as_of, zone), ruled_out)
     answer_from = partial(_attempt, model, chart, diagnoses, looking_back)
 
-    # A partial date is usable when each day that it can mean gives the same answer.
-    anchors: list[Anchor] = []
-    outside: list[Assessment] = []
-    is_sampled = False
+    readings = Readings(model, answer_from)
     for found in _anchors(model, from_today, diagnoses, looking_back):
         if isinstance(found, Anchor):
-            _include(anchors, found)
-        elif not outside:
-            outside.append(_not_applicable(model, chart, from_today.calendar, found))
-        if anchors and outside and not is_sampled:
-            is_sampled, sample = True, answer_from(anchors[0])
-            if sample.status != "not-applicable":
-                return undecided(model, [sample])
-    answers = [*outside, *map(answer_from, anchors)]
-    is_vague = any(anchor.slack for anchor in anchors)
-    return agreed(model, answers, is_vague) if is_vague or len(answers) > 1 else answers[0]
+            readings.add(found)
+        elif not readings.outside:
+            readings.outside.append(_not_applicable(model, chart, from_today.calendar, found))
+        if readings.is_undecided():
+            break
+    return readings.answer()
 
 
 def _diagnosed(
@@ -91,20 +83,6 @@ def _anchors(
             if alternative not in seen:
                 seen.add(alternative)
                 untried.append(alternative)
-
-
-def _include(anchors: list[Anchor], new: Anchor) -> None:
-    """Anchors that differ only in their day become one that spans those days."""
-    for position, old in enumerate(anchors):
-        if is_alike(old, new):
-            if old.day and new.day:
-                last = max(old.day, new.day)
-                slack = last - min(old.day - old.slack, new.day)
-                anchors[position] = replace(old, day=last, slack=slack)
-            elif old.since and new.since:
-                anchors[position] = replace(old, since=max(old.since, new.since))
-            return
-    anchors.append(new)
 
 
 def _blank(model: Model, chart: Chart, calendar: Calendar) -> Assessment:

@@ -157,6 +157,7 @@ class Patient(Resource):
     deceased_boolean: bool | None = None
     deceased_date_time: str | None = None
     identifier: tuple[Identifier, ...] = ()
+    active: bool | None = None
     link: tuple[Link, ...] = ()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
+from urllib.parse import quote
 
 from cds.chart.merges import Merges, Person, replacements
 from cds.chart.pages import Page
@@ -46,6 +47,16 @@ def find_person(
     if person is None or person.id not in {patient.id for patient in patients}:
         raise FetchError("the links lead to no single record in use")
     return person, pages
+
+
+def replacing(client: Client, patient_id: str) -> list[str]:
+    """The Patients that say they replace this one, where the server can search by link."""
+    try:
+        page, _ = client.get(f"Patient?link={quote(f'Patient/{patient_id}')}")
+    except FetchError:
+        return []
+    pairs = (pair for patient in page.patients() for pair in replacements(patient, {}))
+    return [newer for retired, newer in pairs if retired == patient_id]
 
 
 def search_merged(client: Client, search: Search, person: Person) -> list[Page]:

@@ -20,7 +20,7 @@ from cds.chart.pages import Page
 from cds.chart.resources import ABSENT, Patient, Referenced, subject_of
 from cds.fhir.client import Client, checked_page
 from cds.fhir.http import FetchError
-from cds.fhir.merges import GONE, find_person, search_merged
+from cds.fhir.merges import GONE, find_person, replacing, search_merged
 from cds.fhir.searches import Plan
 
 log = logging.getLogger(__name__)
@@ -76,6 +76,9 @@ class Record:
                 self.wait([_PATIENT])
         patients = [patient for page in self._patient_pages for patient in page.patients()]
         pairs = [pair for patient in patients for pair in replacements(patient, {})]
+        is_inactive = any(patient.active is False for patient in patients)
+        if is_inactive and not pairs and isinstance(self._client, Client):
+            once_merged = [*once_merged, *replacing(self._client, self.chart.patient_id)]
         if not (pairs or once_merged):
             return True
         try:

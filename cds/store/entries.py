@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Text, bindparam, null, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Text,
+    bindparam,
+    cast,
+    null,
+    select,
+    union_all,
+)
 
 from cds.chart.entries import Entry
 from cds.store import audit
@@ -16,26 +26,28 @@ from cds.store.tables import entries, merges
 
 _decode = msgspec.json.Decoder(Entry).decode
 _ehr, _patient = bindparam("ehr", type_=Text), bindparam("patient", type_=Text)
+_NO_TIME = cast(null(), Double)
 # One query, since every hook makes it. A row with no time is a merge's.
 _OF_PATIENT = union_all(
     select(entries.c.made, entries.c.content).where(
         entries.c.ehr == _ehr, entries.c.patient == _patient
     ),
-    select(null(), merges.c.retired).where(merges.c.ehr == _ehr, merges.c.patient == _patient),
+    select(_NO_TIME, merges.c.retired).where(merges.c.ehr == _ehr, merges.c.patient == _patient),
+    select(_NO_TIME, merges.c.patient).where(merges.c.ehr == _ehr, merges.c.retired == _patient),
 )
 
 
 class Saved(NamedTuple):
     entries: list[Entry]
-    retired: list[str]
-    """The ids that were last seen merged into this one."""
+    linked: list[str]
+    """The ids that were last seen merged into this one, or that it was merged into."""
 
 
 def saved_under(store: Store, ehr: str, patient: str) -> Saved:
     with store.reading() as connection:
         rows = connection.execute(_OF_PATIENT, {"ehr": ehr, "patient": patient}).all()
         found = [_decode(content) for made, content in rows if made is not None]
-    return Saved(found, [retired for made, retired in rows if made is None])
+    return Saved(found, [other for made, other in rows if made is None])
 
 
 def saved_entries(store: Store, ehr: str, *patients: str) -> list[Entry]:

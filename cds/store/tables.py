@@ -99,6 +99,7 @@ merges = Table(
     Column("ehr", Text, primary_key=True),
     Column("patient", Text, primary_key=True),
     Column("retired", Text, primary_key=True),
+    Index("merges_by_retired", "ehr", "retired"),
 )
 
 

@@ -6,7 +6,7 @@ A keyword replaces the input of that name, and None leaves it out of the record.
 import math
 from datetime import date
 
-from cds.chart.story import LOINC, RXNORM, SNOMED, Story, quantity
+from cds.chart.story import LOINC, RXNORM, SNOMED, Story, coded, quantity
 from cds.settings import Settings
 from cds.site import Site
 from tests.support import answer
@@ -189,3 +189,35 @@ def says(found, phrase):
 
 def logistic(logit):
     return 1 / (1 + math.exp(-logit))
+
+
+def lymphoma_by_both(ecog=0, **inputs):
+    """Low by eMIPI and by MIPI-c: 0.03535 x 60 + 1.367 log(180/250) + 0.9393 log 6000 is 5.47."""
+    story = lymphoma(ecog=ecog, **inputs)
+    story.result((LOINC, "6690-2"), 0, 6, "10*9/L")
+    return story
+
+
+def relative(story, name, role):
+    """Adds a RelatedPerson, and gives the `focus` that names them."""
+    person = {"resourceType": "RelatedPerson", "id": name}
+    person["patient"] = {"reference": f"Patient/{story.id}"}
+    if role:
+        person["relationship"] = [
+            coded(("http://terminology.hl7.org/CodeSystem/v3-RoleCode", role))
+        ]
+    story.resources.append(person)
+    return [{"reference": f"RelatedPerson/{name}"}]
+
+
+def merged(story, moved, links, name="old", into=None):
+    """Leaves the resources `moved` under a retired Patient. `links` are the link types."""
+    in_use, retired = into or story.patient, {"resourceType": "Patient", "id": name}
+    for holder, other, kind in ((in_use, retired, "replaces"), (retired, in_use, "replaced-by")):
+        if kind in links:
+            link = {"other": {"reference": f"Patient/{other['id']}"}, "type": kind}
+            holder.setdefault("link", []).append(link)
+    for resource in moved:
+        resource["subject"] = {"reference": f"Patient/{name}"}
+    story.resources.append(retired)
+    return retired

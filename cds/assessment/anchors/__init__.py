@@ -41,4 +41,4 @@ def distances(anchor: spec.Anchor) -> tuple[list[int], list[int]]:
                 anchor.unended_lasts,
                 anchor.unended_lasts + anchor.same_within,
             ]
-            return [0, *gaps], [*gaps, anchor.plan_lasts]
+            return [*gaps, 0], [*gaps, anchor.plan_lasts]

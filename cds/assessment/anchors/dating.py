@@ -85,16 +85,19 @@ class Dating:
         spans = [span for _, span in self._partial]
         is_several = len(spans) > 1
         marks = self._exact | ({day for span in spans for day in span} if is_several else set())
-        turns = {mark + sign * far for mark in marks for far in distances for sign in (-1, 1)}
-        turns.update(self.calendar.today - far for far in from_today)
-        inner = {
+        turns = [
+            mark + sign * far for far in distances for mark in sorted(marks) for sign in (-1, 1)
+        ]
+        turns += [self.calendar.today - far for far in from_today]
+        inner = (
             day - first
-            for first, last in spans
             for turn in turns
-            for day in range(max(turn - 1, first), min(turn + 1, last) + 1)
-        }
+            for first, last in spans
+            for day in (turn, turn - 1, turn + 1)
+            if first <= day <= last
+        )
         ends = 0, max(last - first for first, last in spans)
-        steps = dict.fromkeys([*ends, *sorted(inner)])
+        steps = dict.fromkeys([*ends, *inner])
         return [
             (step, others) for step in steps for others in (step, *(ends if is_several else ()))
         ]
