@@ -19,7 +19,6 @@ class SavedEntries:
         """Adds those saved under any of the person's ids, oldest first."""
         ids = self.patients.intersection(chart.person.ids)
         if self._store and ids and not isinstance(chart, Stranded):
-            entries = [e for name in ids for e in saved_entries(self._store, self._ehr, name)]
-            add_entries(chart, sorted(entries, key=lambda entry: (entry.made, entry.id)))
+            add_entries(chart, saved_entries(self._store, self._ehr, *ids))
             self.charts_joined += 1
         return chart

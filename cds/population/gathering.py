@@ -3,12 +3,8 @@
 It decides nothing about them: every version, deletion and merged record is handed on.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import cache
-
-from msgspec import Raw, Struct
-from msgspec.structs import fields
 
 from cds.chart import resources as fhir
 from cds.chart.aliases import URN, references_in, urn_of
@@ -16,6 +12,7 @@ from cds.chart.charting import gaps_for_a_stranger
 from cds.chart.merges import Merges
 from cds.chart.pages import Page
 from cds.chart.people import People
+from cds.population.compacting import compact
 from cds.population.criteria import is_partial
 from cds.population.faults import Place
 from cds.population.index import Index
@@ -69,6 +66,12 @@ class Gathering:
         return {address for address in meanings if address.startswith(PATIENT)}
 
     def people(self) -> People:
+        self._collect()
+        self._finished, self._sought, self._with_meta = set(), set(), set()  # They are large.
+        compound = (page for _, pages in sorted(self._compound.items()) for page in pages)
+        return People([*compound, self._loose], self._aliases)
+
+    def _collect(self) -> None:
         indirect = (n for n in self._index.deferred if self._is_wanted(n) or self._is_unclear(n))
         owners, step = [*self._wanted, *indirect], "Collecting"
         # A wanted Patient's copies come with all else that they own.
@@ -81,8 +84,6 @@ class Gathering:
                 self._take(place, pages)
             self._explain_references()
             owners, step = [], "Following references"
-        compound = (page for _, pages in sorted(self._compound.items()) for page in pages)
-        return People([*compound, self._loose], self._aliases)
 
     def _is_wanted(self, name: str) -> bool:
         if name.startswith(NOBODY):
@@ -122,7 +123,7 @@ class Gathering:
                 self._seek_for(resource, aliases)
             if is_read or self._bears_on_others(resource, page):
                 kept.add(id(resource))
-                _detach(resource)
+                compact(resource)
                 self._hand_on(owner, self.subjects.meanings(owner))
         return replace(
             page,
@@ -184,22 +185,3 @@ def _id_of(sought: str) -> str:
 
 def _size(page: Page) -> int:
     return len(page.resources) + len(page.damaged) + len(page.deletions)
-
-
-def _detach(resource: fhir.Known) -> None:
-    """An undecoded field is a view that would keep its whole record in memory."""
-    for part in _parts(resource):
-        for name in _undecoded_fields(type(part)):
-            if (raw := getattr(part, name)) is not fhir.ABSENT:
-                setattr(part, name, raw.copy())
-
-
-def _parts(resource: fhir.Known) -> Iterator[Struct]:
-    yield resource
-    if isinstance(resource, fhir.Observation):
-        yield from resource.component
-
-
-@cache
-def _undecoded_fields(kind: type[Struct]) -> list[str]:
-    return [field.name for field in fields(kind) if field.type is Raw]

@@ -32,6 +32,7 @@ class _Part(NamedTuple):
     shard: Shard
     survey: tasks.Survey
     first_line: int
+    key_packs: int
 
     def place(self, first: int, last: int = 0) -> Place:
         if not self.shard.by_line:
@@ -64,16 +65,16 @@ class Index:
         total = sum(shard.size for shard in shards)
         self._progress("Reading", 0, total)
         results = self._run(partial(tasks.survey, criteria), shards)
-        for shard, (survey, keys) in zip(shards, results, strict=True):
-            part = _Part(shard, survey, line if shard.start else 1)
+        for shard, survey in zip(shards, results, strict=True):
+            part = _Part(shard, survey, line if shard.start else 1, len(survey.packed_keys))
             line, done = part.first_line + survey.records, done + shard.size
-            self._add(part, keys)
+            self._add(part)
             self._progress("Reading", done, total)
         for part in self._parts:
             if lost_download(part.survey.papers):
                 self.faults.append(Fault(Place(part.shard.name), LOST_DOWNLOAD, is_anyones=True))
 
-    def _add(self, part: _Part, keys: Keys) -> None:
+    def _add(self, part: _Part) -> None:
         survey = part.survey
         self._parts.append(part)
         self.records += survey.records
@@ -86,11 +87,13 @@ class Index:
         survey.deferred, survey.candidates = set(), {}
         survey.links, survey.deleted_patients = set(), set()
         try:
-            pickle.dump(keys, self._keys)
+            for pack in survey.packed_keys:
+                self._keys.write(pack)
             self._keys.flush()
         except OSError as error:
             cause = f"{error.strerror}; set TMPDIR to a larger disk"
             raise UserError(f"{gettempdir()}: {cause}") from error
+        survey.packed_keys = []
 
     def has_records(self) -> bool:
         return any(part.survey.has_records for part in self._parts)
@@ -140,14 +143,14 @@ class Index:
     ) -> Iterator[tuple[_Part, list[int]]]:
         self._keys.seek(0)
         for part in self._parts:
-            keys: Keys = pickle.load(self._keys)
-            found = {*keys.owners.positions(owners), *keys.ids.positions(ids)}
+            runs: Iterator[Keys] = (pickle.load(self._keys) for _ in range(part.key_packs))
+            found = {position for keys in runs for position in keys.positions(owners, ids)}
             if positions := sorted(at for at in found if part.place(at) not in but):
                 yield part, positions
 
     def every_page(self) -> Iterator[Page]:
         """Each record, decoded in full, as far as the survey could read."""
-        for shard, survey, _ in self._parts:
+        for shard, survey, *_ in self._parts:
             records = (record for block in blocks(shard) for record in block)
             for _, record in zip(range(survey.records), records, strict=False):
                 yield from read_record(record, shard.by_line).pages

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, count
+from itertools import chain, compress, count
 from zlib import adler32, crc32
 
 from msgspec import Struct, field
@@ -18,7 +18,7 @@ def id_keys(ids: Iterable[str]) -> list[int]:
 
 
 class Column(Struct):
-    """One kind of key, for the records of a shard."""
+    """One kind of key, for a run of records."""
 
     single: "array[int]"
     """For each record, its key; one that is never sought if it has none or several."""
@@ -36,6 +36,17 @@ class Column(Struct):
 
 
 class Keys(Struct):
+    """Those of a run of a shard's records. Runs are short, so that no large buffer is needed."""
+
+    start: int = 0
     owners: Column = field(default_factory=lambda: Column(array("I")))
     ids: Column = field(default_factory=lambda: Column(array("Q")))
     """Of the resources that a record holds or deletes."""
+
+    def __len__(self) -> int:
+        return len(self.owners.single)
+
+    def positions(self, owners: set[int], ids: set[int]) -> Iterator[int]:
+        """In the shard, those of the records that have any of these keys."""
+        found = chain(self.owners.positions(owners), self.ids.positions(ids))
+        return (self.start + position for position in found)

@@ -1,6 +1,7 @@
 """The work done on one shard, by this process, a local one or a Dask worker. It has no effects."""
 
 import codecs
+import pickle
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,6 +37,7 @@ _WITH_A_SUBJECT = _CODED | {
     *("DiagnosticReport", "Specimen"),
 }
 _ALIASES_IN_A_PACK = 20_000
+_KEYS_IN_A_PACK = 8000
 _is_an_address = re.compile(r"Patient/[A-Za-z0-9.-]+").fullmatch
 
 
@@ -80,6 +82,7 @@ class Survey(Struct):
     links: set[tuple[str, str]] = set()
     deleted_patients: set[str] = set()
     papers: list[Paper] = []
+    packed_keys: list[bytes] = []
     packed_aliases: list[bytes] = []
     flaws: list[tuple[int, int, Flaw]] = []
     """The first and last of each run of records that have the same flaw."""
@@ -103,7 +106,7 @@ def _keyed(reference: str) -> tuple[int, str | None]:
 
 class _Surveyor:
     def __init__(self, criteria: Criteria, by_line: bool) -> None:
-        self.found, self.keys = Survey(), Keys()
+        self.found, self._keys = Survey(), Keys()
         self._criteria, self._by_line = criteria, by_line
         self._aliases: list[tuple[str, str]] = []
         self._ids: list[str] = []
@@ -117,13 +120,15 @@ class _Surveyor:
             self._examine(records[0])
         self.found.records += len(records)
         self.found.is_blank = self.found.is_blank and not any(map(_has_text, records))
-        self.keys.ids.single.extend(id_keys(self._ids))
+        self._keys.ids.single.extend(id_keys(self._ids))
         self._ids.clear()
+        if len(self._keys) > _KEYS_IN_A_PACK:
+            self.pack_keys()
 
     def _skim(self, lines: list[bytes]) -> None:
         """The hot loop. A line that is in any way unusual, or may qualify, goes to `_examine`."""
         decode, codes = Decoder(_Head).decode, self._criteria.codes
-        add_owner, add_id = self.keys.owners.single.append, self._ids.append
+        add_owner, add_id = self._keys.owners.single.append, self._ids.append
         coded, plain = _CODED & self._criteria.kinds, _WITH_A_SUBJECT - self._criteria.kinds
         for line in lines:
             try:
@@ -155,7 +160,8 @@ class _Surveyor:
                 self._examine(line)
 
     def _examine(self, record: bytes) -> None:
-        found, position = self.found, len(self.keys.owners.single)
+        found, in_run = self.found, len(self._keys)
+        position = self._keys.start + in_run
         pages, papers, flaws = read_record(record, self._by_line)
         found.papers += papers
         for flaw in flaws:
@@ -167,10 +173,10 @@ class _Surveyor:
             ids.update(resource.id for resource in page.contents() if resource.id)
             ids.update(id_in(deleted_address(deletion)) for deletion in page.deletions)
         if len(owners) > 1:
-            self.keys.owners.add_several(position, list(map(owner_key, owners)))
+            self._keys.owners.add_several(in_run, list(map(owner_key, owners)))
         if len(ids) > 1:
-            self.keys.ids.add_several(position, id_keys(ids))
-        self.keys.owners.single.append(owner_key(*owners) if len(owners) == 1 else 0)
+            self._keys.ids.add_several(in_run, id_keys(ids))
+        self._keys.owners.single.append(owner_key(*owners) if len(owners) == 1 else 0)
         self._ids.append(ids.pop() if len(ids) == 1 else "")
 
     def _examine_page(self, page: Page, position: int) -> set[str]:
@@ -194,10 +200,15 @@ class _Surveyor:
                 self._unused_types.add(page.resource_type)
         self._aliases += alias_pairs(page)
         if len(self._aliases) > _ALIASES_IN_A_PACK:
-            self.pack()
+            self.pack_aliases()
         return owners
 
-    def pack(self) -> None:
+    def pack_keys(self) -> None:
+        self.found.has_records |= any(self._keys.owners.single)
+        self.found.packed_keys.append(pickle.dumps(self._keys))
+        self._keys = Keys(start=self.found.records)
+
+    def pack_aliases(self) -> None:
         if self._aliases:
             self.found.packed_aliases.append(zlib.compress(msgpack.encode(self._aliases), 1))
             self._aliases.clear()
@@ -224,7 +235,7 @@ def _is_plain(head: _Head, codes: frozenset[str]) -> bool:
     )
 
 
-def survey(criteria: Criteria, shard: Shard) -> tuple[Survey, Keys]:
+def survey(criteria: Criteria, shard: Shard) -> Survey:
     surveyor = _Surveyor(criteria, shard.by_line)
     found = surveyor.found
     try:
@@ -234,9 +245,9 @@ def survey(criteria: Criteria, shard: Shard) -> tuple[Survey, Keys]:
         cause = getattr(error, "strerror", None) or "its gzip data is damaged or cut short"
         flaw = Flaw(f"nothing could be read from here on: {cause}", is_anyones=True)
         found.note(found.records, flaw)
-    surveyor.pack()
-    found.has_records = found.has_records or any(surveyor.keys.owners.single)
-    return found, surveyor.keys
+    surveyor.pack_keys()
+    surveyor.pack_aliases()
+    return found
 
 
 def fetch(shard: Shard, positions: Sequence[int]) -> list[bytes]:

@@ -6,8 +6,9 @@ import random
 import uuid
 
 import pytest
+from msgspec.structs import replace
 
-from cds.population import sources
+from cds.population import sources, tasks
 from tests.screening import agreed, binary, bundle, deletion, export_of, link, ndjson, version
 from tests.support.hooks import demo
 
@@ -98,6 +99,8 @@ def compounded(rng, resources):
 @pytest.fixture(params=SEEDS)
 def rng(request, monkeypatch):
     monkeypatch.setattr(sources, "SHARD_BYTES", 4000)
+    monkeypatch.setattr(sources, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(tasks, "_KEYS_IN_A_PACK", 3)
     return random.Random(request.param)
 
 
@@ -127,7 +130,9 @@ def test_a_merge_may_split_a_record_anywhere(tmp_path, rng):
     expected = plainly(tmp_path, resources_of(people))
     for story in people:
         split(rng, story)
-    assert agreed(scattered(tmp_path, rng, resources_of(people))) == expected
+    found = agreed(scattered(tmp_path, rng, resources_of(people)))
+    assert all(assessment.merged for assessment in found.values())
+    assert {key: replace(found[key], merged=[]) for key in found} == expected
 
 
 def test_everything_at_once_with_versions_that_cannot_be_ordered(tmp_path, rng):
