@@ -23,7 +23,8 @@ from cds.settings import Ehr
 
 READ_TYPES = (
     "Patient", "Condition", "Procedure", "Observation", "Encounter", "ServiceRequest",
-    "MedicationRequest", "MedicationAdministration", "Medication",
+    "MedicationRequest", "MedicationAdministration", "Medication", "Substance", "RelatedPerson",
+    "Specimen",
 )  # fmt: skip
 _ASSERTION_LASTS = 240
 _RENEW_EARLY = 30

@@ -57,6 +57,8 @@ def find(timeline: Timeline, finding: Finding, *, every: bool = False) -> Found:
 
     if concept.is_result:
         shelf = timeline.shelf(finding.concept)
+        if not (shelf.by_day or shelf.loose):
+            return found
         for day in sorted(timeline.days_in(shelf, finding.days), reverse=True):
             for result, filed in shelf.by_day[day]:
                 look_at(result, filed, True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 from cds.assessment.findings import find, latest
 from cds.assessment.picking import Candidate, pick
@@ -154,14 +155,18 @@ def _from_results(
     return reading
 
 
+def _subject(timeline: Timeline, result: Result) -> Subject:
+    assert result.when
+    ages = ages_on(timeline, Days(*timeline.calendar.days(result.when)))
+    return Subject(next(iter(_gender(timeline, SEX)), None), ages)
+
+
 def _over_upper_limit(timeline: Timeline, reading: Reading, chosen: list[Candidate]) -> None:
     """Methods differ, so only the result's own limit, or failing that its flag, can judge it."""
     ratios: list[Values] = []
     tops: list[Values] = []
-    sex = next(iter(_gender(timeline, SEX)), None)
     for result, filed, values, part in ((*c[:3], part) for c in chosen for part in c.result.parts):
-        assert result.when
-        subject = Subject(sex, ages_on(timeline, Days(*timeline.calendar.days(result.when))))
+        subject = partial(_subject, timeline, result)
         if limits := upper_limits(timeline.concept(filed), part, subject, timeline.concept(SEX)):
             tops.append(limits)
             for low, high in map(ends, values):

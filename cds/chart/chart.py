@@ -150,6 +150,9 @@ class Chart:
             self._refile()
 
     def add(self, pages: Sequence[SearchedPage]) -> None:
+        pages = [searched for searched in pages if not searched[0].is_empty]  # as most searches are
+        if not pages:
+            return
         self._pages += pages
         if sum(self._changes_a_resource(page) for page, _ in pages):
             self._refile()

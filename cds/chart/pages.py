@@ -69,6 +69,10 @@ class Page:
     total: int | None = None
     deletions: list[Deletion] = field(default_factory=list)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.resources or self.damaged or self.issues or self.deletions or self.aliases)
+
     def contents(self) -> list[Known]:
         """Its resources, and what is left of the damaged ones."""
         return [*self.resources, *(entry.remains for entry in self.damaged if entry.remains)]

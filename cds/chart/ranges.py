@@ -1,13 +1,14 @@
 """The upper limit of normal, from a result's own reference ranges."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
 from cds.chart.notation import Amount, parse_limit
 from cds.chart.pages import decoded
-from cds.chart.resources import Quantity, ReferenceRange, Valued
+from cds.chart.resources import Quantity, Range, ReferenceRange, Valued
 from cds.chart.results import Rejected, amount_in, amount_of, answers_in, measured
 from cds.terminology.index import Concept
 from cds.values import Values, extent, union, within
@@ -26,12 +27,17 @@ class Subject(NamedTuple):
     """Completed years on the day of the result."""
 
 
-def upper_limits(concept: Concept, part: Valued, subject: Subject, sexes: Concept) -> Values:
+def upper_limits(
+    concept: Concept, part: Valued, subject: Callable[[], Subject], sexes: Concept
+) -> Values:
     """Of several ranges, those that name this patient's age or sex beat those that name nobody."""
     ranges = filter(_is_normal, decoded(_ranges, part.reference_range) or ())
     fitting = []
     for span in ranges:
-        fits = [_fits_sex(span, subject, sexes), _fits_age(span, subject)]
+        fits = [
+            _fits_sex(span, subject(), sexes) if span.applies_to else None,
+            _fits_age(span.age, subject()) if span.age else None,
+        ]
         if False not in fits and (top := _top(concept, part, span)):
             # A range for a group that the patient may or may not be in stays a possibility.
             is_open = (span.applies_to and not fits[0]) or (span.age and not fits[1])
@@ -54,10 +60,10 @@ def _fits_sex(span: ReferenceRange, subject: Subject, sexes: Concept) -> bool | 
     return subject.sex in named if named and subject.sex else None
 
 
-def _fits_age(span: ReferenceRange, subject: Subject) -> bool | None:
-    if span.age is None or not subject.years:
+def _fits_age(ages: Range, subject: Subject) -> bool | None:
+    if not subject.years:
         return None
-    low, high = _years(span.age.low, -math.inf), _years(span.age.high, math.inf)
+    low, high = _years(ages.low, -math.inf), _years(ages.high, math.inf)
     if low is None or high is None:
         return None
     youngest, oldest = extent(subject.years)

@@ -28,7 +28,7 @@ class Criteria:
         self.codes = frozenset(
             code for pair, _ in listed for _, code in terminology.systems.spellings(*pair)
         )
-        self._table = CodeTable(terminology.systems, listed)
+        self.table = CodeTable(terminology.systems, listed)
 
     def _qualifies(self, resource: fhir.Known, malformed: frozenset[str] = frozenset()) -> bool:
         kind = "Observation" if isinstance(resource, fhir.Observation) else type(resource).__name__
@@ -36,7 +36,7 @@ class Criteria:
             return False
         assert isinstance(resource, fhir.Observation | fhir.Clinical)
         is_unnamed = malformed & NAMING or getattr(resource, "medication_reference", None)
-        return bool(is_unnamed or self._table.find(codings(resource))) and not is_void(resource)
+        return bool(is_unnamed or self.table.find(codings(resource))) and not is_void(resource)
 
     def candidates(self, page: Page, aliases: Mapping[str, str]) -> set[str]:
         """Those who have a qualifying record here, or may have one that cannot be read."""

@@ -128,6 +128,7 @@ class _Surveyor:
     def _skim(self, lines: list[bytes]) -> None:
         """The hot loop. A line that is in any way unusual, or may qualify, goes to `_examine`."""
         decode, codes = Decoder(_Head).decode, self._criteria.codes
+        table = self._criteria.table
         add_owner, add_id = self._keys.owners.single.append, self._ids.append
         coded, plain = _CODED & self._criteria.kinds, _WITH_A_SUBJECT - self._criteria.kinds
         for line in lines:
@@ -140,7 +141,9 @@ class _Surveyor:
             if kind in coded:
                 is_usual = not (head.component or head.extension) or _is_plain(head, codes)
                 for coding in head.code.coding:
-                    if coding.code.strip() in codes:
+                    code = coding.code.strip()
+                    # A national edition of ICD-10 may subdivide a listed code.
+                    if code in codes or (kind == "Condition" and code in table):
                         is_usual = False
             elif kind in self._unused_types and not may_wrap_records(head.content_type):
                 add_owner(0)

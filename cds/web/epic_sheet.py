@@ -31,7 +31,8 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
             "" if base_url else "Replace `YOUR-HOST`, or generate the sheet with `--public-url`.",
             "## Authorising the client",
             "Allow every sub-type of Condition, Procedure, Observation and Encounter, and "
-            "MedicationRequest, MedicationAdministration, Medication and ServiceRequest. Epic "
+            "MedicationRequest, MedicationAdministration, Medication, Substance, RelatedPerson, "
+            "Specimen and ServiceRequest. Epic "
             "says when it withholds a sub-type, and a diagnosis could be in it, so until then "
             "**every** chart gets the could-not-read card. `cds doctor --patient ID` names what "
             "is withheld. To accept an omission, add its name to `harmless-omissions`.",

@@ -1,8 +1,5 @@
 """What a hospital does to a record, none of which may change an answer."""
 
-import os
-import time
-from contextlib import contextmanager
 from copy import deepcopy
 from datetime import UTC, date, datetime, timedelta, timezone
 from unittest.mock import patch
@@ -15,7 +12,7 @@ from cds.assessment import assess as assessing
 from cds.chart.story import MORNING, coded
 from tests.properties.cases import CASES
 from tests.properties.charting import patients
-from tests.support import answer, chart_of, default_site
+from tests.support import answer, chart_of, default_site, host_in
 from tests.support.stories import (
     ALLOGENEIC,
     AML,
@@ -111,14 +108,6 @@ def test_a_merge_that_splits_the_record_anywhere_changes_nothing(case, data):
     assert case.answer(story) == before | {"merged": ["old", "older"]}
 
 
-@contextmanager
-def host_in(zone):
-    with patch.dict(os.environ, TZ=zone):
-        time.tzset()
-        yield
-    time.tzset()
-
-
 @pytest.mark.parametrize("model", HIGH_RISK)
 @few
 @given(
@@ -139,12 +128,7 @@ def test_today_is_the_records_and_never_the_hosts(model, hours, minutes, host):
         clock.now = lambda zone=None: now.astimezone(zone)
         found = site.assess(site.models[model], chart)
     assert found == assessing.assess(site.models[model], chart, now.date())
-    assert found.anchor.day == minutes_to_days(minutes)
-
-
-def minutes_to_days(minutes):
-    """Counted from one o'clock on day 0."""
-    return (minutes + 60) // (24 * 60)
+    assert found.anchor.day == (60 + minutes) // (24 * 60)
 
 
 @pytest.mark.parametrize("stamp", ["2026-03-10", "2026-03-10T07:00:00+11:00"])

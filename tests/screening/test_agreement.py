@@ -9,7 +9,17 @@ import pytest
 from msgspec.structs import replace
 
 from cds.population import sources, tasks
-from tests.screening import agreed, binary, bundle, deletion, export_of, link, ndjson, version
+from tests.screening import (
+    agreed,
+    binary,
+    bundle,
+    deletion,
+    export_of,
+    link,
+    ndjson,
+    screen,
+    version,
+)
 from tests.support.hooks import demo
 
 NAMES = ["transplant-high", "ebola-high", "lymphoma-high", "lymphoma-low", "radiotherapy-high"]
@@ -157,3 +167,12 @@ def test_drugs_are_found_through_their_ingredients(tmp_path, seed):
     resources = compounded(rng, json.loads(json.dumps(story.resources)))
     assert len(resources) > len(story.resources)
     assert agreed(export_of(tmp_path / "export", a_ndjson=resources[::-1])) == expected
+
+
+@pytest.mark.parametrize("code", ["C83.1", "C83.1+", "C83.10"])
+def test_a_diagnosis_in_a_national_edition_is_screened(tmp_path, code):
+    story = demo("lymphoma-high")
+    coding = {"system": "http://fhir.de/CodeSystem/bfarm/icd-10-gm", "code": code}
+    story.resources[1]["code"] = {"coding": [coding]}
+    screen(tmp_path, export_of(tmp_path, all_ndjson=story.resources))
+    assert '"tier":"high"' in (tmp_path / "out.ndjson").read_text()

@@ -105,3 +105,27 @@ def test_mistakes_in_the_choice_of_models(folder):
     ]:
         with pytest.raises(UserError, match=message):
             site_with(**settings)
+
+
+def edited(folder, old, new):
+    assert old in TEXT
+    return site_with(models=[folder(toml=TEXT.replace(old, new, 1))])
+
+
+@pytest.mark.parametrize(
+    ("limits", "excluded"),
+    [("above = 5\nbelow = 10", [8]), ("above = 10\nbelow = 5", [3, 12]), ("below = 5", [3])],
+)
+def test_a_finding_obeys_both_of_its_limits(folder, limits, excluded):
+    rule = f'[[exclusions]]\nconcept = "wbc"\n{limits}\nreason = "Out."\n\n[[exclusions]]'
+    site = edited(folder, "[[exclusions]]", rule)
+    counts = (3, 5, 8, 10, 12)
+    assert [n for n in counts if "reason" in answer(patient(wbc=n), MIPI, 10, site)] == excluded
+
+
+def test_an_assumption_never_gives_a_scored_input_its_value(folder):
+    assumed = '[inputs.ki67]\nif_unknown = "assume"\nassumption = "It is taken to apply."'
+    site = edited(folder, "[inputs.ki67]", assumed)
+    found = assessment(patient(ki67=None), MIPI, 10, site)
+    assert (found.status, found.missing) == ("incomplete", ["ki67"])
+    assert "Needed: Ki-67." in CardWriter(site.models[MIPI]).card(found)["detail"]

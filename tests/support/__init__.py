@@ -1,8 +1,12 @@
 """What several test modules share."""
 
 import json
+import os
+import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -23,6 +27,14 @@ def shared(*parts):
         reason = f"needs ../shared/{'/'.join(parts)}: third-party data, not in the repository"
         pytest.skip(reason, allow_module_level=True)
     return path
+
+
+@contextmanager
+def host_in(zone):
+    with patch.dict(os.environ, TZ=zone):
+        time.tzset()
+        yield
+    time.tzset()
 
 
 @cache
