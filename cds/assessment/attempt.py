@@ -2,12 +2,14 @@
 
 from cds.assessment.actions import add_actions
 from cds.assessment.case import Case
+from cds.assessment.eligibility import check_period
 from cds.assessment.notices import add_notices, add_unscored_results
 from cds.assessment.outcome import find_outcome
 from cds.assessment.population import check_not_over, check_population
 from cds.assessment.reporting import report_donor
 from cds.assessment.result import AnchorDate, Assessment
 from cds.assessment.scoring import score
+from cds.chart.specimens import unread_specimens
 from cds.chart.times import iso
 
 
@@ -20,11 +22,16 @@ def attempt(case: Case) -> Assessment:
         anchor.sources,
         anchor.planned,
         anchor.label,
+        anchor.after,
     )
     report.lead = anchor.lead
     report.notes += anchor.notes
     check_population(case)
-    if outcome := find_outcome(case):
+    outcome = find_outcome(case)
+    last_day = case.model.definition.population.last_day
+    if anchor.is_past and not (outcome and timeline.today - outcome[1].days_ago <= last_day):
+        check_period(case.model, timeline.today)
+    if outcome:
         report.status, report.ended = "not-applicable", True
         report.reason, report.outcome = outcome
         report.lead, report.notes = None, []
@@ -55,3 +62,5 @@ def _answer(case: Case) -> None:
         )
     report.firm = case.firm and report.tier == case.model.top_tier and not report.borderline
     report.gaps += case.timeline.gaps
+    if definition.specimens:
+        report.gaps += unread_specimens(case.timeline.chart)

@@ -21,7 +21,9 @@ def _timeline(model: Model, chart: Chart, anchor: Anchor) -> Timeline:
     timeline = Timeline(chart, calendar, day_zero, model.definition.specimens)
     timeline.slack, timeline.episode_starts = anchor.slack, anchor.episode_starts
     timeline.anchor_date, timeline.anchor_events = anchor.when, anchor.events
-    episode = Episode(spec.date, None if anchor.slack else anchor.day, tuple(anchor.sources))
+    episode = Episode(
+        spec.date, None if anchor.slack else anchor.day, tuple(anchor.sources), anchor.after
+    )
     timeline.is_this_episode = partial(episode.is_same, within=spec.episode_within)
     return timeline
 

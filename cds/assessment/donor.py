@@ -16,7 +16,7 @@ from cds.chart.facts import Result
 from cds.chart.results import answers_in
 from cds.models.definition import Finding, Input, TransplantAnchor
 from cds.models.verdict import Slot
-from cds.terminology.index import DONOR
+from cds.terminology.index import DONOR, OTHER_RELATION
 from cds.values import Values, union
 
 _AS_A_FACT = Input(pick="fact")
@@ -29,8 +29,8 @@ class Donor(NamedTuple):
     """None where the record does not settle it."""
     possible: tuple[str, ...] = ()
     """Then, the candidates who may have been the donor. With none, it was somebody else."""
-    unchecked: bool = False
-    """The donor's RelatedPerson could not be read, to compare with the stated relation."""
+    unread: tuple[str, ...] = ()
+    """The candidates whose relation was needed, and could not be read."""
 
 
 def find_donor(spec: TransplantAnchor, timeline: Timeline, concepts: Iterable[str]) -> Donor:
@@ -60,12 +60,14 @@ def find_donor(spec: TransplantAnchor, timeline: Timeline, concepts: Iterable[st
     pool = named or people
     possible = [person for person in pool if not contradicts(person)]
     matching = [person for person in possible if stated and relations[person]]
+    chart = timeline.chart
+    unread = tuple(p for p in possible if stated and not relations[p] and chart.could_not_read(p))
+    if unread:
+        return Donor(candidates, possible=tuple(possible) if matching else (), unread=unread)
     if len(matching) == 1:
         return Donor(candidates, matching[0])
     if len(pool) == 1 and possible:
-        chart = timeline.chart
-        is_unread = pool[0] in chart.failed and pool[0] not in chart.absent
-        return Donor(candidates, pool[0], unchecked=bool(stated) and is_unread)
+        return Donor(candidates, pool[0])
     # One whose relation is merely unknown is not the donor by default.
     return Donor(candidates, possible=tuple(pool if len(possible) == 1 else possible))
 
@@ -132,7 +134,10 @@ def _recorded_relation(
     spec: TransplantAnchor, timeline: Timeline, person: fhir.Known | None
 ) -> Values:
     concept = timeline.concept(spec.donor_relation)
-    return union(answers_in(concept, given) for given in _relationships(person))
+    roles, lists = _relationships(person), timeline.chart.terminology.tables["list"]
+    if any(OTHER_RELATION in lists.find(role.coding) for role in roles):
+        return (OTHER_RELATION,)
+    return union(answers_in(concept, role) for role in roles)
 
 
 def _description(
@@ -147,5 +152,5 @@ def _description(
     written = (name.text or " ".join([*name.given, name.family or ""]) for name in names)
     name = next(filter(None, map(quote, written)), quote(address))
     answers = timeline.concept(spec.donor_relation).answers
-    kin = " or ".join(answers[str(answer)].lower() for answer in relation)
+    kin = " or ".join(answers.get(str(answer), "another relation").lower() for answer in relation)
     return f"{name} ({kin})" if kin else name

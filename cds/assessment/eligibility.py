@@ -63,17 +63,25 @@ def main_diagnosis(model: Model, diagnoses: Sequence[Fact]) -> Diagnosis:
     return Diagnosis(fact.source, next(titles, None))
 
 
-def anchor_of(model: Model, dating: Dating, diagnoses: Sequence[Fact]) -> Anchor:
-    """Raises NotApplicable for a patient outside the model's period."""
-    population, spec, chart = model.definition.population, model.definition.anchor, dating.chart
-    anchor = find_anchor(spec, dating, diagnoses)
-    start = anchor.day or anchor.since
-    day = anchor.calendar.today - start if start else 0
-    if day > population.last_day and not dating.looking_back:
-        reason = f"It is day {day}, and the model ends at day {population.last_day:.0f}."
+def check_period(model: Model, day: int, grace: int = 0) -> None:
+    spec, last_day = model.definition.anchor, model.definition.population.last_day
+    if day > last_day + grace:
+        reason = f"It is day {day}, and the model ends at day {last_day:.0f}."
         # Any anchor but a first diagnosis could be followed by a later one.
         later = [] if isinstance(spec, DiagnosisAnchor) else anchor_concepts(spec)
         raise NotApplicable(reason, later, ended=True)
+
+
+def anchor_of(model: Model, dating: Dating, diagnoses: Sequence[Fact]) -> Anchor:
+    """Raises NotApplicable for a patient outside the model's period."""
+    spec, chart = model.definition.anchor, dating.chart
+    anchor = find_anchor(spec, dating, diagnoses)
+    start = anchor.day or anchor.since
+    day = anchor.calendar.today - start if start else 0
+    if not dating.looking_back:
+        # An event in the period's last days has its card for as long as any other.
+        check_period(model, day, model.definition.after_outcome.shown_for if model.outcomes else 0)
+        anchor.is_past = day > model.definition.population.last_day
     patient = chart.patient
     died = parse_when(patient.deceased_date_time)
     if dating.looking_back:

@@ -1,6 +1,7 @@
 """Says when two assessments, made at different times, are about the same episode and state."""
 
 from datetime import date
+from zlib import crc32
 
 from cds.assessment.result import Assessment
 from cds.chart.entries import Episode
@@ -12,7 +13,7 @@ def episode_of(model: Model, assessment: Assessment) -> Episode | None:
     if anchor is None:
         return None
     day = date.fromisoformat(anchor.date).toordinal() if anchor.date else None
-    return Episode(model.definition.anchor.date, day, tuple(anchor.sources))
+    return Episode(model.definition.anchor.date, day, tuple(anchor.sources), anchor.after)
 
 
 def is_in_episode(model: Model, assessment: Assessment, episode: Episode) -> bool:
@@ -22,7 +23,8 @@ def is_in_episode(model: Model, assessment: Assessment, episode: Episode) -> boo
 
 def state_of(assessment: Assessment) -> str:
     """What a clinician who dismissed a card had seen. When this changes, the card is news again."""
-    marks = ["firm"] * assessment.firm + ["event"] * bool(assessment.lead or assessment.outcome)
+    news = assessment.outcome.sources if assessment.outcome else assessment.lead_sources
+    marks = ["firm"] * assessment.firm + [f"event:{crc32(repr(news).encode()):x}"] * bool(news)
     stage = [assessment.stage] if assessment.tier and assessment.stage else []
     return " ".join([assessment.tier or assessment.status, *stage, *marks])
 

@@ -26,7 +26,8 @@ def add_notices(case: Case) -> None:
         elif notice.note not in report.notes and not may_hold(timeline, notice.unless):
             report.notes.append(notice.note)
             if notice.lead:
-                _add_lead(case, _lead(case, notice, found, latest(timeline, facts)))
+                fact = latest(timeline, facts)
+                _add_lead(case, _lead(case, notice, found, fact), [fact])
             case.firm &= notice.firm
             case.withdrawn.update(notice.withdraws)
             case.suggested.update(notice.suggests)
@@ -55,7 +56,8 @@ def _lead(case: Case, notice: Notice, found: Found, fact: Fact) -> str:
     return text if notice.lead_with == "nothing" else _dated(case.timeline, text, fact)
 
 
-def _add_lead(case: Case, lead: str) -> None:
+def _add_lead(case: Case, lead: str, facts: list[Fact]) -> None:
+    case.report.lead_sources += sorted({fact.source for fact in facts})
     case.report.lead = f"{case.report.lead}. {lead}" if case.report.lead else lead
 
 
@@ -66,7 +68,7 @@ def _add_unreadable(case: Case, notice: Notice, results: list[Fact]) -> None:
     title = case.model.concept(notice.concept).entry.title
     said = _dated(case.timeline, f'"{quote(as_recorded(result.part))}"', result, " on ")
     case.report.notes.append(f"{title} is recorded as {said}, which could not be interpreted.")
-    _add_lead(case, notice.unreadable_lead)
+    _add_lead(case, notice.unreadable_lead, [result])
 
 
 def add_unscored_results(case: Case) -> None:
@@ -93,7 +95,8 @@ def add_unscored_results(case: Case) -> None:
             text = f"{model.label(name)} {_value(case, name, found, result)}"
             told.append(_dated(timeline, text, result, " on "))
     if newest:
-        _add_lead(case, _dated(timeline, "Unscored results", latest(timeline, newest), " from "))
+        lead = _dated(timeline, "Unscored results", latest(timeline, newest), " from ")
+        _add_lead(case, lead, newest)
         report.notes.append(
             f"No result from after day {last_used:g} is in this score, so judge these yourself: "
             f"{'; '.join(told)}."

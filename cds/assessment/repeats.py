@@ -9,8 +9,11 @@ import math
 from cds.assessment.case import Case
 from cds.assessment.describing import quote
 from cds.assessment.findings import Found, find
+from cds.chart.chart import Chart
+from cds.chart.contained import contained_resource
+from cds.chart.events import as_event
 from cds.chart.facts import Event, Fact
-from cds.chart.resources import Condition
+from cds.chart.resources import Condition, Encounter
 from cds.chart.times import readable
 from cds.terminology.index import ANY_ENCOUNTER
 
@@ -19,31 +22,41 @@ _BEFORE_DAY_ZERO = {"days": (-math.inf, -1), "undated": "ignored"}
 
 def set_repeats_aside(case: Case, found: Found) -> list[str]:
     """Takes the repeats out of `found`, with a note. Returns the concepts that it had to read."""
-    timeline, chart = case.timeline, case.timeline.chart
-    billed = {
-        fact.source: (fact, encounter)
-        for fact in (*found.facts, *found.unsure)
-        if isinstance(fact, Event) and fact.dated_by != "onset"
-        if isinstance(fact.resource, Condition)
-        and (encounter := chart.address_of(fact.resource.encounter))
-    }
-    earlier = _coded_before(case) if billed else []
+    no_onset = [
+        f for f in (*found.facts, *found.unsure) if isinstance(f, Event) and f.dated_by != "onset"
+    ]
+    earlier = _coded_before(case) if no_onset else []
     if not earlier:
         return []
-    begun_before = {
-        encounter.source
-        for encounter in chart.events(ANY_ENCOUNTER)
-        if encounter.when and timeline.days(encounter.when)[1] < 0
-    }
     repeats = set()
-    for source, (fact, encounter) in sorted(billed.items()):
+    for fact in sorted(no_onset, key=lambda event: event.source):
         same = [e.source for e in earlier if not set(e.concepts).isdisjoint(fact.concepts)]
-        if same and encounter in begun_before:
-            repeats.add(source)
+        starts = (encounter.when for encounter in _encounters_of(case.timeline.chart, fact))
+        if same and any(start and case.timeline.days(start)[1] < 0 for start in starts):
+            repeats.add(fact.source)
             _note(case, fact, min(same))
     found.facts = [fact for fact in found.facts if fact.source not in repeats]
     found.unsure = [fact for fact in found.unsure if fact.source not in repeats]
     return [ANY_ENCOUNTER]
+
+
+def _encounters_of(chart: Chart, diagnosis: Event) -> list[Event]:
+    """The Encounter that it names or, if it names none, the only one that lists it."""
+    assert isinstance(diagnosis.resource, Condition)
+    reference = diagnosis.resource.encounter
+    if reference and (reference.reference or "").startswith("#"):
+        inside = contained_resource(diagnosis.resource, reference.reference or "")
+        return [as_event(inside, ())] if isinstance(inside, Encounter) else []
+    encounters = chart.events(ANY_ENCOUNTER)
+    if reference:
+        return [event for event in encounters if event.source == chart.address_of(reference)]
+    listing = [
+        event
+        for event in encounters
+        if isinstance(event.resource, Encounter)
+        and any(chart.address_of(d.condition) == diagnosis.source for d in event.resource.diagnosis)
+    ]
+    return listing if len(listing) == 1 else []
 
 
 def _coded_before(case: Case) -> list[Event]:

@@ -81,24 +81,17 @@ def report_donor(case: Case) -> None:
     if donor is None:
         return
     report.donor, report.candidates = donor.person, donor.candidates
-    people = "; ".join(donor.candidates.values())
-    if donor.person:
+    report.gaps += [
+        f"{person} could not be read, to tell their relation." for person in donor.unread
+    ]
+    if donor.person and len(donor.candidates) > 1:
         name = donor.candidates[donor.person]
-        if len(donor.candidates) > 1:
-            report.notes.append(f"The donor is {name}. Other relatives' results are not used.")
-        elif donor.unchecked:
-            report.notes.append(
-                f"The donor is taken to be the only relative with results, {name}, whose relation "
-                "to the patient could not be read."
-            )
-    elif donor.candidates:
+        report.notes.append(f"The donor is {name}. Other relatives' results are not used.")
+    elif donor.candidates and not donor.person:
+        use = "The donor's inputs range over theirs" if donor.possible else "They are not used"
+        people = "; ".join(donor.candidates.values())
         report.notes.append(
-            f"Who was the donor? Results are recorded for: {people}. "
-            + (
-                "The donor's inputs range over theirs until that is entered."
-                if donor.possible
-                else "That is not the stated relation, so they are not used."
-            )
+            f"Who was the donor? Results are recorded for: {people}. {use} until that is entered."
         )
         if not set(report.deciding).isdisjoint(case.model.donor_concepts):
             report.missing = [DONOR, *report.missing]

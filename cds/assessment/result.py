@@ -64,6 +64,8 @@ class AnchorDate(Report):
     planned: bool = False
     label: str | None = None
     """What day 0 is, where it is not the model's usual anchor."""
+    after: str | None = None
+    """For an illness that has come back, the record of the time before."""
 
 
 class Due(Report):
@@ -111,6 +113,7 @@ class Assessment(Report):
     rule: dict[str, str] = {}
     course: list[StageResult] = []
     lead: str | None = None
+    lead_sources: list[str] = []
     notes: list[str] = []
     gaps: list[str] = []
     """What could not be read, and could have changed the answer."""

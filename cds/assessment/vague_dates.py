@@ -80,7 +80,13 @@ def _is_alike(first: Anchor, second: Anchor) -> bool:
     """Whether they were found in the same way, from the same records, on whichever day."""
 
     def way(anchor: Anchor) -> tuple[object, ...]:
-        flags = anchor.day is None, anchor.planned, anchor.firm, anchor.episode_starts
+        flags = (
+            anchor.day is None,
+            anchor.is_past,
+            anchor.planned,
+            anchor.firm,
+            anchor.episode_starts,
+        )
         events = {event.source for event in anchor.events}
         return set(anchor.sources), events, anchor.asks, anchor.label, anchor.notes, flags
 
@@ -110,10 +116,13 @@ def _undecided(model: Model, answers: Sequence[Assessment]) -> Assessment:
         *(sample.model_version, sample.mappings_version),
         missing=asks,
         deciding=asks,
-        anchor=AnchorDate(sample.anchor.day, sources=sample.anchor.sources),
+        anchor=AnchorDate(
+            sample.anchor.day, sources=sample.anchor.sources, after=sample.anchor.after
+        ),
         diagnosis=sample.diagnosis,
         merged=sample.merged,
         lead=sample.lead,
+        lead_sources=sample.lead_sources,
         notes=[_VAGUE],
         gaps=sample.gaps,
         actions=[due for due in sample.actions if due.action in always],
@@ -133,7 +142,8 @@ def _agreed(model: Model, answers: Sequence[Assessment], is_vague: bool) -> Asse
         answer.notes.append(f"{_VAGUE} Every day that it can mean gives this answer.")
     answer.firm = all(other.firm for other in answers)
     answer.borderline = any(other.borderline for other in answers)
-    answer.lead = next(filter(None, (other.lead for other in answers)), None)
+    leading = next((other for other in answers if other.lead), answer)
+    answer.lead, answer.lead_sources = leading.lead, leading.lead_sources
     scores_differ = len({(a.score, a.score_range, *a.missing) for a in answers}) > 1
     if answer.tier and (scores_differ or (is_vague and answer.missing)):
         scores = [x for a in answers for x in a.score_range or (a.score,) if x is not None]

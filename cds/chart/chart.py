@@ -92,8 +92,8 @@ class Chart:
     def facts(self, concept: str) -> Sequence[Fact]:
         self.require(concept)
         facts = self._filing.facts.get(concept, ())
-        if self._filing.has_corrections and facts and isinstance(facts[0], Result):
-            facts = with_corrections(cast(Sequence[Result], facts))
+        if self._filing.has_revisions and facts and isinstance(facts[0], Result):
+            facts = with_corrections(cast(Sequence[Result], facts), self._filing.corrections)
         if copied := self._copied.get(concept):
             gone = self._retracted
             facts = [f for f in facts if not _is_copy(f, copied) and f.source not in gone]
@@ -115,6 +115,10 @@ class Chart:
 
     def holds(self, address: str) -> bool:
         return address in self._filing.referenced
+
+    def could_not_read(self, address: str) -> bool:
+        """As opposed to its not being in the record at all."""
+        return address in self.failed and address not in self.absent
 
     def look_up(self, addresses: Collection[str]) -> dict[str, fhir.Known]:
         """The relatives or specimens at these addresses, leaving out any that cannot be had."""

@@ -23,10 +23,12 @@ class Episode(Struct, frozen=True):
     """Shared by models with the same kind of day 0, such as the two transplant models."""
     day: int | None
     sources: tuple[str, ...]
+    after: str | None = None
+    """Tells an illness that has come back from the time before, whose record this is."""
 
     def is_same(self, other: "Episode", within: float) -> bool:
         """By day 0 where both have one, or else by the records that they rest on."""
-        if self.family != other.family:
+        if (self.family, self.after) != (other.family, other.after):
             return False
         if self.day and other.day:
             return abs(self.day - other.day) <= within

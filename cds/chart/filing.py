@@ -18,7 +18,7 @@ from cds.chart.omissions import omissions
 from cds.chart.pages import MODIFIER, Damaged, Page, contained
 from cds.chart.references import aliases_of, resolve
 from cds.chart.times import parse_when
-from cds.chart.versions import CORRECTED, step_of
+from cds.chart.versions import CORRECTED, PRELIMINARY, step_of
 from cds.terminology.index import ANY_ENCOUNTER, PATIENT, Terminology, plain_words
 
 # With one of these malformed, there is no telling what a resource was about.
@@ -36,7 +36,9 @@ class Filing:
         """By address, the resources that others refer to."""
         self.unnamed_drugs: dict[str, list[Event]] = defaultdict(list)
         """Drug uses, by the address of the Medication that would say which drug it is."""
-        self.has_corrections = False
+        self.corrections: list[fhir.Observation] = []
+        self.has_revisions = False
+        """Whether any result may replace another, or be replaced."""
         own_names = {n: f"Patient/{id_}" for id_ in person.ids for n in (f"urn:uuid:{id_}", id_)}
         self.aliases = ChainMap({}, cast(dict[str, str], aliases), own_names)
         self._terminology = terminology
@@ -131,9 +133,12 @@ class Filing:
                 mapped = find(codings(result)) + find_donors(codings(result))
                 if not mapped or not self._counts(result, mapped):
                     continue
-                if heading[1]:
+                step = step_of(result.status)
+                self.has_revisions |= step in (PRELIMINARY, CORRECTED)
+                if step == CORRECTED:
+                    self.corrections.append(result)
+                elif heading[1]:
                     sound.add(heading)
-                self.has_corrections |= step_of(result.status) == CORRECTED
                 focus = {self._focus(result, reference) for reference in result.focus}
                 people = [name for name in focus if name.startswith("RelatedPerson")]
                 if "" in focus or len(people) > 1:

@@ -57,6 +57,11 @@ def _is_normal(span: ReferenceRange) -> bool:
 def _fits_sex(span: ReferenceRange, subject: Subject, sexes: Concept) -> bool | None:
     """None where the range names no sex, or the patient's is unknown."""
     named = {sex for group in span.applies_to for sex in answers_in(sexes, group)}
+    # HL7's own codes for a gender are words: `male`, or `M`.
+    codings = (
+        c for group in span.applies_to for c in group.coding if "gender" in (c.system or "").lower()
+    )
+    named.update(sex for c in codings for sex in sexes.answer_words.get((c.code or "").lower(), ()))
     return subject.sex in named if named and subject.sex else None
 
 

@@ -219,6 +219,7 @@ class Procedure(Treatment):
     performed_period: Period | None = None
     performed_string: str | None = None
     not_done: bool | None = None
+    based_on: tuple[Reference, ...] = ()
 
 
 class ServiceRequest(Treatment):
@@ -230,11 +231,16 @@ class ServiceRequest(Treatment):
     occurrence_timing: Timing | None = None
 
 
+class EncounterDiagnosis(Element):
+    condition: Reference | None = None
+
+
 class Encounter(Clinical):
     class_: Coding | None = field(default=None, name="class")
     type: tuple[CodeableConcept, ...] = ()
     period: Period | None = None
     part_of: Reference | None = None
+    diagnosis: tuple[EncounterDiagnosis, ...] = ()
 
 
 class DrugUse(Clinical):

@@ -19,6 +19,15 @@ def look_up_specimens(chart: Chart, results: Iterable[Result]) -> None:
     chart.look_up({address for result in results if (address := _address(chart, result))})
 
 
+def unread_specimens(chart: Chart) -> list[str]:
+    """A sentence for each that was asked for, and could not be had."""
+    return [
+        f"{address} could not be read, so its result counts only if it is positive."
+        for address in chart.failed
+        if address.startswith("Specimen/") and chart.could_not_read(address)
+    ]
+
+
 def is_from(chart: Chart, result: Result, specimens: Concept) -> bool | None:
     """True also where no specimen is stated. None where one is, but cannot be made out."""
     reference = result.resource.specimen
@@ -33,7 +42,7 @@ def is_from(chart: Chart, result: Result, specimens: Concept) -> bool | None:
         return _is_listed(chart, specimen.type, specimens)
     # A reference's display is often only an accession number, so it counts only if it is known.
     named = _is_listed(chart, fhir.CodeableConcept(text=reference.display), specimens)
-    is_unread = address in chart.failed and address not in chart.absent
+    is_unread = address and chart.could_not_read(address)
     return True if named is None and not is_unread else named
 
 

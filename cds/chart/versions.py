@@ -25,7 +25,8 @@ _LIFE = (
     ("entered-in-error", "cancelled", "canceled", "revoked"),
 )
 _STEP_OF = {status: step for step, names in enumerate(_LIFE) for status in names}
-CORRECTED, _RETRACTED = _STEP_OF["corrected"], _STEP_OF["entered-in-error"]
+PRELIMINARY, FINAL, CORRECTED = (_STEP_OF[name] for name in ("preliminary", "final", "corrected"))
+_RETRACTED = _STEP_OF["entered-in-error"]
 
 
 class _Meta(fhir.Element):

@@ -18,7 +18,7 @@ from werkzeug.exceptions import (
 )
 
 from cds.chart.story import Json
-from cds.demo.elements import address, each, owner
+from cds.demo.elements import address, dig, each, owner
 from cds.demo.grants import Grants
 from cds.demo.records import Records
 
@@ -33,7 +33,7 @@ def search(
     query: Mapping[str, str],
     system_uri: Callable[[str], str] = str,
 ) -> Json:
-    """A searchset, filtered by `patient`, `code` and `_id`. Each takes a list with commas.
+    """A searchset, filtered by `link`, or by `patient`, `code` and `_id`, which each take a list.
 
     `system_uri` gives the standard name of a code system that a resource spells another way.
     """
@@ -49,6 +49,7 @@ def search(
         return (
             resource["resourceType"] == resource_type
             and ("patient" not in query or owner(resource) in subjects)
+            and ("link" not in query or query["link"] in map(_linked, each(resource, "link")))
             and ("_id" not in query or resource.get("id") in ids)
             and ("code" not in query or any(map(is_wanted, each(resource.get("code"), "coding"))))
         )
@@ -56,6 +57,10 @@ def search(
     entries = [{"resource": resource} for resource in resources if matches(resource)]
     bundle = {"resourceType": "Bundle", "type": "searchset", "total": len(entries)}
     return bundle | {"entry": entries} if entries else bundle
+
+
+def _linked(link: Json) -> object:
+    return dig(link, "other", "reference")
 
 
 def _updated(resources: Iterable[Json], condition: str) -> list[Json]:

@@ -57,6 +57,8 @@ class FhirServer:
         """So that a server that hangs can tie up only so many of the service's threads."""
         self.search_forms: dict[str, int] = {}
         """For each resource type, the form of search that the server last accepted."""
+        self.searches_by_link = True
+        """Until it has refused or ignored `Patient?link=`."""
 
 
 @dataclass(slots=True)

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 MOST_MERGED = 20
 GONE = (404, 410)
+_UNSUPPORTED = (400, 404, 405, 422, 501)
 
 
 def unless_gone(fetch: Callable[[], list[T]]) -> list[T]:
@@ -49,14 +50,21 @@ def find_person(
     return person, pages
 
 
-def replacing(client: Client, patient_id: str) -> list[str]:
-    """The Patients that say they replace this one, where the server can search by link."""
-    try:
-        page, _ = client.get(f"Patient?link={quote(f'Patient/{patient_id}')}")
-    except FetchError:
+def linking_to(client: Client, patient_id: str) -> list[str]:
+    """The Patients that tell of a merge with this one, where the server can search by link."""
+    server, target = client.server, f"Patient/{patient_id}"
+    if not server.searches_by_link:
         return []
-    pairs = (pair for patient in page.patients() for pair in replacements(patient, {}))
-    return [newer for retired, newer in pairs if retired == patient_id]
+    try:
+        page, _ = client.get(f"Patient?link={quote(target)}&_count={MOST_MERGED}")
+    except FetchError as error:
+        server.searches_by_link = error.status not in _UNSUPPORTED
+        return []
+    patients = page.patients()
+    # A server that ignores the parameter answers with strangers, and is not asked again.
+    server.searches_by_link = all(patient.link for patient in patients)
+    pairs = (pair for patient in patients for pair in replacements(patient, {}))
+    return [other for pair in pairs if patient_id in pair for other in pair if other != patient_id]
 
 
 def search_merged(client: Client, search: Search, person: Person) -> list[Page]:

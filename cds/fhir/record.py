@@ -17,11 +17,11 @@ from msgspec import Raw
 from cds.chart.chart import Chart
 from cds.chart.merges import Merges, Person, replacements
 from cds.chart.pages import Page
-from cds.chart.resources import ABSENT, Patient, Referenced, subject_of
+from cds.chart.resources import ABSENT, Patient, Referenced, address, subject_of
 from cds.fhir.client import Client, checked_page
 from cds.fhir.http import FetchError
-from cds.fhir.merges import GONE, find_person, replacing, search_merged
-from cds.fhir.searches import Plan
+from cds.fhir.merges import GONE, find_person, linking_to, search_merged
+from cds.fhir.searches import RELATIVES, Plan
 
 log = logging.getLogger(__name__)
 
@@ -69,16 +69,22 @@ class Record:
         Returns whether every link has been checked with the server.
         """
         self.start([_PATIENT])
-        if _PATIENT in self._fetching:
+        client, patient_id = self._client, self.chart.patient_id
+        is_fetched = _PATIENT in self._fetching
+        if is_fetched and isinstance(client, Client):
             # Few patients are merged, so the next searches need not wait to find out.
+            linking = client.server.pool.submit(linking_to, client, patient_id)
             self.start(frozenset().union(*self.plan.screening.values()))
             while _PATIENT in self._fetching:
                 self.wait([_PATIENT])
+            with suppress(TimeoutError, FetchError):
+                once_merged = [*once_merged, *linking.result(client.budget.seconds_left() / 3)]
+            linking.cancel()
         patients = [patient for page in self._patient_pages for patient in page.patients()]
         pairs = [pair for patient in patients for pair in replacements(patient, {})]
         is_inactive = any(patient.active is False for patient in patients)
-        if is_inactive and not pairs and isinstance(self._client, Client):
-            once_merged = [*once_merged, *replacing(self._client, self.chart.patient_id)]
+        if is_inactive and not (pairs or is_fetched) and isinstance(client, Client):
+            once_merged = [*once_merged, *linking_to(client, patient_id)]
         if not (pairs or once_merged):
             return True
         try:
@@ -164,6 +170,8 @@ class Record:
             kind, _, resource_id = part.partition("/")
             if kind not in _REFERENCED:
                 raise FetchError("an order refers to a drug that cannot be looked up")
+            if kind == RELATIVES.resource_type and self._is_settled_by_prefetch(part):
+                return None
             return lambda client: client.read(kind, resource_id)
         from_scratch = partial(search_merged, search=search, person=self.chart.person)
 
@@ -190,6 +198,24 @@ class Record:
                 raise
             return from_scratch
         return None
+
+    def _is_settled_by_prefetch(self, relative: str) -> bool:
+        """Whether the prefetched relatives hold this one or, with no server, rule it out."""
+        try:
+            raw = self._prefetch[RELATIVES.key]
+            page = Page("Bundle") if raw == ABSENT else checked_page(raw)
+        except (KeyError, FetchError):
+            return False
+        if not self.chart.holds(relative):
+            self.chart.add(
+                [(Page("Bundle", [r for r in page.resources if address(r) == relative]), None)]
+            )
+        is_whole = not (page.links.get("next") or page.damaged or page.issues) and page.size >= (
+            page.total or 0
+        )
+        if is_whole and isinstance(self._client, str):
+            self.chart.absent.add(relative)
+        return self.chart.holds(relative) or relative in self.chart.absent
 
     def _submit(self, part: str, fetch: Callable[[Client], list[Page]]) -> None:
         client = self._client

@@ -39,6 +39,10 @@ class Search:
         return f"{self.resource_type}?patient={{{{context.patientId}}}}{codes}&_count={PAGE_SIZE}"
 
 
+RELATIVES = Search("relatedPersons", "RelatedPerson", frozenset())
+"""Only ever prefetched. Some servers refuse this search, so we ourselves read each one by id."""
+
+
 class Plan:
     def __init__(self, models: Sequence[Model]) -> None:
         self.models = models
@@ -54,7 +58,8 @@ class Plan:
         )
 
     def prefetch(self) -> dict[str, str]:
-        return {key: search.template for key, search in self.searches.items()}
+        has_donor = any(model.donor_concepts for model in self.models)
+        return {s.key: s.template for s in (*self.searches.values(), *[RELATIVES] * has_donor)}
 
 
 def _searches(models: Sequence[Model]) -> Iterable[Search]:

@@ -19,6 +19,7 @@ FLAG = "result-flag"
 PATIENT = "patient"
 ANY_ENCOUNTER = "any-encounter"
 DONOR = "donor-identity"
+OTHER_RELATION = "other-relation"
 SEX = "sex"
 OTHER_SPECIMEN, UNSTATED_SPECIMEN = "other-specimen", "unstated-specimen"
 

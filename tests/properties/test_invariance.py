@@ -16,8 +16,8 @@ every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 few = settings(max_examples=15)
 
 DONOR = [{"reference": "RelatedPerson/donor"}]
-# The donor's serology and blood group are inputs themselves.
-READ_FOR_THE_DONOR = ("recipient-ebv", "recipient-abo", "donor-")
+# The donor's serology, blood group, match and cells are inputs themselves.
+READ_FOR_THE_DONOR = ("recipient-ebv", "recipient-abo", "donor-", "hla-", "mnc-", "cd34-")
 # Urea is converted to BUN, and the other two are the donor's inputs.
 USED_ON_PURPOSE = {"3091-6", "93713-6", "14579-7"}
 VERDICT = (

@@ -52,6 +52,7 @@ UNKNOWN = (None, "b", False)
         ("father", {"x": UNKNOWN}, ("b", False)),
         # The only candidate is not the stated relation.
         ("father", {"b": BROTHER}, (None, None)),
+        ("sibling", {"w": ("SPS", "o", True)}, (None, None)),
         ("mother", {"f": FATHER, "b": BROTHER}, (None, None)),
         # What all who may be the donor have in common is known.
         ("sibling", {"b": BROTHER, "s": SISTER, "f": FATHER}, (None, False)),
@@ -204,3 +205,18 @@ def test_an_unstudied_graft_keeps_its_tier_and_leads_with_a_warning(model, code)
     assert (found["tier"], found["score"]) == ("high", answer(transplant(), model, 10)["score"])
     assert "not studied" in found["lead"]
     assert "EBV" in found["lead"]
+
+
+@pytest.mark.parametrize("link", ["contained", "listed"])
+def test_the_billing_codes_encounter_may_be_contained_or_list_the_code(link):
+    story = transplant(remission_status="cr2")
+    story.condition(RELAPSE, -90)
+    billed, stay = story.condition(RELAPSE, None, recordedDate=story.time(25)), story.stay(-8, 22)
+    if link == "listed":
+        stay["diagnosis"] = [{"condition": {"reference": f"Condition/{billed['id']}"}}]
+    else:
+        billed |= {
+            "contained": [story.resources.pop()],
+            "encounter": {"reference": f"#{stay['id']}"},
+        }
+    assert outcome(story, AML, 30) == "high"

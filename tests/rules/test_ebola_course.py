@@ -59,6 +59,7 @@ def offered(story, day=10):
         ((0, 11), None, OPEN),
         # They were for another scare.
         ((-300, -297), None, OPEN),
+        ((-200, 1), None, OPEN),
     ],
 )
 def test_two_negatives_48_hours_apart_rule_it_out(negatives, onset, expected):
@@ -214,3 +215,18 @@ def test_where_nothing_is_coded_inpatient_the_diagnosis_finds_the_stay(start, en
     story = ebola(stays=[])
     story.stay(start, end)["class"]["code"] = "AMB"
     assert anchored(story, EBOLA, today) == expected
+
+
+def test_a_ct_beyond_the_assays_limit_is_no_positive():
+    story = suspected(0, 3)
+    for day in (0, 3):
+        record(story, "ebola-ct", day, ">40")
+    assert "ansuvimab" not in offered(story, 1)
+    assert outcome(story, EBOLA) == OUT
+
+
+def test_a_readmission_is_found_where_nothing_is_coded_inpatient():
+    story = ebola(diagnosed=-30, stays=[], ebola_ct=13.0)
+    for stay in (story.stay(-30, -10), story.stay(0)):
+        stay["class"]["code"] = "AMB"
+    assert (anchored(story, EBOLA), outcome(story, EBOLA)) == (0, "high")

@@ -128,13 +128,18 @@ def test_treatment_long_before_a_recorded_date_asks_for_the_diagnosis_date(how, 
 @pytest.mark.parametrize(
     ("intent", "expected"), [("373846009", OUT), ("363676003", OUT), ("373808002", "high")]
 )
-@pytest.mark.parametrize("record_of_it", ["first fraction", "later fraction", "order", "plan"])
+@pytest.mark.parametrize(
+    "record_of_it", ["first fraction", "later fraction", "order", "plan", "basis"]
+)
 def test_adjuvant_or_palliative_intent_excludes(intent, expected, record_of_it):
     story = radiotherapy(fractions=[0] * (record_of_it == "later fraction"))
     url = "http://hl7.org/fhir/us/mcode/StructureDefinition/mcode-procedure-intent"
     fields = {"extension": [{"url": url, "valueCodeableConcept": coded((SNOMED, intent))}]}
     if record_of_it == "order":
         story.order(EXTERNAL_BEAM, 0, **fields)
+    elif record_of_it == "basis":
+        order = story.order(EXTERNAL_BEAM, -9, **fields)
+        story.procedure(EXTERNAL_BEAM, 0, basedOn=[{"reference": f"ServiceRequest/{order['id']}"}])
     else:
         status = "preparation" if record_of_it == "plan" else "completed"
         story.procedure(EXTERNAL_BEAM, 1, status=status, **fields)
@@ -172,3 +177,13 @@ def test_an_order_ends_the_baseline_on_its_first_dosing_date():
     story.prescribed(RITUXIMAB, 1, **dosing(story, (5, 90)))
     record(story, "albumin", 4, 4.0)
     assert used(story, MCL, "albumin") == 4.0
+
+
+@pytest.mark.parametrize(
+    ("day", "today", "is_told"), [(85, 99, True), (85, 105, False), (91, 92, False)]
+)
+def test_an_event_in_the_periods_last_days_is_told_as_long_as_any(day, today, is_told):
+    story = radiotherapy()
+    record(story, "lymphocytes", day, 0.1)
+    found = answer(story, RT, today)
+    assert (found["status"], "outcome" in found) == (OUT, is_told)

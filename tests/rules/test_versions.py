@@ -13,10 +13,13 @@ from tests.support import answer, default_site
 from tests.support.stories import (
     CHEMOTHERAPY,
     EBOLA,
+    EBOLA_RNA,
     MCL,
     MILD,
+    NEGATIVE,
     OPEN,
     OUT,
+    POSITIVE,
     ebola,
     lymphoma,
     merged,
@@ -89,6 +92,7 @@ def identified(value, **fields):
         (identified("7"), identified("7", status="corrected"), 14),
         (identified("7"), identified("8", status="corrected"), 170),
         (identified("7"), identified("7"), 170),
+        (identified("7", status="preliminary"), identified("7"), 14),
         (
             identified("7", status="corrected", issued=EARLY),
             identified("7", status="corrected", issued=LATE),
@@ -253,6 +257,7 @@ def aged(low, high):
 
 
 MEN, WOMEN = ({"appliesTo": [coded((SNOMED, code))]} for code in ("248153007", "248152002"))
+GENDER = "http://hl7.org/fhir/administrative-gender"
 NORMAL = [coded(("http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation", "N"))]
 
 
@@ -268,6 +273,7 @@ NORMAL = [coded(("http://terminology.hl7.org/CodeSystem/v3-ObservationInterpreta
         ([top(190, text="see the handbook")], None, "intermediate"),
         ([top(190, **WOMEN), top(225, **MEN)], None, "low"),
         ([top(190), top(225, **MEN)], None, "low"),
+        ([top(190, appliesTo=[coded((GENDER, "female"))]), top(225, **MEN)], None, "low"),
         ([top(400, **aged(0, 17)), top(190, **aged(18, 60))], None, "intermediate"),
         ([top(400, **aged(0, 17))], None, OPEN),
         ([top(190), top(225, appliesTo=[{"text": "Athletes"}])], None, OPEN),
@@ -287,3 +293,14 @@ def test_a_written_range_is_an_interval(text, expected):
     story = lymphoma(ki67=None)
     record(story, "ki67", 0, None, valueString=text)
     assert (outcome(story, MCL), "rejected" in answer(story, MCL, 10)) == (expected, False)
+
+
+def test_a_correction_that_drops_a_component_drops_its_value():
+    story, ct = (
+        ebola(),
+        {"code": coded(("urn:riskhooks:input", "ebola-ct")), "valueQuantity": {"value": 13}},
+    )
+    story.result(EBOLA_RNA, 1, POSITIVE, component=[ct], **identified("7"))
+    assert outcome(story, EBOLA) == "high"
+    story.result(EBOLA_RNA, 1, NEGATIVE, **identified("7", status="corrected"))
+    assert (outcome(story, EBOLA), "negative" in answer(story, EBOLA, 10)["lead"]) == (OPEN, True)

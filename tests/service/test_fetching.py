@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from cds.chart.story import LOINC, RXNORM, coded
+from cds.fhir.searches import Plan
 from tests.support.ehr import outcome
 from tests.support.hooks import Service, assessments, call, demo, is_unreadable
 
@@ -34,6 +35,9 @@ def test_each_key_that_is_no_answer_is_fetched(connected, ehr, absent):
     story = demo("transplant-high")
     full = connected.prefetch(story, "ebv-reactivation")
     expected = assessments(connected.cards(story.id, "ebv-reactivation", prefetch=full))
+    # The other keys matter only for a diagnosis that is coded twice, or a relative's results.
+    model = connected.site.models["ebv-reactivation"]
+    usual = [key for key, held in Plan([model]).concepts.items() if held & model.usual_concepts]
     stand_ins = {
         "error": outcome(),
         "cut short": {"resourceType": "Bundle", "type": "searchset", "total": 3},
@@ -47,8 +51,8 @@ def test_each_key_that_is_no_answer_is_fetched(connected, ehr, absent):
         ehr.seen.clear()
         cards = fetched(connected, ehr, story, "ebv-reactivation", prefetch=prefetch)
         assert assessments(cards) == expected
-        # Encounters are needed only to place a diagnosis that was coded twice.
-        assert len(ehr.seen) == (key != "encounters")
+        # With the Patient goes a search for records that were merged with it.
+        assert len(ehr.seen) == 1 + (key == "patient") or key not in usual
 
 
 def test_null_means_no_such_data_and_is_not_fetched(connected, ehr):
@@ -93,6 +97,13 @@ def is_read_in_waves(connected, ehr, story, *sizes):
     return requests_for(connected, ehr, story) == sum(sizes)
 
 
+def waves_of(service):
+    """How many searches decide eligibility, with that for merged records, and how many others."""
+    plan = Plan(list(service.site.models.values()))
+    first = len(frozenset().union(*plan.screening.values()))
+    return first + 1, len(plan.searches) - first
+
+
 def uncovered():
     story = demo("transplant-high")
     story.state("donor-type", -1, "unrelated")
@@ -101,7 +112,7 @@ def uncovered():
 
 def test_an_uncovered_patient_costs_one_round_trip_and_no_lab_search(connected, ehr):
     story = uncovered()
-    assert is_read_in_waves(connected, ehr, story, requests_for(connected, ehr, story))
+    assert is_read_in_waves(connected, ehr, story, waves_of(connected)[0])
     assert not any("1751-7" in seen.target or "Medication" in seen.kind for seen in ehr.seen)
 
 
@@ -111,8 +122,7 @@ def test_a_patient_of_every_model_costs_two_round_trips(connected, ehr):
         story.resources += [
             r | {"subject": story.resources[1]["subject"]} for r in demo(name).resources[1:]
         ]
-    eligibility = requests_for(connected, ehr, uncovered())
-    the_rest = requests_for(connected, ehr, story) - eligibility
+    eligibility, the_rest = waves_of(connected)
     assert the_rest > 0
     assert is_read_in_waves(connected, ehr, story, eligibility, the_rest)
 

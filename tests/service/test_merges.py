@@ -1,9 +1,11 @@
 """A merged patient over HTTP: the whole person's record, or the card that says it is unread."""
 
+from itertools import product
+
 import pytest
 
 from tests.support.ehr import outcome
-from tests.support.hooks import TODAY, Service, assessments, demo, is_unreadable
+from tests.support.hooks import TODAY, Service, assessments, demo, fill, is_unreadable
 from tests.support.stories import AML, merged
 
 BOTH = ("replaces", "replaced-by")
@@ -22,7 +24,7 @@ def found_for(service, ehr, patient, **fields):
 
 @pytest.mark.parametrize(
     ("links", "opened"),
-    [(BOTH, "old"), (BOTH, None), (("replaces",), None), (("replaced-by",), "old")],
+    list(product([BOTH, ["replaces"], ["replaced-by"]], ["old", None])),
 )
 def test_either_chart_gives_the_whole_persons_card(connected, ehr, links, opened):
     story = split(links)
@@ -34,6 +36,7 @@ def test_either_chart_gives_the_whole_persons_card(connected, ehr, links, opened
 def test_a_link_on_the_retired_record_alone_is_remembered_while_it_lasts(connected, ehr):
     story = split(["replaced-by"])
     ehr.resources = story.resources
+    ehr.intercept = lambda seen: (400, outcome()) if "link" in seen.query else None
     found_for(connected, ehr, "old")
     assert found_for(connected, ehr, story.id)["tier"] == "high"
     del story.resources[-1]["link"]
@@ -44,7 +47,8 @@ def test_an_inactive_record_finds_the_one_that_replaces_it(connected, ehr):
     story = split(["replaces"])
     story.resources[-1]["active"] = False
     ehr.resources = story.resources
-    assert found_for(connected, ehr, "old")["patient"] == story.id
+    prefetch = fill(connected.templates(AML), story.resources, "old")
+    assert found_for(connected, ehr, "old", prefetch=prefetch)["patient"] == story.id
 
 
 @pytest.mark.parametrize("kind", ["Patient", "Condition"])

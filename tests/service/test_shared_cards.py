@@ -5,13 +5,16 @@ import pytest
 from cds.chart.story import LOINC
 from tests.support.hooks import Service, assessments
 from tests.support.stories import (
+    AML,
     DAY_ZERO,
     EBOLA,
     EBV,
     EBV_LOAD,
     HIGH_RISK,
     MCL,
+    ebola,
     lymphoma_by_both,
+    relative,
     transplant,
 )
 
@@ -62,9 +65,7 @@ def test_a_silent_model_shares_no_card_and_mutes_nothing():
 def test_an_override_hides_the_shared_card_until_either_tier_changes():
     service, story = Service(as_of=DAY_ZERO), lymphoma_by_both(albumin=3)
     (card,) = service.cards_for(story)
-    item = {"card": card["uuid"], "outcome": "overridden", "outcomeTimestamp": "2026-03-10"}
-    item["overrideReason"] = {"reason": {"code": "acknowledged"}}
-    service.post({"feedback": [item]}, "all-models/feedback")
+    dismiss(service, card)
     assert [service.cards_for(story, name) for name in ("all-models", MCL, MIPI)] == [[]] * 3
     (card,) = service.cards_for(lymphoma_by_both(albumin=3, ecog=2))
     assert (card["indicator"], len(assessments([card]))) == ("warning", 2)
@@ -113,3 +114,58 @@ def test_news_never_pushes_the_tier_or_its_meaning_off_the_card(clinic):
     assert len(card["summary"]) < 140
     assert all(words in card["summary"] for words in ("DNA detected", "Graft", "High risk"))
     assert "25% within a year" in card["detail"]
+
+
+def dismiss(service, card):
+    item = {"card": card["uuid"], "outcome": "overridden", "outcomeTimestamp": "2026-03-10"}
+    item["overrideReason"] = {"reason": {"code": "acknowledged"}}
+    service.post({"feedback": [item]}, "all-models/feedback")
+
+
+@pytest.mark.parametrize(("first", "then"), [(None, 900), (300, 900), (2000, 500_000)])
+def test_an_override_hides_no_result_that_is_newer_than_the_news_it_saw(first, then):
+    service = Service(as_of=DAY_ZERO.replace(day=30))
+    story = transplant(procedure=("http://www.cms.gov/Medicare/Coding/ICD10", "30243U2"))
+    story.result(EBV_LOAD, 10, first, "{copies}/mL")
+    dismiss(service, *service.cards_for(story, EBV))
+    assert service.cards_for(story, EBV) == []
+    story.result(EBV_LOAD, 17, then, "{copies}/mL")
+    assert len(service.cards_for(story, EBV)) == 1
+
+
+def test_an_override_in_the_first_stay_does_not_hide_a_readmission():
+    first = Service(as_of=DAY_ZERO.replace(day=12))
+    story = ebola(ebola_ct=13.0)
+    dismiss(first, *first.cards_for(story, EBOLA))
+    story.resources[2] |= {
+        "status": "finished",
+        "period": {"start": story.time(0), "end": story.time(9)},
+    }
+    story.stay(19)
+    story.state("ebola-ct", 19, 13.0)
+    later = Service(as_of=story.date(20), database=first.runtime.settings.database)
+    assert [card["indicator"] for card in later.cards_for(story, EBOLA)] == ["warning"]
+
+
+@pytest.mark.parametrize("source", ["prefetch", "server", "nowhere"])
+def test_a_relative_of_another_or_unread_relation_is_never_the_donor(ehr, source):
+    story = transplant(donor_abo=None, eln_risk="favorable", induction_courses=1, mrd_flow=0.05)
+    story.result((LOINC, "883-9"), -30, "b", focus=relative(story, "f", "FTH"))
+    service, ehr.resources = Service(as_of=story.date(10), fhir_server=[ehr.url]), story.resources
+    prefetch = service.prefetch(story, AML)
+    if source != "prefetch":
+        del prefetch["relatedPersons"]
+    server = ehr.url if source == "server" else None
+    found = assessments(service.cards(story.id, AML, prefetch=prefetch, fhirServer=server))[AML]
+    assert (found["status"], found["deciding"][0]) == ("incomplete", "donor-identity")
+    assert ("gaps" in found) == (source == "nowhere")
+
+
+def test_a_specimen_that_cannot_be_read_is_a_gap(clinic):
+    story = ebola()
+    story.state("ebola-ct", 1, 13.0, specimen={"reference": "Specimen/s"})
+    (card,) = clinic.cards_for(story, EBOLA)
+    assert (card["indicator"], "Specimen/s could not be read" in card["detail"]) == (
+        "warning",
+        True,
+    )

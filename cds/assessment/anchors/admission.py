@@ -18,7 +18,10 @@ def admission(spec: AdmissionAnchor, dating: Dating, diagnoses: Sequence[Fact]) 
     diagnosis = confirmed or next(iter(dating.in_order(diagnoses, calendar)), None)
     if spec.clearance and not dating.looking_back:
         began = [item.day for item in (diagnosis, current and current.encounters[0]) if item]
-        check_not_cleared(spec.clearance, dating, calendar, diagnoses, min(began, default=0))
+        # Tests from an earlier scare say nothing of this illness.
+        start = min(began, default=0)
+        since_days = start - spec.diagnosis_within, start
+        check_not_cleared(spec.clearance, dating, calendar, diagnoses, since_days)
     if diagnosis is None:
         if all(isinstance(fact, Event) and fact.is_over for fact in diagnoses):
             raise NotApplicable("The diagnosis is undated and recorded as over.")
@@ -36,6 +39,7 @@ def admission(spec: AdmissionAnchor, dating: Dating, diagnoses: Sequence[Fact]) 
             over.absent |= {spec.clearance.test, spec.clearance.amount}
             raise
         anchor = _anchor(spec, dating, calendar, again[0], earlier, current)
+        anchor.after = earlier[-1].encounters[0].source if earlier else diagnosis.source
         anchor.lead = spec.clearance.readmission_lead
         anchor.notes.append(spec.clearance.readmission_note)
         return anchor
@@ -46,7 +50,10 @@ def _stays(
 ) -> tuple[list[Stay], Stay | None]:
     """The stays that are over, and the present one."""
     reader, stated = Stays(spec, dating), dating.stated(spec.date)
-    stays = reader.recorded(diagnoses)
+    stays = reader.inpatient()
+    if not stays:
+        tests = positive_tests(spec.clearance, dating) if spec.clearance else []
+        stays = reader.covering([*diagnoses, *tests])
     first = None
     if dating.looking_back:
         first = confirmed or next(iter(dating.in_order(diagnoses)), None)

@@ -14,7 +14,9 @@ _A_DAY = timedelta(days=1, microseconds=-1)
 
 
 def positive_tests(spec: Clearance, dating: Dating) -> list[Fact]:
-    findings = Finding(concept=spec.test, answer="yes"), Finding(concept=spec.amount)
+    """A Ct of ">40" is how some laboratories write "not detected", so it is none."""
+    _, highest = dating.timeline.concept(spec.amount).entry.plausible or (0, None)
+    findings = Finding(concept=spec.test, answer="yes"), Finding(concept=spec.amount, below=highest)
     return [fact for f in findings for fact in find(dating.timeline, f, every=True).facts]
 
 
@@ -28,15 +30,23 @@ def _moments(when: When, calendar: Calendar) -> tuple[datetime, datetime]:
 
 
 def check_not_cleared(
-    spec: Clearance, dating: Dating, calendar: Calendar, diagnoses: Sequence[Fact], since: int
+    spec: Clearance,
+    dating: Dating,
+    calendar: Calendar,
+    diagnoses: Sequence[Fact],
+    since: tuple[int, int],
 ) -> None:
-    """Raises NotApplicable after two negative tests. The second must be from day `since` on.
+    """Raises NotApplicable after two negative tests. `since` has the earliest day for each.
 
     A test with no time of day counts only where every hour of that day would do. An onset has no
     exact hour, so its day counts from the start.
     """
     said_no = find(dating.timeline, Finding(concept=spec.test, answer="no"), every=True).facts
-    negatives = [(fact, *_moments(fact.when, calendar)) for fact in said_no if fact.when]
+    negatives = [
+        (fact, *_moments(fact.when, calendar))
+        for fact in said_no
+        if fact.when and calendar.days(fact.when)[0] >= since[0]
+    ]
     if len(negatives) < 2:
         return
     positives = positive_tests(spec, dating)
@@ -59,7 +69,7 @@ def check_not_cleared(
     if (
         second_at - first_by >= timedelta(hours=spec.hours_apart)
         and all(second_at - onset >= timedelta(hours=spec.hours_after_onset) for onset in onsets)
-        and calendar.days(second.when)[0] >= since
+        and calendar.days(second.when)[0] >= since[1]
     ):
         effect = "ended the illness" if positives else "ruled the diagnosis out"
         reason = f"Two negative tests have {effect}. ({first.source}, {second.source})"

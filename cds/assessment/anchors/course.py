@@ -8,7 +8,7 @@ from cds.assessment.anchors.dating import Anchor, Dated, Dating
 from cds.assessment.result import NotApplicable
 from cds.chart.events import codings
 from cds.chart.facts import Event
-from cds.chart.resources import CodeableConcept, Treatment
+from cds.chart.resources import CodeableConcept, Procedure, Treatment
 from cds.chart.times import Calendar
 from cds.models.definition import CourseAnchor
 from cds.terminology.index import plain_words
@@ -77,6 +77,15 @@ def _plans(spec: CourseAnchor, dating: Dating, after: float | None) -> list[Even
     return list(filter(is_current, prepared + ordered))
 
 
+def _orders_for(spec: CourseAnchor, dating: Dating, delivered: list[Event]) -> list[Event]:
+    """Those that the Procedures are based on. The intent is often on the order alone."""
+    procedures = (event.resource for event in delivered if isinstance(event.resource, Procedure))
+    named = {dating.chart.address_of(basis) for done in procedures for basis in done.based_on}
+    return (
+        [order for order in dating.happened(spec.order) if order.source in named] if named else []
+    )
+
+
 def _last_day(spec: CourseAnchor, dating: Dating, item: Dated, calendar: Calendar) -> int:
     (event,) = _events([item])
     if event.end:
@@ -115,7 +124,7 @@ def course(spec: CourseAnchor, dating: Dating) -> Anchor:
         events = _events(latest)
         ours = [item for item in latest if judge.purpose(_events([item])) != "other"]
         anchor = dating.anchor_at((ours or latest)[0])
-        anchor.events = _events(ours)
+        anchor.events = [*_events(ours), *_orders_for(spec, dating, _events(ours))]
     else:
         raise NotApplicable(f"No {treatment} is recorded or planned.", [spec.procedure, spec.order])
 

@@ -32,6 +32,10 @@ class Anchor:
     notes: list[str] = field(default_factory=list)
     firm: bool = True
     lead: str | None = None
+    after: str | None = None
+    """For an illness that has come back, the record of the time before."""
+    is_past: bool = False
+    """The model's period is over, and only a late event still has its card."""
     is_assumed: bool = False
     """Day 0 is only the day on which the diagnosis was written down."""
     events: Sequence[Event] = ()

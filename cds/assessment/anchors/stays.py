@@ -1,7 +1,8 @@
 """Joins Encounters into inpatient stays."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from cds.assessment.anchors.dating import Dated, Dating
@@ -26,14 +27,29 @@ class Stays:
         self._spec, self._dating = spec, dating
         self._encounters = {event.source: event for event in dating.chart.events(ANY_ENCOUNTER)}
 
-    def recorded(self, diagnoses: Sequence[Fact]) -> list[Stay]:
-        """Earliest first. Where a system classes every Encounter alike, the diagnosis tells."""
+    def inpatient(self) -> list[Stay]:
+        """Earliest first."""
+        return self.joined(self._dating.in_order(self._dating.happened(self._spec.encounter)))
+
+    def covering(self, diagnoses: Sequence[Fact]) -> list[Stay]:
+        """Where a system classes every Encounter alike: the long ones that cover a diagnosis."""
         dating = self._dating
-        encounters = dating.in_order(dating.happened(self._spec.encounter))
-        if not encounters:
-            others = filter(self._may_be_a_stay, dating.in_order(dating.happened(ANY_ENCOUNTER)))
-            encounters = [item for item in others if any(self._covers(item, d) for d in diagnoses)]
-        return self.joined(encounters)
+        conditions = [f.resource for f in diagnoses if isinstance(f.resource, Condition)]
+        named = {dating.chart.address_of(condition.encounter) for condition in conditions}
+        # Symptoms begin at home, so the day it was written down counts as well as its onset.
+        times = [*(f.when for f in diagnoses), *(parse_when(c.recorded_date) for c in conditions)]
+        days_by_zone: dict[tzinfo | None, list[int]] = {}
+
+        def covers(item: Dated) -> bool:
+            calendar = dating.calendar.at(item.when)
+            if calendar.zone not in days_by_zone:
+                days_by_zone[calendar.zone] = sorted(dating.day(t, calendar) for t in times if t)
+            days = days_by_zone[calendar.zone]
+            first, last = item.day, self._last_day(item, calendar)
+            return item.source in named or bisect_left(days, first) < bisect_right(days, last)
+
+        encounters = filter(self._may_be_a_stay, dating.in_order(dating.happened(ANY_ENCOUNTER)))
+        return self.joined(list(filter(covers, encounters)))
 
     def joined(self, encounters: list[Dated]) -> list[Stay]:
         def stay(run: list[Dated], last: float) -> Stay:
@@ -74,17 +90,6 @@ class Stays:
         if isinstance(end, datetime) and isinstance(item.when, datetime):
             return end - item.when >= timedelta(days=1)
         return self._last_day(item, self._dating.calendar) > item.day
-
-    def _covers(self, item: Dated, diagnosis: Fact) -> bool:
-        dating, times = self._dating, [diagnosis.when]
-        if isinstance(condition := diagnosis.resource, Condition):
-            if dating.chart.address_of(condition.encounter) == item.source:
-                return True
-            # Symptoms begin at home, so the day it was written down counts as well as its onset.
-            times.append(parse_when(condition.recorded_date))
-        calendar = dating.calendar.at(item.when)
-        days = (dating.day(when, calendar) for when in times if when)
-        return any(item.day <= day <= self._last_day(item, calendar) for day in days)
 
 
 def _ended_before(parent: Event, part: Fact) -> bool:
