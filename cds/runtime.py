@@ -12,6 +12,7 @@ from cds.errors import UserError
 from cds.fhir.addresses import is_loopback
 from cds.fhir.client import Client
 from cds.fhir.gathering import Outcome, gather
+from cds.fhir.identity import identify
 from cds.fhir.record import Record
 from cds.fhir.searches import Plan
 from cds.settings import Settings
@@ -65,7 +66,7 @@ class Runtime:
             if use_saved:
                 self._add_saved(record, visit)
             else:
-                record.identify()
+                identify(record)
             add_entries(chart, what_if)
 
         with Record(plan, chart, prefetch, client) as record:
@@ -77,10 +78,10 @@ class Runtime:
         try:
             saved = saved_under(self.store, visit.ehr, visit.patient)
         except StoreError as error:
-            record.identify()
+            identify(record)
             self._withhold(chart, error)
             return
-        is_settled = record.identify(saved.linked)
+        is_settled = identify(record, saved.linked)
         person, entries = chart.person, saved.entries
         try:
             if person.retired:

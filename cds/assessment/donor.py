@@ -54,7 +54,8 @@ def find_donor(spec: TransplantAnchor, timeline: Timeline, concepts: Iterable[st
     if chosen := _declared(timeline, results[DONOR]):
         return Donor(candidates, chosen)
     namings = (_named_by(timeline, name, results.get(name, [])) for name in spec.donor_named_by)
-    named = next(filter(None, ([p for p in found if not contradicts(p)] for found in namings)), [])
+    credible = ([person for person in found if not contradicts(person)] for found in namings)
+    named = next(filter(None, credible), [])
     if len(named) == 1:
         return Donor(candidates, named[0])
     pool = named or people

@@ -29,14 +29,14 @@ def unless_gone(fetch: Callable[[], list[T]]) -> list[T]:
 
 
 def find_person(
-    client: Client, patient_id: str, own: Sequence[Page], once_merged: Collection[str]
+    client: Client, patient_id: str, own: Sequence[Page], linked: Collection[str]
 ) -> tuple[Person, list[Page]]:
     """Follows links to their end. `own` holds the Patient, as do the pages that are returned."""
     pages, asked = list(own), {patient_id}
     while True:
         patients = [patient for page in pages for patient in page.patients()]
         merges = Merges(pair for patient in patients for pair in replacements(patient, {}))
-        unread = sorted({*merges.linked(patient_id), *once_merged} - asked - {""})
+        unread = sorted({*merges.linked(patient_id), *linked} - asked - {""})
         if not unread:
             break
         asked.update(unread)

@@ -5,7 +5,7 @@ as a Medication, named by its address.
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -15,18 +15,18 @@ from typing import Self, get_args
 from msgspec import Raw
 
 from cds.chart.chart import Chart
-from cds.chart.merges import Merges, Person, replacements
+from cds.chart.merges import Person, replacements
 from cds.chart.pages import Page
-from cds.chart.resources import ABSENT, Patient, Referenced, address, subject_of
+from cds.chart.resources import ABSENT, Patient, Referenced, address
 from cds.fhir.client import Client, checked_page
 from cds.fhir.http import FetchError
-from cds.fhir.merges import GONE, find_person, linking_to, search_merged
+from cds.fhir.merges import GONE, search_merged
 from cds.fhir.searches import RELATIVES, Plan
 
 log = logging.getLogger(__name__)
 
 _REFERENCED = {kind.__name__ for kind in get_args(Referenced)}
-_PATIENT, _MERGE = "patient", "merge"
+PATIENT_PART, _MERGE = "patient", "merge"
 
 
 class Record:
@@ -38,95 +38,53 @@ class Record:
         self.chart = chart
         self.failed_types: list[str] = []
         self._prefetch = prefetch
-        self._client = client
+        self.client = client
         self._started: set[str] = set()
         self._fetching: dict[str, Future[list[Page]]] = {}
         self._filed: dict[int, Page] = {}
         self._holds_a_call = False
-        self._patient_pages: list[Page] = []
+        self.patient_pages: list[Page] = []
         chart.outstanding = dict(plan.concepts)
 
     def __enter__(self) -> Self:
         # If the Patient is someone else, so is the rest, which would filter to a blank chart.
         with suppress(FetchError):
-            if self._is_someone_else(checked_page(self._prefetch.get(_PATIENT, ABSENT))):
+            if self._is_someone_else(checked_page(self._prefetch.get(PATIENT_PART, ABSENT))):
                 self._prefetch = {}
         return self
 
     def __exit__(self, *_: object) -> None:
-        if isinstance(self._client, Client):
-            self._client.budget.end()
+        if isinstance(self.client, Client):
+            self.client.budget.end()
             if self._holds_a_call:
-                self._client.server.calls.release()
+                self.client.server.calls.release()
         for future in self._fetching.values():
             future.cancel()
 
-    def identify(self, once_merged: Collection[str] = ()) -> bool:
-        """Reads the Patient first, since its links say whose resources belong in the chart.
-
-        `once_merged` are ids whose Patients have linked to this one before. A link may be on
-        their side only, where nothing in this patient's own record would lead to it.
-        Returns whether every link has been checked with the server.
-        """
-        self.start([_PATIENT])
-        client, patient_id = self._client, self.chart.patient_id
-        is_fetched = _PATIENT in self._fetching
-        if is_fetched and isinstance(client, Client):
-            # Few patients are merged, so the next searches need not wait to find out.
-            linking = client.server.pool.submit(linking_to, client, patient_id)
-            self.start(frozenset().union(*self.plan.screening.values()))
-            while _PATIENT in self._fetching:
-                self.wait([_PATIENT])
-            with suppress(TimeoutError, FetchError):
-                once_merged = [*once_merged, *linking.result(client.budget.seconds_left() / 3)]
-            linking.cancel()
-        patients = [patient for page in self._patient_pages for patient in page.patients()]
-        pairs = [pair for patient in patients for pair in replacements(patient, {})]
-        is_inactive = any(patient.active is False for patient in patients)
-        if is_inactive and not (pairs or is_fetched) and isinstance(client, Client):
-            once_merged = [*once_merged, *linking_to(client, patient_id)]
-        if not (pairs or once_merged):
-            return True
-        try:
-            if isinstance(self._client, Client):
-                self._start_afresh(
-                    *find_person(
-                        self._client, self.chart.patient_id, self._patient_pages, once_merged
-                    )
-                )
-                return _PATIENT not in self.chart.failed
-            if pairs:
-                self._use_merged_prefetch(Merges(pairs).person(self.chart.patient_id))
-        except FetchError as error:
-            self.chart.outstanding[_MERGE] = frozenset().union(*self.plan.concepts.values())
-            self._fail(_MERGE, FetchError(f"a record merged with this one is unread: {error}"))
-        return False
-
-    def _start_afresh(self, person: Person, patient_pages: list[Page]) -> None:
+    def start_afresh(self, person: Person, patient_pages: list[Page]) -> None:
         """What was prefetched or sent for is of one id alone."""
         if person == self.chart.person:
             return
         for future in self._fetching.values():
             future.cancel()
-        self._prefetch, self._fetching, self._started = {}, {}, {_PATIENT}
+        self._prefetch, self._fetching, self._started = {}, {}, {PATIENT_PART}
         self.chart.identify(person)
-        self.chart.add([(page, self.plan.concepts[_PATIENT]) for page in patient_pages])
+        self.chart.add([(page, self.plan.concepts[PATIENT_PART]) for page in patient_pages])
         for part, concepts in self.plan.concepts.items():
             self.chart.failed.pop(part, None)
             self.chart.outstanding[part] = concepts
-        del self.chart.outstanding[_PATIENT]
+        del self.chart.outstanding[PATIENT_PART]
 
-    def _use_merged_prefetch(self, person: Person | None) -> None:
-        """With no server to ask, prefetch will do if it shows that the EHR searched every id."""
-        pages = [checked_page(raw) for raw in self._prefetch.values() if raw != ABSENT]
-        subjects = {self.chart.address_of(subject_of(r)) for p in pages for r in p.contents()}
-        if not (
-            person
-            and person.id == self.chart.patient_id
-            and all(f"Patient/{retired}" in subjects for retired in person.retired)
-        ):
-            raise FetchError(f"it was not prefetched, and {self._client}")
-        self.chart.identify(person)
+    def give_up(self, error: FetchError) -> None:
+        """Leaves every concept unread, for a failure that could bear on any of them."""
+        self.chart.outstanding[_MERGE] = frozenset().union(*self.plan.concepts.values())
+        self._fail(_MERGE, error)
+
+    def prefetched_pages(self) -> list[Page]:
+        return [checked_page(raw) for raw in self._prefetch.values() if raw != ABSENT]
+
+    def is_fetching(self, part: str) -> bool:
+        return part in self._fetching
 
     def is_prefetched(self, part: str) -> bool:
         return part in self._prefetch
@@ -134,7 +92,7 @@ class Record:
     def start(self, parts: Iterable[str]) -> None:
         """Files what was prefetched whole, and sends for the rest."""
         # The Patient goes first: the rest may refer to it by its identifiers.
-        for part in sorted(set(parts) - self._started, key=lambda p: (p != _PATIENT, p)):
+        for part in sorted(set(parts) - self._started, key=lambda p: (p != PATIENT_PART, p)):
             self._started.add(part)
             try:
                 if fetch := self._from_prefetch(part):
@@ -147,9 +105,9 @@ class Record:
         parts = set(parts)
         if not parts or not parts <= self._fetching.keys():
             return
-        assert isinstance(self._client, Client)
+        assert isinstance(self.client, Client)
         try:
-            timeout = self._client.budget.seconds_left()
+            timeout = self.client.budget.seconds_left()
         except FetchError:
             timeout = 0
         in_time = wait([self._fetching[part] for part in parts], timeout, FIRST_COMPLETED).done
@@ -194,7 +152,7 @@ class Record:
                 raise FetchError("the prefetched search is cut short")
             self._file(part, [page])
         except FetchError:
-            if isinstance(self._client, str):
+            if isinstance(self.client, str):
                 raise
             return from_scratch
         return None
@@ -207,18 +165,16 @@ class Record:
         except (KeyError, FetchError):
             return False
         if not self.chart.holds(relative):
-            self.chart.add(
-                [(Page("Bundle", [r for r in page.resources if address(r) == relative]), None)]
-            )
-        is_whole = not (page.links.get("next") or page.damaged or page.issues) and page.size >= (
-            page.total or 0
-        )
-        if is_whole and isinstance(self._client, str):
+            copies = [resource for resource in page.resources if address(resource) == relative]
+            self.chart.add([(Page("Bundle", copies), None)])
+        is_cut_short = page.links.get("next") or page.size < (page.total or 0)
+        is_whole = not (is_cut_short or page.damaged or page.issues)
+        if is_whole and isinstance(self.client, str):
             self.chart.absent.add(relative)
         return self.chart.holds(relative) or relative in self.chart.absent
 
     def _submit(self, part: str, fetch: Callable[[Client], list[Page]]) -> None:
-        client = self._client
+        client = self.client
         if isinstance(client, str):
             raise FetchError(f"it was not prefetched in full, and {client}")
         self._holds_a_call = self._holds_a_call or client.server.calls.acquire(blocking=False)
@@ -239,8 +195,8 @@ class Record:
             self._filed[id(page)] = page
             chart.add([(unfiled, self.plan.concepts.get(part))])
         chart.outstanding.pop(part, None)
-        if part == _PATIENT:
-            self._patient_pages = pages
+        if part == PATIENT_PART:
+            self.patient_pages = pages
         elif part not in self.plan.searches and not chart.holds(part):
             raise FetchError("the answer is not the one asked for, or cannot be used")
 
@@ -252,7 +208,7 @@ class Record:
         return bool(ids) and ids.isdisjoint((self.chart.patient_id, None))
 
     def _resource_type(self, part: str) -> str:
-        if search := self.plan.searches.get(_PATIENT if part == _MERGE else part):
+        if search := self.plan.searches.get(PATIENT_PART if part == _MERGE else part):
             return search.resource_type
         kind = part.partition("/")[0]
         return kind if kind in _REFERENCED else "Medication"
