@@ -1,16 +1,18 @@
 """The score section of a model's page: all that a reader needs to work the score out by hand."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from cds.advice.day_spans import on_days
 from cds.advice.markdown import blocks, bullets, escape, listed, table
+from cds.advice.wording import band_starts
 from cds.assessment.describing import with_unit
 from cds.models.formulas import Band, Formula, Logistic, Odds, Rules, Stage, Staged, Term
 from cds.models.linear import coefficient
 from cds.models.model import Model, formulas_of
 
 _SUM = "A sum adds up each coefficient times its coded value, and the intercept if there is one."
+# Fitted numbers are long, and a cubic term magnifies whatever is rounded away.
+_DIGITS = 10
 _TRANSFORMS = {
     "none": "{}",
     "absolute": "abs({})",
@@ -35,8 +37,7 @@ def score_section(model: Model) -> str:
 
 
 def _number(value: float) -> str:
-    """Fitted numbers are long, and a cubic term magnifies whatever is rounded away."""
-    return f"{value:.10g}"
+    return f"{value:.{_DIGITS}g}"
 
 
 def _level(name: str | float | None) -> str:
@@ -44,13 +45,7 @@ def _level(name: str | float | None) -> str:
 
 
 def _bands(bands: Sequence[Band]) -> str:
-    starts = (
-        f"`{band.name}` from {_number(before.below)}"
-        if before.below is not None
-        else f"`{band.name}` above {_number(before.up_to or 0)}"
-        for before, band in pairwise(bands)
-    )
-    return f"`{bands[0].name}`, then {', '.join(starts)}"
+    return f"`{bands[0].name}`, then {band_starts(bands, '`{}`', _DIGITS)}"
 
 
 def _numbers_used(model: Model) -> str:

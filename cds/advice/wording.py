@@ -1,5 +1,6 @@
 """An assessment in plain sentences, for cards and pages alike. Nothing here is escaped."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from cds.advice.markdown import listed
@@ -184,11 +185,11 @@ def bands_in_use(model: Model, assessment: Assessment) -> list[Band]:
     return score.bands
 
 
-def band_starts(bands: list[Band]) -> str:
-    """`high from 0.4623`, for each band after the first."""
+def band_starts(bands: Sequence[Band], name: str = "{}", digits: int = 6) -> str:
+    """`high from 0.4623`, for each band after the first. `name` is a format for its name."""
     return ", ".join(
-        f"{band.name} from {before.below:g}" if before.below is not None
-        else f"{band.name} above {before.up_to:g}"
+        f"{name.format(band.name)} from {before.below:.{digits}g}" if before.below is not None
+        else f"{name.format(band.name)} above {before.up_to:.{digits}g}"
         for before, band in pairwise(bands)
     )  # fmt: skip
 

@@ -130,7 +130,7 @@ class Filing:
             subject, find, person = result.subject, find_own, None
             heading = result.status, subject.reference if subject else None
             if heading not in sound or result.focus:
-                mapped = find(codings(result)) + find_donors(codings(result))
+                mapped = self._concepts_of(result)
                 if not mapped or not self._counts(result, mapped):
                     continue
                 step = step_of(result.status)
@@ -188,15 +188,13 @@ class Filing:
                 self.facts[concept].append(event)
 
     def _concepts_of(self, resource: fhir.Known) -> tuple[str, ...]:
-        terminology, kind = self._terminology, type(resource).__name__
-        if isinstance(resource, fhir.Observation):
-            coded = codings(resource)
-            return terminology.tables["Observation"].find(coded) + terminology.donor_table.find(
-                coded
-            )
+        terminology, kind = self._terminology, fhir.type_of(resource)
         if isinstance(resource, fhir.DiagnosticReport):
             return ()
-        found = terminology.tables[kind].find(codings(resource))
+        coded = codings(resource)
+        found = terminology.tables[kind].find(coded)
+        if isinstance(resource, fhir.Observation):
+            return found + terminology.donor_table.find(coded)
         if not isinstance(resource, fhir.Encounter):
             return found
         # Epic's codes for a type of encounter differ from site to site, but its names do not.
@@ -260,10 +258,7 @@ class Filing:
         is_untyped = isinstance(remains, fhir.Encounter) and "type" in damaged.fields
         is_unnamed = is_untyped or not damaged.fields.isdisjoint(NAMING)
         if refined or (by_reference and not found) or is_unnamed:
-            kind = (
-                "Observation" if isinstance(remains, fhir.Observation) else type(remains).__name__
-            )
-            of_its_type = self._terminology.concepts_in.get(kind, frozenset())
+            of_its_type = self._terminology.concepts_in.get(fhir.type_of(remains), frozenset())
             found = set((holds and holds & of_its_type) or of_its_type)
         if type(remains) is not fhir.ContainedObservation:
             found.update(*map(self._concepts_of, contained_results(remains).contents()))

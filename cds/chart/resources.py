@@ -311,6 +311,11 @@ Referenced: TypeAlias = Medication | Substance | RelatedPerson | Specimen
 """What is never searched for, but read when another resource refers to it."""
 
 
+def type_of(resource: Known) -> str:
+    """Its `resourceType`, which a contained Observation shares with any other."""
+    return "Observation" if isinstance(resource, Observation) else type(resource).__name__
+
+
 def address(resource: Known | Resource) -> str:
     if type(resource) is ContainedObservation:
         return f"{resource.container}#{resource.id}"

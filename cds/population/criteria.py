@@ -31,8 +31,7 @@ class Criteria:
         self.table = CodeTable(terminology.systems, listed)
 
     def _qualifies(self, resource: fhir.Known, malformed: frozenset[str] = frozenset()) -> bool:
-        kind = "Observation" if isinstance(resource, fhir.Observation) else type(resource).__name__
-        if kind not in self.kinds:
+        if fhir.type_of(resource) not in self.kinds:
             return False
         assert isinstance(resource, fhir.Observation | fhir.Clinical)
         is_unnamed = malformed & NAMING or getattr(resource, "medication_reference", None)
