@@ -1,5 +1,6 @@
 """Reads and searches on one FHIR server, through every page."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -57,8 +58,8 @@ class FhirServer:
         """So that a server that hangs can tie up only so many of the service's threads."""
         self.search_forms: dict[str, int] = {}
         """For each resource type, the form of search that the server last accepted."""
-        self.searches_by_link = True
-        """Until it has refused or ignored `Patient?link=`."""
+        self.link_search_resumes = -math.inf
+        """When, on the monotonic clock, to try a refused or ignored `Patient?link=` again."""
 
 
 @dataclass(slots=True)

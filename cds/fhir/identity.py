@@ -1,7 +1,7 @@
 """Finds whose resources belong in a chart, before the rest of the record is read."""
 
+import logging
 from collections.abc import Collection
-from contextlib import suppress
 
 from cds.chart.merges import Merges, Person, replacements
 from cds.chart.resources import subject_of
@@ -9,6 +9,8 @@ from cds.fhir.client import Client
 from cds.fhir.http import FetchError
 from cds.fhir.merges import find_person, linking_to
 from cds.fhir.record import PATIENT_PART, Record
+
+log = logging.getLogger(__name__)
 
 # The rest of a call's time is kept for the searches that every patient needs.
 _SHARE_OF_THE_DEADLINE = 1 / 3
@@ -21,7 +23,14 @@ def identify(record: Record, once_linked: Collection[str] = ()) -> bool:
     on their side only, where nothing in this patient's own record would lead to it.
     """
     client, patient_id = record.client, record.chart.patient_id
-    linked = [*once_linked, *_read_patient(record)]
+    linked = list(once_linked)
+    try:
+        linked += _read_patient(record)
+    except FetchError as error:
+        if _looks_retired(record) and not linked:
+            record.give_up(FetchError(f"it is inactive, and may have been merged: {error}"))
+            return False
+        log.warning("could not search for merged records: %s", error)
     patients = [patient for page in record.patient_pages for patient in page.patients()]
     pairs = [pair for patient in patients for pair in replacements(patient, {})]
     if not (pairs or linked):
@@ -37,26 +46,36 @@ def identify(record: Record, once_linked: Collection[str] = ()) -> bool:
     return False
 
 
+def _looks_retired(record: Record) -> bool:
+    """Whether the Patient is inactive, with no link that says why."""
+    patients = (patient for page in record.patient_pages for patient in page.patients())
+    return any(patient.active is False and not patient.link for patient in patients)
+
+
 def _read_patient(record: Record) -> list[str]:
-    """Files the Patient, and returns the ids of any others that say they were merged with it."""
+    """Files the Patient, and returns the ids of any others that say they were merged with it.
+
+    Raises FetchError if the search for those fails or is late.
+    """
     client, patient_id = record.client, record.chart.patient_id
     record.start([PATIENT_PART])
     if not isinstance(client, Client):
         return []
     if not record.is_fetching(PATIENT_PART):
         # A full prefetch needs no call, unless the record looks like a retired one.
-        patients = (patient for page in record.patient_pages for patient in page.patients())
-        is_suspect = any(patient.active is False and not patient.link for patient in patients)
-        return linking_to(client, patient_id) if is_suspect else []
+        return linking_to(client, patient_id) if _looks_retired(record) else []
     linking = client.server.pool.submit(linking_to, client, patient_id)
     # Few patients are merged, so the next searches need not wait to find out.
     record.start(frozenset().union(*record.plan.screening.values()))
     while record.is_fetching(PATIENT_PART):
         record.wait([PATIENT_PART])
-    with suppress(TimeoutError, FetchError):
-        return linking.result(client.budget.seconds_left() * _SHARE_OF_THE_DEADLINE)
-    linking.cancel()
-    return []
+    share = 1 if _looks_retired(record) else _SHARE_OF_THE_DEADLINE
+    try:
+        return linking.result(client.budget.seconds_left() * share)
+    except TimeoutError:
+        raise FetchError("the server did not answer in time") from None
+    finally:
+        linking.cancel()
 
 
 def _rely_on_prefetch(record: Record, person: Person | None) -> None:

@@ -1,5 +1,6 @@
 """Reads a person's record from a server that keeps it under several patient ids."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
@@ -16,6 +17,9 @@ T = TypeVar("T")
 MOST_MERGED = 20
 GONE = (404, 410)
 _UNSUPPORTED = (400, 404, 405, 422, 501)
+_NOT_ALLOWED = (401, 403)
+# A refusal may be a passing one.
+PAUSE_SECONDS = 300
 
 
 def unless_gone(fetch: Callable[[], list[T]]) -> list[T]:
@@ -51,18 +55,25 @@ def find_person(
 
 
 def linking_to(client: Client, patient_id: str) -> list[str]:
-    """The Patients that tell of a merge with this one, where the server can search by link."""
+    """The Patients that tell of a merge with this one, where the server can search by link.
+
+    Raises FetchError if the search fails, and is not just refused.
+    """
     server, target = client.server, f"Patient/{patient_id}"
-    if not server.searches_by_link:
+    if time.monotonic() < server.link_search_resumes:
         return []
     try:
         page, _ = client.get(f"Patient?link={quote(target)}&_count={MOST_MERGED}")
     except FetchError as error:
-        server.searches_by_link = error.status not in _UNSUPPORTED
+        if error.status in _UNSUPPORTED:
+            server.link_search_resumes = time.monotonic() + PAUSE_SECONDS
+        elif error.status not in _NOT_ALLOWED:
+            raise
         return []
     patients = page.patients()
-    # A server that ignores the parameter answers with strangers, and is not asked again.
-    server.searches_by_link = all(patient.link for patient in patients)
+    # A server that ignores the parameter answers with strangers.
+    if not all(patient.link for patient in patients):
+        server.link_search_resumes = time.monotonic() + PAUSE_SECONDS
     pairs = (pair for patient in patients for pair in replacements(patient, {}))
     return [other for pair in pairs if patient_id in pair for other in pair if other != patient_id]
 

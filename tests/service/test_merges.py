@@ -51,6 +51,41 @@ def test_an_inactive_record_finds_the_one_that_replaces_it(connected, ehr):
     assert found_for(connected, ehr, "old", prefetch=prefetch)["patient"] == story.id
 
 
+@pytest.mark.parametrize("is_prefetched", [True, False])
+@pytest.mark.parametrize(
+    ("status", "is_unread"), [(500, True), (429, True), (400, False), (403, False)]
+)
+def test_an_inactive_record_is_unread_if_the_search_for_its_replacement_fails(
+    connected, ehr, is_prefetched, status, is_unread
+):
+    story = split(["replaces"])
+    story.resources[-1]["active"] = False
+    ehr.resources = story.resources
+    ehr.intercept = lambda seen: (status, outcome()) if "link" in seen.query else None
+    prefetch = fill(connected.templates(AML), story.resources, "old") if is_prefetched else {}
+    assert (found_for(connected, ehr, "old", prefetch=prefetch) == "unread") == is_unread
+
+
+def test_an_active_record_is_scored_though_the_search_by_link_fails(connected, ehr):
+    story = demo("transplant-high")
+    ehr.resources = story.resources
+    ehr.intercept = lambda seen: (500, outcome()) if "link" in seen.query else None
+    assert found_for(connected, ehr, story.id)["tier"] == "high"
+
+
+@pytest.mark.parametrize(("pause", "is_found"), [(0, True), (3600, False)])
+def test_a_refused_search_by_link_is_tried_again_after_a_pause(
+    connected, ehr, monkeypatch, pause, is_found
+):
+    monkeypatch.setattr("cds.fhir.merges.PAUSE_SECONDS", pause)
+    story = split(["replaced-by"])
+    ehr.resources = story.resources
+    ehr.intercept = lambda seen: (400, outcome()) if "link" in seen.query else None
+    found_for(connected, ehr, story.id)
+    ehr.intercept = lambda seen: None
+    assert (found_for(connected, ehr, story.id) is not None) == is_found
+
+
 @pytest.mark.parametrize("kind", ["Patient", "Condition"])
 @pytest.mark.parametrize("status", [403, 500])
 def test_a_retired_record_that_cannot_be_read_is_never_silence(connected, ehr, kind, status):
