@@ -49,6 +49,17 @@ class Runtime:
         is_registered = linked and linked.settings.app_client_id and self.settings.public_url
         return f"{self.settings.public_url}/app/launch" if is_registered else None
 
+    def visit(
+        self,
+        ehr: str,
+        server: str | None,
+        patient: str,
+        user: str | None = None,
+        caller: str | None = None,
+    ) -> Visit:
+        """`server` is the FHIR server's address, as a call or a launch gave it."""
+        return Visit(ehr, patient, user, caller)
+
     def assess(
         self,
         plan: Plan,

@@ -98,6 +98,7 @@ class Ehr(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     fhir_server: Several[BaseUrl] = []
+    also_known_as: Several[str] = []
     trust: ByIssuer = {}
     audience: ByIssuer = {}
     jku: Several[Url] = []
@@ -181,6 +182,7 @@ class Settings(BaseSettings, Ehr):
     no_auth: bool = False
     ehr: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")], Ehr] = {}
     cors_origin: Several[Origin] = []
+    discovery: Several[str] = []
     deadline: float = Field(3, gt=0, le=600)
     unreadable: Annotated[Literal["card", "412"], BeforeValidator(str)] = "card"
     selection_behavior: Literal["any", "at-most-one"] = "any"

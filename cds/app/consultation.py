@@ -18,7 +18,6 @@ from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
-from cds.store.audit import Visit
 from cds.store.entries import saved_entries
 from cds.store.merges import last_seen_as
 
@@ -47,7 +46,9 @@ class WhatIf(NamedTuple):
 class Consultation:
     def __init__(self, runtime: Runtime, session: Session, server: FhirServer) -> None:
         self.runtime = runtime
-        self.visit = Visit(session.ehr, session.patient, session.user, session.issuer)
+        self.visit = runtime.visit(
+            session.ehr, session.server, session.patient, session.user, session.issuer
+        )
         self.may_save = is_clinician(session.user) and runtime.knows_its_callers
         self.writes = runtime.ehrs.by_name[session.ehr].settings.write_entries
         self._server, self._token = server, session.token
@@ -68,12 +69,13 @@ class Consultation:
     def follow_merges(self) -> None:
         """For a change that assesses nothing: the page that offered it has seen any merge."""
         with self.runtime.store.reading() as connection:
-            self.visit = self.visit.of(last_seen_as(connection, self.visit.ehr, self.visit.patient))
+            person = last_seen_as(connection, self.visit.server, self.visit.patient)
+        self.visit = self.visit.of(person)
 
     def entries(self) -> list[Entry]:
         if not self.runtime.knows_its_callers:
             return []
-        return saved_entries(self.runtime.store, self.visit.ehr, *self.visit.patients)
+        return saved_entries(self.runtime.store, self.visit.server, *self.visit.patients)
 
     def what_if(
         self, plan: Plan, model: Model, found: Assessment, form: Mapping[str, str], seed: str

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 @click.option("--workers", type=int, help="How many processes to run (1).")
 @options.access_options
 @click.option("--cors-origin", multiple=True, metavar="ORIGIN", help="A browser client's origin.")
+@click.option("--discovery", multiple=True, metavar="ID", help="List only this service (all).")
 @options.silent
 @options.database
 @options.as_of

@@ -28,6 +28,10 @@ class Visit(NamedTuple):
     """The ids of the records that were merged into the patient's, whose rows are theirs too."""
 
     @property
+    def server(self) -> str:
+        return self.ehr
+
+    @property
     def patients(self) -> tuple[str, ...]:
         return self.patient, *self.retired
 

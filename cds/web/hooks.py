@@ -9,13 +9,14 @@ from werkzeug.exceptions import NotFound, PreconditionFailed, ServiceUnavailable
 
 from cds.advice.cards import unreadable_card
 from cds.chart.references import relative
+from cds.errors import UserError
 from cds.fhir.gathering import Outcome
 from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.models.loader import ALL_MODELS
 from cds.models.model import Model
 from cds.runtime import Runtime
-from cds.settings import DEFAULT_EHR
+from cds.settings import DEFAULT_EHR, Settings
 from cds.site import Site
 from cds.store.audit import Visit
 from cds.store.cards import respond
@@ -51,9 +52,17 @@ def services_of(site: Site) -> dict[str, Service]:
     return {service.id: service for service in services}
 
 
+def listed_services(services: dict[str, Service], settings: Settings) -> list[Service]:
+    """Those that discovery names. The others still answer a client that was set up by hand."""
+    if unknown := [name for name in settings.discovery if name not in services]:
+        raise UserError(f"discovery: there is no service '{unknown[0]}'")
+    return [services[name] for name in dict.fromkeys(settings.discovery or services)]
+
+
 def hooks_blueprint(runtime: Runtime, metrics: Metrics) -> Blueprint:
     blueprint, settings = Blueprint("hooks", __name__), runtime.settings
     services, answers = services_of(runtime.site), Answers(runtime)
+    listed = {"services": [service.entry for service in listed_services(services, settings)]}
 
     def service_named(name: str) -> Service:
         if name not in services:
@@ -62,7 +71,7 @@ def hooks_blueprint(runtime: Runtime, metrics: Metrics) -> Blueprint:
 
     @blueprint.get("/cds-services")
     def discovery() -> Response:
-        return json_reply({"services": [service.entry for service in services.values()]})
+        return json_reply(listed)
 
     @blueprint.post("/cds-services/<name>")
     def patient_view(name: str) -> Response:
