@@ -1,0 +1,90 @@
+"""What a server's CapabilityStatement says that it offers. Ask with `Client.capabilities()`."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from cds.chart.resources import Element
+from cds.fhir.http import FetchError
+
+KEPT_SECONDS = 300
+NEVER_ABSENT = ("Patient", "Condition", "Observation")
+"""No model can say anything without these, so a server that lacks one cannot be read."""
+
+
+class _Interaction(Element):
+    code: str = ""
+
+
+class _Parameter(Element):
+    name: str = ""
+
+
+class _Resource(Element):
+    type: str = ""
+    interaction: list[_Interaction] | None = None
+    search_param: list[_Parameter] | None = None
+
+
+class _Rest(Element):
+    mode: str = "server"
+    resource: list[_Resource] | None = None
+
+
+class _Statement(Element):
+    fhir_version: str
+    rest: list[_Rest] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Capabilities:
+    fhir_version: str
+    interactions: Mapping[str, frozenset[str]]
+    """For each resource type that is listed, codes such as `read`, `search-type` and `create`."""
+    search_parameters: Mapping[str, frozenset[str]]
+
+    def omits(self, resource_type: str) -> bool:
+        """Whether it lists other types but not this one. One that lists none says nothing."""
+        return bool(self.interactions) and resource_type not in self.interactions
+
+    def may_be_absent(self, resource_type: str) -> bool:
+        """Whether a record may be read without this type, once the server has refused it."""
+        return self.omits(resource_type) and resource_type not in NEVER_ABSENT
+
+    def supports(self, resource_type: str, interaction: str) -> bool | None:
+        """None where the statement does not say: it lists no types, or none of this one's uses."""
+        if self.omits(resource_type):
+            return False
+        listed = self.interactions.get(resource_type)
+        return interaction in listed if listed else None
+
+
+def parse_capabilities(document: bytes) -> Capabilities:
+    try:
+        statement = msgspec.json.decode(document, type=_Statement)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise FetchError("its /metadata is not a CapabilityStatement") from None
+    served = (rest for rest in statement.rest or () if rest.mode == "server")
+    resources = [resource for rest in served for resource in rest.resource or () if resource.type]
+    return Capabilities(
+        statement.fhir_version[:20],
+        {r.type: frozenset(i.code for i in r.interaction or ()) for r in resources},
+        {r.type: frozenset(p.name for p in r.search_param or ()) for r in resources},
+    )
+
+
+class CapabilityCache:
+    """One server's statement, read again every few minutes. A failure to read it is not kept."""
+
+    def __init__(self) -> None:
+        self._kept: Capabilities | None = None
+        self._expires = -math.inf
+
+    def get(self, download: Callable[[], bytes]) -> Capabilities:
+        if self._kept is None or time.monotonic() >= self._expires:
+            self._kept = parse_capabilities(download())
+            self._expires = time.monotonic() + KEPT_SECONDS
+        return self._kept
