@@ -47,6 +47,11 @@ class Chart:
         """The parts that cannot be had, and why."""
         self.absent: set[str] = set()
         """The addresses of the resources that the server has said it does not have."""
+        self.absent_types: set[str] = set()
+        """The resource types that the server or export does not offer, such as `Procedure`.
+
+        An assessment that would have read one says so, and is not firm if one could undo it.
+        """
         self.is_final = False
         """Set when there is nobody to ask for more, as with a record read from files."""
         self._aliases = aliases or {}

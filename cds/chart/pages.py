@@ -26,6 +26,7 @@ _TYPES: dict[str, type[Known]] = {kind.__name__: kind for kind in get_args(Known
 _FOLDED_TYPES = {name.lower() for name in (*_TYPES, "Bundle")}
 _TYPE_NAME = re.compile("[A-Z][A-Za-z]+")
 _MAX_NESTED_BUNDLES = 4
+_NOT_MATCHES = ("include", "outcome")
 MODIFIER = "modifierExtension"
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError)
 
@@ -68,6 +69,8 @@ class Page:
     """How many entries it has, OperationOutcomes aside."""
     total: int | None = None
     deletions: list[Deletion] = field(default_factory=list)
+    included: list[Known] = field(default_factory=list)
+    """Those of its contents that a search sent beside its matches, which `total` leaves out."""
 
     @property
     def is_empty(self) -> bool:
@@ -92,10 +95,15 @@ class _Header(Element):
     id: Any = None
 
 
+class _Search(Element):
+    mode: str | None = None
+
+
 class _Entry(Element, Generic[T]):
     resource: T
     full_url: str | None = None
     request: Raw = ABSENT
+    search: _Search | None = None
 
 
 class _Request(Element):
@@ -121,6 +129,7 @@ class _LooseEntry(Element):
     request: Raw = ABSENT
     response: Any = None
     hook: Raw = ABSENT
+    search: Any = None
 
 
 _whole_bundle = Decoder(_Bundle[_Entry[Known]]).decode
@@ -177,6 +186,8 @@ def _read(document: bytes | Raw, most: int, depth: int) -> Page:
             resource, url = entry.resource, entry.full_url
             if entry.request is not ABSENT and _add_deletion(page, entry.request, None):
                 continue
+            if entry.search and entry.search.mode in _NOT_MATCHES:
+                page.included.append(resource)
             if (
                 type(resource) is Observation
                 and resource.id
@@ -192,7 +203,11 @@ def _read(document: bytes | Raw, most: int, depth: int) -> Page:
             if loose.request != ABSENT and _add_deletion(page, loose.request, loose.response):
                 continue
             if loose.resource != ABSENT:
+                sound, damaged = len(page.resources), len(page.damaged)
                 _add_raw(page, loose.resource, loose.full_url, most, depth)
+                if isinstance(loose.search, dict) and loose.search.get("mode") in _NOT_MATCHES:
+                    added = Page("Bundle", page.resources[sound:], page.damaged[damaged:])
+                    page.included += added.contents()
             elif loose.request == ABSENT:
                 page.damaged.append(Damaged("it holds no resource"))
         except _MALFORMED:
@@ -258,6 +273,7 @@ def _add_raw(page: Page, raw: bytes | Raw, full_url: object, most: int, depth: i
         page.size += max(inner.size - 1, 0)
         page.resources += inner.resources
         page.damaged += inner.damaged
+        page.included += inner.included
         page.deletions += inner.deletions
         page.issues += inner.issues
         page.aliases |= inner.aliases

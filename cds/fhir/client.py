@@ -13,8 +13,10 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import Raw
 
+from cds.chart.matches import is_short
 from cds.chart.omissions import withholds
 from cds.chart.pages import NotFhir, Page, TooMany, read_page
+from cds.fhir.capabilities import Capabilities, CapabilityCache
 from cds.fhir.http import CONNECTIONS, Budget, Connection, FetchError, Reply, joined
 from cds.fhir.searches import PAGE_SIZE, Search
 
@@ -56,6 +58,7 @@ class FhirServer:
         self.pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="fhir")
         self.calls = threading.BoundedSemaphore(CALLS_AT_ONCE)
         """So that a server that hangs can tie up only so many of the service's threads."""
+        self.capabilities = CapabilityCache()
         self.search_forms: dict[str, int] = {}
         """For each resource type, the form of search that the server last accepted."""
         self.link_search_resumes = -math.inf
@@ -104,12 +107,16 @@ class Client:
         reply = self.send("GET", path, relative_to=relative_to)
         return checked_page(reply.body), reply.url
 
+    def capabilities(self) -> Capabilities:
+        """Raises FetchError if the server's CapabilityStatement cannot be had."""
+        return self.server.capabilities.get(lambda: self.send("GET", "metadata").body)
+
     def read(self, resource_type: str, resource_id: str) -> list[Page]:
         return [self.get(f"{resource_type}/{quote(resource_id, safe='')}")[0]]
 
-    def rest_of(self, page: Page, url: str | None = None) -> list[Page]:
+    def rest_of(self, page: Page, resource_type: str, url: str) -> list[Page]:
         """`page` and all that follow it."""
-        pages, seen, size, total = [page], set(), page.size, page.total
+        pages, seen, size = [page], set(), page.size
         while link := page.links.get("next"):
             if link in seen:
                 raise FetchError("the search's pages go round in a circle")
@@ -125,10 +132,9 @@ class Client:
                 raise FetchError("a later page of the search is not a Bundle")
             pages.append(page)
             size += page.size
-            total = page.total or total
             if size > MAX_RESOURCES:
                 raise FetchError(_TOO_MANY)
-        if size < (total or 0):
+        if is_short(pages, resource_type):
             raise FetchError("the server sent fewer results than it said there were")
         return pages
 
@@ -138,7 +144,7 @@ class Client:
         )
         if page.resource_type != "Bundle":
             raise FetchError("the server did not answer the search with a Bundle")
-        return self.rest_of(page, url)
+        return self.rest_of(page, resource_type, url)
 
     def search(self, search: Search, patient_id: str) -> list[Page]:
         """Tries ever plainer forms of the search until the server accepts one."""

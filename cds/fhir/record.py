@@ -15,6 +15,7 @@ from typing import Self, get_args
 from msgspec import Raw
 
 from cds.chart.chart import Chart
+from cds.chart.matches import is_short
 from cds.chart.merges import Person, replacements
 from cds.chart.pages import Page
 from cds.chart.resources import ABSENT, Patient, Referenced, address
@@ -136,7 +137,7 @@ class Record:
         def remaining_pages(client: Client) -> list[Page]:
             try:
                 base = client.server.connection.base
-                return client.rest_of(page, f"{base}/{search.resource_type}")
+                return client.rest_of(page, search.resource_type, f"{base}/{search.resource_type}")
             except FetchError:
                 # The EHR's own links may name its inner address, or belong to its own session.
                 return from_scratch(client)
@@ -148,7 +149,7 @@ class Record:
             page = Page("Bundle") if raw == ABSENT else checked_page(raw)
             if page.links.get("next"):
                 return remaining_pages
-            if page.size < (page.total or 0):
+            if is_short([page], search.resource_type):
                 raise FetchError("the prefetched search is cut short")
             self._file(part, [page])
         except FetchError:
@@ -167,7 +168,7 @@ class Record:
         if not self.chart.holds(relative):
             copies = [resource for resource in page.resources if address(resource) == relative]
             self.chart.add([(Page("Bundle", copies), None)])
-        is_cut_short = page.links.get("next") or page.size < (page.total or 0)
+        is_cut_short = page.links.get("next") or is_short([page], RELATIVES.resource_type)
         is_whole = not (is_cut_short or page.damaged or page.issues)
         if is_whole and isinstance(self.client, str):
             self.chart.absent.add(relative)
