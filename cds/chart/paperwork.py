@@ -14,10 +14,12 @@ LOST_DOWNLOAD = "the log says that a file of the export could not be downloaded"
 
 
 class _Output(Element):
+    type: str | None = None
     count: int | None = None
 
 
 class _Detail(Element):
+    export_url: str | None = None
     file_url: str | None = None
     item_type: str | None = None
     resources: int | None = None
@@ -28,6 +30,7 @@ class _Detail(Element):
 class Paper(Element):
     # A manifest's fields.
     transaction_time: str | None = None
+    request: Any = None
     output: list[_Output] | None = None
     error: list[Any] | None = None
     outcome: list[Any] | None = None
@@ -40,6 +43,11 @@ class Paper(Element):
     @property
     def detail(self) -> _Detail:
         return self.event_detail or _Detail()
+
+    @property
+    def kick_off_url(self) -> str | None:
+        """The request that started the export."""
+        return self.request if isinstance(self.request, str) else self.detail.export_url
 
     @property
     def lists_errors(self) -> bool:

@@ -1,63 +1,14 @@
-"""`$export` against a stand-in server, with a second one as its file host."""
+"""`cds screen` runs `$export` against a stand-in server."""
 
-import gzip
 import json
-import tempfile
 from email.utils import formatdate
 
 import pytest
 
-from tests.screening import binary, deletion, ndjson, screen
-from tests.support.ehr import Ehr, outcome
+from tests.screening import binary, deletion, ndjson
+from tests.screening.bulk import LINES
+from tests.support.ehr import outcome
 from tests.support.hooks import demo
-from tests.support.tokens import Issuer
-
-LINES = ndjson(demo("lymphoma-high").resources)
-
-
-class Bulk:
-    """Each path has a list of answers, whose last is repeated."""
-
-    def __init__(self, ehr, host, folder):
-        self.ehr, self.host, self.folder = ehr, host, folder
-        self.manifest = {"requiresAccessToken": True, "output": [{"url": f"{ehr.origin}/files/1"}]}
-        self.answers = {
-            "$export": [(202, b"", {"Content-Location": f"{ehr.origin}/job"})],
-            "job": [(200, self.manifest)],
-            "1": [(200, LINES)],
-            "token": [(200, {"access_token": "secret"})],
-        }
-        ehr.intercept = self.answer
-        host.intercept = lambda _: (200, gzip.compress(LINES), {"Content-Encoding": "gzip"})
-
-    def answer(self, seen):
-        if seen.method == "DELETE":
-            return 202, b""
-        answers = self.answers[seen.target.partition("?")[0].rpartition("/")[2]]
-        return answers.pop(0) if len(answers) > 1 else answers[0]
-
-    def run(self, *arguments, **settings):
-        key, config = self.folder / "key.json", self.folder / "cds.toml"
-        key.write_text(json.dumps(Issuer().jwk(private=True)))
-        settings |= {"client_id": "c", "client_key": str(key), "token_url": f"{self.ehr.url}/token"}
-        config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
-        found = screen(self.folder, "--fhir-server", self.ehr.url, "--config", config, *arguments)
-        assert (self.ehr.seen[-1].method, self.ehr.seen[-1].target) == ("DELETE", "/job")
-        assert not list((self.folder / "tmp").iterdir())
-        assert "secret" not in found.stderr
-        return found
-
-    def tokens(self, target):
-        return [s.headers.get("Authorization") for s in self.ehr.seen if s.target == target]
-
-
-@pytest.fixture
-def bulk(ehr, tmp_path, monkeypatch):
-    (tmp_path / "tmp").mkdir()
-    tempfile.gettempdir()  # This process keeps its own.
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
-    with Ehr() as host:
-        yield Bulk(ehr, host, tmp_path)
 
 
 def test_a_slow_and_unsteady_server(bulk):
