@@ -111,6 +111,8 @@ class Ehr(BaseModel):
     token_url: Url | None = None
     app_client_id: str | None = None
     app_client_secret: SecretStr | None = None
+    app_issuer: Several[Url] = []
+    app_scope: str | None = None
     frame_ancestor: Several[Origin] = []
     write_entries: bool = False
     group: str | None = None

@@ -14,7 +14,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from cds.access.documents import exchange, smart_configuration
+from cds.access.documents import Denied, exchange, smart_configuration
 from cds.errors import UserError
 from cds.fhir.client import Client
 from cds.fhir.http import Budget, FetchError, Reply
@@ -83,7 +83,6 @@ class BackendCredentials:
         assert ehr.client_key
         self._ehr, self._base, self._client_id = ehr, base, ehr.client_id
         self._key = read_signing_key(ehr.client_key, ehr.client_key_id)
-        self._scope = ehr.client_scope or " ".join(_scopes(ehr))
         self._token, self._renew_at = "", 0.0
         self._renewing = threading.Lock()
 
@@ -106,13 +105,25 @@ class BackendCredentials:
         url = (
             self._ehr.token_url or smart_configuration(self._ehr, self._base, budget).token_endpoint
         )
-        form = {"grant_type": "client_credentials", "scope": self._scope}
-        form |= client_assertion(self._client_id, self._key, url)
-        grant = exchange(self._ehr, url, _Grant, budget, form)
+        scopes = (self._ehr.client_scope or "").split() or _scopes(self._ehr)
+        try:
+            grant = self._ask(url, scopes, budget)
+        except Denied as denial:
+            if denial.code != "invalid_scope" or self._ehr.client_scope:
+                raise
+            fewer = smart_configuration(self._ehr, self._base, budget).of_listed_types(scopes)
+            if fewer == scopes:
+                raise FetchError(f"{denial}: set client_scope to the registered scopes") from None
+            grant = self._ask(url, fewer, budget)
         self._token = grant.access_token
         self._renew_at = time.monotonic() + max(
             grant.expires_in - _RENEW_EARLY, grant.expires_in / 2
         )
+
+    def _ask(self, url: str, scopes: list[str], budget: Budget) -> _Grant:
+        form = {"grant_type": "client_credentials", "scope": " ".join(scopes)}
+        form |= client_assertion(self._client_id, self._key, url)
+        return exchange(self._ehr, url, _Grant, budget, form)
 
 
 @dataclass(slots=True)

@@ -1,7 +1,9 @@
 """Checks the JWT that a CDS client sends with each call."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jwt
@@ -13,10 +15,11 @@ from cds.store.replay import UsedTokens
 _CLOCK_AHEAD = 60  # seconds by which an issuer's clock may lead ours
 _CLOCK_BEHIND = 5
 _FAR_FUTURE = 2**40
+_FEEDBACK = re.compile(r"(.*/cds-services/[^/]+)/feedback/?")
 
 
 class Refused(Exception):
-    """The message says why, for the log. It quotes nothing from the token."""
+    """The message says why, for the log. It quotes nothing private from the token."""
 
 
 def unverified(token: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -29,13 +32,18 @@ def unverified(token: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def verified(
-    token: str, header: Mapping[str, Any], keys: KeySet, audiences: list[str], required: list[str]
+    token: str,
+    header: Mapping[str, Any],
+    keys_for: Callable[[str], list[jwt.Key]],
+    audiences: list[str],
+    required: list[str],
 ) -> dict[str, Any]:
+    """The token's claims. `keys_for` gives the keys that may have signed it, by algorithm."""
     algorithm = header.get("alg")
     if algorithm not in ALGORITHMS:
         raise Refused("the algorithm is not accepted")
     problem = "the issuer has no such key"
-    for key in keys.find(str(header.get("kid")), algorithm):
+    for key in keys_for(algorithm):
         try:
             claims = jwt.decode(
                 token,
@@ -82,8 +90,12 @@ class Callers:
         if str(header.get("typ", "JWT")).upper() != "JWT":
             raise Refused("the typ is not JWT")
         audiences = [url, *([ehr.audience[issuer]] if issuer in ehr.audience else ())]
+        # Epic's `aud` is one value, entered by hand for a service and its feedback alike.
+        if feedback := _FEEDBACK.fullmatch(url):
+            audiences.append(feedback[1])
+        keys_for = partial(keys.find, str(header.get("kid")))
         claims = verified(
-            token.strip(), header, keys, audiences, ["iss", "aud", "exp", "iat", "jti"]
+            token.strip(), header, keys_for, audiences, ["iss", "aud", "exp", "iat", "jti"]
         )
         if not claims["jti"]:
             raise Refused("the jti is empty")

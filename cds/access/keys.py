@@ -5,6 +5,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,16 +43,23 @@ def _for_each_algorithm(jwk: dict[str, Any]) -> list[jwt.Key]:
     return bound
 
 
-def parse_keys(key_set: Any) -> dict[str, list[jwt.Key]]:
-    """Each key id's public keys, once for each algorithm that they may verify."""
-    keys: dict[str, list[jwt.Key]] = {}
-    for key in key_set["keys"]:
+def signing_keys(listed: list[Any]) -> Iterator[tuple[str | None, list[jwt.Key]]]:
+    """Each signing key's id, if it has one, and the key for each algorithm that it may verify."""
+    for key in listed:
         try:
             signs = key["kty"] in ("EC", "RSA") and key.get("use", "sig") == "sig"
             if signs and (bound := _for_each_algorithm(key)):
-                keys.setdefault(key["kid"], []).extend(bound)
+                yield str(key["kid"]) if "kid" in key else None, bound
         except (KeyError, TypeError, ValueError, jwt.PyJWTError):
             continue  # One key of a kind that we do not use must not hide the others.
+
+
+def parse_keys(key_set: Any) -> dict[str, list[jwt.Key]]:
+    """Each key id's public keys. A CDS client must name its key, so one with no id is no use."""
+    keys: dict[str, list[jwt.Key]] = {}
+    for key_id, bound in signing_keys(key_set["keys"]):
+        if key_id is not None:
+            keys.setdefault(key_id, []).extend(bound)
     return keys
 
 

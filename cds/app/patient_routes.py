@@ -11,12 +11,14 @@ from cds.app import saving
 from cds.app.consultation import Consultation
 from cds.app.pages import Pages
 from cds.app.patient_page import most_pressing, patient_page
+from cds.app.renewing import with_fresh_token
 from cds.app.smart import Session
 from cds.app.tickets import presented
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.store import overrides, sessions
 
+_ENDED = "This session has ended. Launch the app again from the EHR."
 _NEWS = {
     "saved": "Saved. Cards and alerts now use it.",
     "withdrawn": "The entry was withdrawn.",
@@ -40,12 +42,14 @@ def add_patient_routes(blueprint: Blueprint, pages: Pages) -> None:
             runtime.ehrs.by_name[session.ehr] if session and runtime.app_url(session.ehr) else None
         )
         if not (ticket and session and ehr and (server := ehr.server(session.server))):
-            raise Forbidden("This session has ended. Launch the app again from the EHR.")
+            raise Forbidden(_ENDED)
         g.app_ehr, g.here = session.ehr, f"{pages.root}/patient/{session_id}"
         g.csrf = hmac.new(ticket.key.encode(), b"csrf", "sha256").hexdigest()
         given = request.form.get("csrf", "")
         if request.method == "POST" and not hmac.compare_digest(given.encode(), g.csrf.encode()):
             raise Forbidden("This form is not from this patient's page, so nothing was changed.")
+        if not (session := with_fresh_token(runtime.store, ticket, session, ehr.settings)):
+            raise Forbidden(_ENDED)
         consultation = Consultation(runtime, session, server)
         if to_change and not consultation.may_save:
             raise Forbidden("Only a practitioner whom the EHR has identified can make changes.")

@@ -26,7 +26,8 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
             "## Services",
             f"Enter either `{ALL_MODELS}` or the single models that you want: both would show each "
             "card twice. The hook is `patient-view`. Give the service's operator the JWT's issuer "
-            "and key set URL, and the FHIR base URL. The JWT's audience is the service's URL.",
+            "and key set URL, and the FHIR base URL. The JWT's audience is the service's URL, "
+            "for its feedback too.",
             table(("Service", "URL"), ((n, _code(f"{base}/cds-services/{n}")) for n in services)),
             "" if base_url else "Replace `YOUR-HOST`, or generate the sheet with `--public-url`.",
             "## Authorising the client",

@@ -38,6 +38,24 @@ def test_a_good_token_is_accepted_once(service, issuer):
     assert [status(service, token), status(service, token)] == [200, 401]
 
 
+@pytest.mark.parametrize(
+    ("audience", "path", "is_accepted"),
+    [
+        ("/all-models/feedback", "/all-models/feedback", True),
+        ("/all-models", "/all-models/feedback", True),
+        ("/mcl-emipi", "/all-models/feedback", False),
+        ("/all-models/feedback", "/all-models", False),
+        ("", "/all-models/feedback", False),
+        ("", "/feedback", False),
+    ],
+)
+def test_a_services_url_is_an_audience_for_its_own_feedback(service, audience, path, is_accepted):
+    headers = EPIC.headers(DISCOVERY + audience)
+    said = {"card": "c", "outcome": "overridden", "outcomeTimestamp": "2024-01-01T00:00:00Z"}
+    reply = service.http.post(DISCOVERY + path, json={"feedback": [said]}, headers=headers)
+    assert reply.status_code == (200 if is_accepted else 401)
+
+
 def test_epics_habits_are_accepted(service):
     now = int(time.time())
     token = EPIC.token(DISCOVERY, nbf=now - 300, exp=now + 900, iat=now + 20, sub="client")

@@ -152,3 +152,20 @@ def test_a_refused_assertion_is_a_card(ehr, backend):
     ehr.intercept = lambda seen: (400, {"error": "invalid_client"})
     (card,) = cards(backend[1], NORTH)
     assert "authorization failed" in card["detail"]
+
+
+@pytest.mark.parametrize("lists_its_types", [True, False])
+def test_refused_scopes_give_way_to_those_that_the_server_lists(ehr, backend, lists_its_types):
+    server, service, _ = backend
+    kinds = ("Patient", "Condition", "Procedure", "Observation") if lists_its_types else ()
+    listed = {"token_endpoint": server.url, "scopes_supported": [f"system/{k}.read" for k in kinds]}
+
+    def intercept(seen):
+        if b"Substance" in seen.body:
+            return 400, {"error": "invalid_scope"}
+        return (200, listed) if "well-known" in seen.target else server.intercept(seen)
+
+    ehr.intercept = intercept
+    (card,) = cards(service, NORTH)
+    assert bool(assessments([card])) == lists_its_types
+    assert ("client_scope" in card["detail"].replace("\\", "")) != lists_its_types

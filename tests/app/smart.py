@@ -27,6 +27,11 @@ class Authority:
         self.capabilities = ["permission-v2"]
         self.claims, self.grant = {"fhirUser": USER}, {}
         self.asked, self.tokens, self._codes = [], {}, {}
+        self.configuration, self.header, self.keys = {}, {}, [self.issuer.jwk()]
+        self.refused_scopes = set()
+        self.refresh = None
+        """How refresh tokens are given: not at all, "once" or "rotating"."""
+        self.refresh_tokens, self.refreshes = {}, []
         self.intercept = lambda seen: None
         ehr.intercept = lambda seen: self.intercept(seen) or self._answer(seen)
 
@@ -39,14 +44,16 @@ class Authority:
                 "issuer": origin,
                 "jwks_uri": f"{origin}/keys",
                 "capabilities": self.capabilities,
-            }
+            } | self.configuration
         if path == "/keys":
-            return 200, {"keys": [self.issuer.jwk()]}
+            return 200, {"keys": self.keys}
         if path == "/authorize":
             code = secrets.token_hex()
             self._codes[code] = seen.query
             self.asked.append(seen.query)
-            query = urlencode({"code": code, "state": seen.query["state"]})
+            is_refused = self.refused_scopes & set(seen.query["scope"].split())
+            answer = {"error": "invalid_scope"} if is_refused else {"code": code}
+            query = urlencode(answer | {"state": seen.query["state"]})
             return 302, b"", {"Location": f"{seen.query['redirect_uri']}?{query}"}
         if path == "/token":
             return self._token(dict(parse_qsl(seen.body.decode())))
@@ -54,16 +61,34 @@ class Authority:
         return None if patient and seen.query.get("patient", patient) == patient else (401, {})
 
     def _token(self, form):
+        if form["grant_type"] == "refresh_token":
+            return self._refreshed(form)
         asked = self._codes.pop(form["code"], {})
         digest = hashlib.sha256(form["code_verifier"].encode()).digest()
         proof = urlsafe_b64encode(digest).rstrip(b"=").decode(), form["redirect_uri"]
         if proof != (asked.get("code_challenge"), asked.get("redirect_uri")):
             return 400, {"error": "invalid_grant"}
-        token, patient = secrets.token_hex(), asked.get("launch", "p")
-        self.tokens[token] = patient
-        grant = {"access_token": token, "expires_in": 3600, "patient": patient}
-        grant["id_token"] = self.signer.token("", **{"aud": CLIENT_ID} | self.claims)
+        patient = asked.get("launch", "p")
+        is_renewable = self.refresh and "online_access" in asked["scope"].split()
+        grant = self._tokens_for(patient, is_renewable) | {"patient": patient}
+        grant["id_token"] = self.signer.token("", self.header, **{"aud": CLIENT_ID} | self.claims)
         return 200, grant | self.grant
+
+    def _refreshed(self, form):
+        self.refreshes.append(form)
+        rotates = self.refresh == "rotating"
+        find = self.refresh_tokens.pop if rotates else self.refresh_tokens.get
+        if not (patient := find(form["refresh_token"], None)):
+            return 400, {"error": "invalid_grant"}
+        return 200, self._tokens_for(patient, rotates) | self.grant
+
+    def _tokens_for(self, patient, is_renewable):
+        grant = {"access_token": secrets.token_hex(), "expires_in": 3600}
+        self.tokens[grant["access_token"]] = patient
+        if is_renewable:
+            grant["refresh_token"] = secrets.token_hex()
+            self.refresh_tokens[grant["refresh_token"]] = patient
+        return grant
 
 
 class Clinic:
@@ -78,11 +103,16 @@ class Clinic:
         """The callback URL."""
         query = {"iss": self.ehr.url} | ({"launch": patient} if patient else {})
         leaving = self.http.get("/app/launch", query_string=query)
-        return requests.get(leaving.location, allow_redirects=False).headers["Location"]
+        return sign_in(leaving)
 
     def open(self, model, patient="p"):
         self.authority.grant["appContext"] = model
         return Tab(self.http, self.http.get(self.authorize(patient)).location)
+
+
+def sign_in(leaving):
+    """Follows our redirect to the authorization server, and gives the URL that it sends back."""
+    return requests.get(leaving.location, allow_redirects=False).headers["Location"]
 
 
 class Tab:

@@ -40,7 +40,9 @@ class Issuer:
         claims = {name: value for name, value in claims.items() if value is not None}
         payload = json.dumps(claims).encode()
         key = jwt.Key.load(self.key, self.algorithm)
-        return jwt.api_jws.encode(payload, key, headers={"kid": self.key_id} | (header or {}))
+        header = {"kid": self.key_id} | (header or {})
+        header = {name: value for name, value in header.items() if value is not None}
+        return jwt.api_jws.encode(payload, key, headers=header)
 
     def headers(self, path="/cds-services/all-models", **changes):
         return {"Authorization": f"Bearer {self.token(path, **changes)}"}
