@@ -9,6 +9,7 @@ from cds.app.launch_routes import add_launch_routes
 from cds.app.pages import Pages
 from cds.app.patient_routes import add_patient_routes
 from cds.app.public_routes import add_public_routes
+from cds.app.writability import check_write_entries
 from cds.fhir.addresses import parse_address
 from cds.logs import log_fault
 from cds.runtime import Runtime
@@ -42,6 +43,7 @@ def app_blueprint(runtime: Runtime) -> Blueprint:
     add_public_routes(blueprint, pages)
     add_launch_routes(blueprint, pages)
     add_patient_routes(blueprint, pages)
+    check_write_entries(runtime)
 
     @blueprint.route("/<path:_>", methods=["GET", "POST"])
     def unknown(_: str) -> Response:

@@ -1,9 +1,12 @@
 """Entries that also go to the EHR."""
 
 import json
+import re
+import time
 
 import pytest
 
+from cds.app.writability import obstacle_to_writing
 from cds.store.entries import saved_entries
 from tests.app.smart import USER, Clinic, tier, words
 from tests.support.stories import MCL, lymphoma
@@ -84,3 +87,91 @@ def test_a_copy_that_cannot_be_withdrawn_no_longer_counts(clinic, writes):
     reply = withdraw(clinic, tab)
     assert "The EHR could not be updated" in words(reply)
     assert (writes.kept[0]["status"], tier(reply)) == ("final", "incomplete")
+
+
+class StrictWrites(Writes):
+    """Demands what Oracle's page on Observation does, except for its choice of codes."""
+
+    def __call__(self, seen):
+        if seen.kind != "Observation" or seen.method == "GET":
+            return super().__call__(seen)
+        resource = json.loads(seen.body)
+        categories = [c["code"] for each in resource.get("category", ()) for c in each["coding"]]
+        if categories != ["laboratory"] or not any(key.startswith("value") for key in resource):
+            return 422, {}
+        if seen.method == "PUT":
+            if seen.headers.get("If-Match") != 'W/"7"':
+                return 412, {}
+            if resource["status"] not in ("amended", "corrected"):
+                return 422, {}
+            self.kept[0].clear()
+            self.kept[0]["id"] = resource["id"]
+        return super().__call__(seen)
+
+
+@pytest.mark.parametrize("version_in", ["meta", "ETag"])
+def test_a_server_may_demand_a_category_a_version_and_a_correction(authority, version_in):
+    writes = authority.intercept = StrictWrites(authority.ehr)
+    clinic = Clinic(authority, lymphoma(ki67=None), write_entries=True)
+    tab = clinic.open(MCL)
+    assert "In the EHR as Observation/w0" in words(tab.save({"ki67": "45"}))
+    (copy,) = writes.kept
+    if version_in == "meta":
+        copy["meta"] = {"versionId": "7"}
+    else:
+        authority.intercept = lambda seen: (
+            writes(seen) or (seen.target.endswith("/w0") and (200, copy, {"ETag": 'W/"7"'}))
+        )
+    reply = withdraw(clinic, tab)
+    assert "could not be updated" not in words(reply)
+    assert (copy["status"], "valueQuantity" in copy) == ("corrected", False)
+    assert tier(reply) == "incomplete"
+
+
+def test_a_copy_deleted_in_the_ehr_is_not_put_back(clinic, writes, ehr):
+    tab = clinic.open(MCL)
+    tab.save({"ki67": "45"})
+    ehr.resources.remove(writes.kept[0])
+    assert "could not be updated" not in words(withdraw(clinic, tab))
+    assert "PUT" not in [seen.method for seen in ehr.seen]
+
+
+def statement(*interactions, **fields):
+    observation = {"type": "Observation", "interaction": [{"code": code} for code in interactions]}
+    rest = [{"mode": "server", "resource": [observation]}]
+    return {"resourceType": "CapabilityStatement", "fhirVersion": "4.0.1", "rest": rest} | fields
+
+
+ALL = "read", "search-type", "create", "update"
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ((200, statement(*ALL, publisher="Cerner")), "cannot work .* Oracle Health takes only"),
+        ((200, statement(*ALL, software={"name": "Epic"})), "cannot work .* flowsheet"),
+        ((200, statement("read", "search-type")), "cannot work .* no `create`"),
+        ((200, statement("read", "create")), "cannot work .* no `update`"),
+        ((503, {}), "could not check"),
+    ],
+)
+def test_start_up_says_when_entries_cannot_be_written(authority, caplog, answer, expected):
+    authority.intercept = lambda seen: seen.kind == "metadata" and answer
+    Clinic(authority, write_entries=True)
+    for _ in range(1000):
+        if re.search(expected, caplog.text):
+            break
+        time.sleep(0.01)
+    assert re.search(expected, caplog.text)
+
+
+def test_a_server_that_takes_any_observation_is_no_obstacle():
+    hapi = statement(*ALL, publisher="Not provided", software={"name": "HAPI FHIR Server"})
+    assert obstacle_to_writing(json.dumps(hapi).encode()) is None
+
+
+def test_start_up_does_not_wait_for_an_ehr_that_hangs(authority, ehr, caplog):
+    authority.intercept = lambda seen: ehr.hang
+    clinic = Clinic(authority, write_entries=True)
+    assert clinic.http.get("/healthz").status_code == 200
+    assert "did not answer in time" not in caplog.text
