@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 # Each layer may import only from those before it.
 LAYERS = [
-    ["errors", "values", "schema", "tables", "logs"],
+    ["errors", "values", "schema", "tables", "logs", "limits", "allowance", "orphans"],
     ["terminology"],
     ["chart", "models"],
     ["assessment"],

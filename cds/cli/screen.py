@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -61,12 +60,12 @@ def command(path: Path | None, **flags: Any) -> None:
         progress = stack.enter_context(_progress())
         ehr_name = settings.ehr_name
         if path is None:
-            from cds.population.bulk_export import chosen_server, run_export
+            from cds.population.bulk_export import BulkExport, chosen_server
 
             ehr, server = chosen_server(settings)
-            folder = stack.enter_context(TemporaryDirectory(prefix="cds-export-"))
-            path, ehr_name = Path(folder), ehr.name if settings.ehr else ehr_name
-            run_export(ehr, server, settings.group or ehr.settings.group, path, progress, warn)
+            export = BulkExport(ehr, server, settings.group or ehr.settings.group, progress, warn)
+            folder = stack.enter_context(export.saved())
+            path, ehr_name = folder, ehr.name if settings.ehr else ehr_name
         from cds.cli.saved_entries import SavedEntries
 
         entries = SavedEntries(settings, ehr_name)

@@ -1,19 +1,28 @@
-"""Saves a server's `$export` in a folder, for `cds screen`."""
+"""Saves a server's `$export` in a folder for `cds screen`, resuming a job that was left."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cds.access.backend import READ_TYPES
 from cds.access.ehrs import Ehrs, LinkedEhr
 from cds.errors import UserError
 from cds.fhir.client import FhirServer
 from cds.fhir.http import FetchError
-from cds.population.export_job import Job
+from cds.population.export_job import File, Job, UnlistedHost, is_transient
+from cds.population.index import Progress
+from cds.population.kept_jobs import JobFile
 from cds.settings import Settings
 
 _JOB_SECONDS = 48 * 3600
 _RELEASE_SECONDS = 20
+_RESUMED_FOR = timedelta(hours=72)
+"""An older export would hide too many new results."""
+_EXPIRED = (404, 410)
+_UNAUTHORIZED = (401, 403)
 
 
 def chosen_server(settings: Settings) -> tuple[LinkedEhr, FhirServer]:
@@ -33,32 +42,110 @@ def chosen_server(settings: Settings) -> tuple[LinkedEhr, FhirServer]:
     return found[0]
 
 
-def run_export(
-    ehr: LinkedEhr,
-    server: FhirServer,
-    group: str | None,
-    folder: Path,
-    progress: Callable[[str, int, int], None],
-    warn: Callable[[str], None],
-) -> None:
-    """Saves the manifest's files in `folder`: all of them, or it raises UserError."""
-    job = Job(ehr, server, _JOB_SECONDS, threading.Event())
-    try:
-        progress("Exporting", 0, 0)
-        job.start(group, READ_TYPES)
-        files = job.wait()
-        progress("Exporting", 1, 1)
+class BulkExport:
+    def __init__(
+        self,
+        ehr: LinkedEhr,
+        server: FhirServer,
+        group: str | None,
+        progress: Progress,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._base, self._group = server.connection.base, group
+        self._progress, self._warn = progress, warn
+        self._job = Job(ehr, server, _JOB_SECONDS, threading.Event())
+        self._job_file = JobFile(self._base, ehr.settings.client_id, group)
+        self._is_kept = False
+        """Whether the next run can resume the job."""
+
+    @contextmanager
+    def saved(self) -> Iterator[Path]:
+        """A folder with all of the manifest's files, or it raises UserError.
+
+        The server's job is deleted once it has been used. Until then it is kept for the next run.
+        """
+        is_downloaded = False
+        try:
+            with TemporaryDirectory(prefix="cds-export-") as folder:
+                self._save(Path(folder))
+                is_downloaded = True
+                yield Path(folder)
+            self._is_kept = False
+        except UserError:
+            self._is_kept &= not is_downloaded  # The same files would fail in the same way.
+            raise
+        finally:
+            if self._is_kept:
+                self._warn(
+                    "The export is kept on the server, and the same command will resume it. "
+                    f"To export afresh instead, delete {self._job_file.path}."
+                )
+            else:
+                self._release()
+
+    def _save(self, folder: Path) -> None:
+        self._progress("Exporting", 0, 0)
+        try:
+            if not self._resumed(folder):
+                self._start()
+                self._download(self._wait(), folder)
+        except FetchError as error:
+            cause = f"{self._base}: $export failed: {error}"
+            if isinstance(error, UnlistedHost):
+                cause += f'. If you trust it, set download_host = ["{error.origin}"]'
+            raise UserError(cause) from error
+
+    def _start(self) -> None:
+        ticket = self._job.start(self._group, READ_TYPES)
+        try:
+            self._job_file.write(ticket)
+            self._is_kept = True
+        except UserError as error:
+            self._warn(f"If this export fails, it cannot be resumed: {error}.")
+
+    def _resumed(self, folder: Path) -> bool:
+        """Whether an earlier run's job gave all of its files."""
+        if (kept := self._job_file.read()) is None:
+            return False
+        self._job.ticket, self._is_kept = kept.ticket, True
+        started = f"{kept.started:%Y-%m-%d %H:%M} UTC"
+        if abs(datetime.now(UTC) - kept.started) < _RESUMED_FOR:
+            self._warn(f"Resuming the export of {started}. It may lack what was charted since.")
+            try:
+                self._download(self._wait(), folder)
+                return True
+            except FetchError as error:
+                if self._is_kept and error.status not in _EXPIRED:
+                    raise
+        self._warn(f"The export of {started} has expired or failed. Starting another.")
+        self._release()
+        for path in folder.iterdir():
+            path.unlink()
+        return False
+
+    def _wait(self) -> list[File]:
+        try:
+            return self._job.wait()
+        except FetchError as error:
+            # A job that the server says has failed is not worth keeping.
+            self._is_kept &= is_transient(error) or error.status in _UNAUTHORIZED
+            raise
+
+    def _download(self, files: list[File], folder: Path) -> None:
+        self._progress("Exporting", 1, 1)
         for number, file in enumerate(files, start=1):
-            job.download(file, folder / f"{file.role}-{number}.ndjson")
-            progress("Downloading", number, len(files))
+            self._job.download(file, folder / f"{file.role}-{number}.ndjson")
+            self._progress("Downloading", number, len(files))
         if all(file.role != "output" for file in files):
             (folder / "output.ndjson").touch()  # A folder with no output would be no export.
         if errors := sum(file.role == "error" for file in files):
-            warn(f"The server reported problems with the export. Error files: {errors:,}.")
-    except FetchError as error:
-        raise UserError(f"{server.connection.base}: $export failed: {error}") from error
-    finally:
+            self._warn(f"The server reported problems with the export. Error files: {errors:,}.")
+
+    def _release(self) -> None:
+        self._is_kept = False
+        self._job_file.remove()
         try:
-            job.release(_RELEASE_SECONDS)
+            self._job.release(_RELEASE_SECONDS)
         except FetchError as error:
-            warn(f"The export could not be deleted from the server: {error}.")
+            if error.status not in _EXPIRED:
+                self._warn(f"The export could not be deleted from the server: {error}.")

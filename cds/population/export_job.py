@@ -117,7 +117,7 @@ class Job:
     def _get(self, url: str, headers: dict[str, str]) -> Reply:
         target = parse_address(repaired(url))
         if not (target and self._origin.connection.address.holds(target)):
-            raise FetchError("the server pointed to an address that is not listed")
+            raise _Refused("the server pointed to an address that is not listed")
         return self._patiently(
             lambda: self._client(self._budget(_REQUEST_SECONDS)).send("GET", url, headers=headers)
         )
@@ -150,12 +150,12 @@ class Job:
                 polls += 1
                 continue
             if (manifest := decoded(_manifest, reply.body)) is None:
-                raise FetchError("the server's answer is not a manifest", reply.status)
+                raise _Refused("the server's answer is not a manifest")
             errors = [*(manifest.error or ()), *(manifest.outcome or ())]
             lists = {"output": manifest.output, "deleted": manifest.deleted or [], "error": errors}
             needs_token = manifest.requires_access_token
             if len(files) + sum(map(len, lists.values())) > _MOST_FILES:
-                raise FetchError(f"the manifest lists over {_MOST_FILES:,} files")
+                raise _Refused(f"the manifest lists over {_MOST_FILES:,} files")
             files += [
                 File(role, file.type, joined(reply.url, file.url), file.count, needs_token)
                 for role, listed in lists.items()
@@ -166,7 +166,7 @@ class Job:
                 return files
             url = joined(reply.url, following[0])
             if url in seen or len(seen) >= _MOST_MANIFEST_PAGES:
-                raise FetchError("the manifest's pages do not end")
+                raise _Refused("the manifest's pages do not end")
             seen.add(url)
 
     def release(self, seconds: float) -> None:

@@ -8,15 +8,21 @@ from contextlib import contextmanager
 from typing import Any
 
 from cds.errors import UserError
+from cds.orphans import stop_with_parent
 from cds.population.index import Map
 
 _MOST_PROCESSES = 8
 
 
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    stop_with_parent()
+
+
 @contextmanager
 def local_workers() -> Iterator[Map]:
     count = min(os.cpu_count() or 1, _MOST_PROCESSES)
-    pool = ProcessPoolExecutor(count, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    pool = ProcessPoolExecutor(count, initializer=_start_worker)
     try:
         # Where processes are forked, that happens now, before there is any thread or connection.
         pool.submit(int)

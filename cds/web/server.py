@@ -18,6 +18,7 @@ from granian.log import LogLevels
 from cds.errors import UserError
 from cds.fhir.client import CALLS_AT_ONCE
 from cds.logs import start_logging
+from cds.orphans import stop_with_parent
 from cds.settings import Settings
 from cds.web.metrics import SHARED_FOLDER
 
@@ -25,13 +26,6 @@ from cds.web.metrics import SHARED_FOLDER
 # compete for one interpreter, so more threads would only lengthen the slowest of them.
 _SPARE_THREADS = 8
 _GRACE = 10  # seconds, beyond a hook's deadline, for calls under way at a stop
-
-
-def _stop_with_parent() -> None:
-    """A worker whose server was killed would otherwise keep the port, unsupervised."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 def _wake_main_thread_on_a_signal() -> None:
@@ -56,7 +50,7 @@ def _wake_main_thread_on_a_signal() -> None:
 
 def _load(make_app: Callable[[Settings], Flask], settings: Settings) -> Flask:
     start_logging()
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    stop_with_parent()  # Or it would keep the port, unsupervised.
     if os.name == "posix":
         _wake_main_thread_on_a_signal()
     app = make_app(settings)

@@ -31,16 +31,24 @@ class Bulk:
         answers = self.answers[seen.target.partition("?")[0].rpartition("/")[2]]
         return answers.pop(0) if len(answers) > 1 else answers[0]
 
-    def run(self, *arguments, **settings):
+    def run(self, *arguments, keeps_job=False, **settings):
         key, config = self.folder / "key.json", self.folder / "cds.toml"
         key.write_text(json.dumps(Issuer().jwk(private=True)))
         settings |= {"client_id": "c", "client_key": str(key), "token_url": f"{self.ehr.url}/token"}
         config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
         found = screen(self.folder, "--fhir-server", self.ehr.url, "--config", config, *arguments)
-        assert (self.ehr.seen[-1].method, self.ehr.seen[-1].target) == ("DELETE", "/job")
+        last = self.ehr.seen[-1]
+        assert ((last.method, last.target) != ("DELETE", "/job")) == keeps_job
+        assert len(self.job_files()) == keeps_job
         assert not list((self.folder / "tmp").iterdir())
         assert "secret" not in found.stderr
         return found
+
+    def job_files(self):
+        return list(self.folder.glob("data/riskhooks/exports/*"))
+
+    def kick_offs(self):
+        return [seen.target for seen in self.ehr.seen if "$export" in seen.target]
 
     def tokens(self, target):
         return [s.headers.get("Authorization") for s in self.ehr.seen if s.target == target]

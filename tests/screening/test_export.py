@@ -43,11 +43,15 @@ def test_error_files_are_reported_and_no_token_is_sent_unasked(bulk):
 
 def test_another_origin_must_be_listed_and_gets_no_token(bulk):
     bulk.answers["1"] = [(307, b"", {"Location": f"{bulk.host.origin}/blob?signature=secret"})]
-    found = bulk.run()
+    found = bulk.run(keeps_job=True)
     assert (found.status, found.text, bulk.host.seen) == (1, None, [])
-    assert "download_host" in found.stderr
+    assert f'download_host = ["{bulk.host.origin}"]' in found.stderr
+    (kept,) = bulk.job_files()
+    assert kept.stat().st_mode & 0o077 == 0
+    assert "secret" not in kept.read_text()
     assert bulk.run(download_host=bulk.host.origin).rows[0]["tier"] == "high"
     assert "Authorization" not in bulk.host.seen[0].headers
+    assert len(bulk.kick_offs()) == 1
 
 
 @pytest.mark.parametrize(
@@ -55,7 +59,7 @@ def test_another_origin_must_be_listed_and_gets_no_token(bulk):
 )
 def test_nothing_is_assessed_from_part_of_an_export(bulk, path, answer):
     bulk.answers[path] = [answer]
-    found = bulk.run()
+    found = bulk.run(keeps_job=path == "1")
     assert (found.status, found.text) == (1, None)
 
 

@@ -8,11 +8,12 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import requests
 
@@ -96,3 +97,19 @@ def medplum():
             yield f"http://127.0.0.1:{int(process.stdout.readline())}"
         finally:
             process.kill()
+
+
+def survivors(processes, seconds=20):
+    """Those of these psutil processes that do not end in time, which are then killed."""
+
+    def is_running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    ends = time.monotonic() + seconds
+    while (left := list(filter(is_running, processes))) and time.monotonic() < ends:
+        time.sleep(0.05)
+    for process in left:
+        process.kill()
+    return left
