@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cds.assessment.anchors.dating import Dated, Dating
 from cds.chart.facts import Event, Fact
+from cds.chart.openmrs import is_contact, is_visit
 from cds.chart.resources import Condition, Encounter
 from cds.chart.times import Calendar, When, first_day, parse_when
 from cds.models.definition import AdmissionAnchor
@@ -26,10 +27,11 @@ class Stays:
     def __init__(self, spec: AdmissionAnchor, dating: Dating) -> None:
         self._spec, self._dating = spec, dating
         self._encounters = {event.source: event for event in dating.chart.events(ANY_ENCOUNTER)}
+        self._has_visits = any(is_visit(event.resource) for event in self._encounters.values())
 
     def inpatient(self) -> list[Stay]:
         """Earliest first."""
-        return self.joined(self._dating.in_order(self._dating.happened(self._spec.encounter)))
+        return self.joined(self._in_order(self._spec.encounter))
 
     def covering(self, diagnoses: Sequence[Fact]) -> list[Stay]:
         """Where a system classes every Encounter alike: the long ones that cover a diagnosis."""
@@ -48,7 +50,7 @@ class Stays:
             first, last = item.day, self._last_day(item, calendar)
             return item.source in named or bisect_left(days, first) < bisect_right(days, last)
 
-        encounters = filter(self._may_be_a_stay, dating.in_order(dating.happened(ANY_ENCOUNTER)))
+        encounters = filter(self._may_be_a_stay, self._in_order(ANY_ENCOUNTER))
         return self.joined(list(filter(covers, encounters)))
 
     def joined(self, encounters: list[Dated]) -> list[Stay]:
@@ -59,6 +61,19 @@ class Stays:
 
         runs = self._dating.runs(encounters, self._spec.same_within, self._last_day)
         return [stay(*run) for run in runs]
+
+    def _in_order(self, concept: str) -> list[Dated]:
+        """Where OpenMRS records visits, a contact outside them all would pass for an open stay."""
+        events = self._dating.happened(concept)
+        if self._has_visits:
+            events = [event for event in events if not self._is_outside_visits(event)]
+        return self._dating.in_order(events)
+
+    def _is_outside_visits(self, event: Event) -> bool:
+        encounter = event.resource
+        if not (isinstance(encounter, Encounter) and is_contact(encounter)):
+            return False
+        return self._dating.chart.address_of(encounter.part_of) not in self._encounters
 
     def _end(self, fact: Fact) -> When | None:
         """An Encounter in progress has at most a planned end, and a part ends with its parent."""
