@@ -16,6 +16,7 @@ from cds.advice.orders import check_orders
 from cds.chart.omissions import omissions
 from cds.errors import UserError
 from cds.fhir.client import Client, FhirServer
+from cds.fhir.forms import search_patient
 from cds.fhir.http import Budget, FetchError
 from cds.fhir.searches import Plan, Search
 from cds.runtime import check_silent
@@ -145,7 +146,7 @@ def _token(linked: LinkedEhr, server: FhirServer) -> str:
 
 
 def _search(client: Client, search: Search, patient: str, site: Site) -> str:
-    pages = client.search(search, patient)
+    pages = search_patient(client, search, patient)
     if withheld := [text for page in pages for text in omissions(page.issues, site.terminology)]:
         raise FetchError(" ".join(dict.fromkeys(withheld)))
     return f"{sum(page.size for page in pages)} found"

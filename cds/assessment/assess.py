@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, tzinfo
 from functools import partial
 
+from cds.assessment.absent_types import note_absent_types, note_unseen_reason
 from cds.assessment.anchors import distances
 from cds.assessment.anchors.dating import Anchor, Dating
 from cds.assessment.attempt import attempt
@@ -102,6 +103,7 @@ def _not_applicable(
     report = _blank(model, chart, calendar)
     report.status, report.reason, report.ended = "not-applicable", ruled_out.reason, ruled_out.ended
     report.gaps = sorted({*ruled_out.gaps, *_gaps(chart, ruled_out.absent)})
+    note_unseen_reason(model, chart, report, ruled_out.absent)
     return report
 
 
@@ -116,6 +118,7 @@ def _attempt(
         report.anchor = draft.anchor
         return report
     report.diagnosis = main_diagnosis(model, diagnoses)
+    note_absent_types(model, chart, report)
     if report.outcome is None:
         report.gaps = sorted({*report.gaps, *_gaps(chart, model.deciding_concepts)})
     return report

@@ -117,6 +117,8 @@ class Assessment(Report):
     notes: list[str] = []
     gaps: list[str] = []
     """What could not be read, and could have changed the answer."""
+    absent_types: list[str] = []
+    """The resource types that the model reads and the EHR does not provide."""
     actions: list[Due] = []
 
 

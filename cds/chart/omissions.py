@@ -19,7 +19,16 @@ _EPIC_BENIGN = {"4101", "4119"}
 _SUB_TYPE = re.compile(r"not authorized for (\w{1,40} - [^.]{1,80})(?:\.|$)")
 
 
+class Shortfall(Issue):
+    """Our own finding that a search may have missed something. `diagnostics` is the sentence."""
+
+    spares_screening: bool = False
+    """Whether the search still settles that a model does not cover the patient."""
+
+
 def withholds(issue: Issue) -> bool:
+    if isinstance(issue, Shortfall):
+        return True
     codes = {coding.code for coding in issue.details.coding}
     if _EPIC_WITHHELD in codes:
         return True
@@ -29,6 +38,9 @@ def withholds(issue: Issue) -> bool:
 def omissions(issues: Iterable[Issue], terminology: Terminology) -> Iterator[str]:
     """A sentence for each thing withheld that could hold what a model reads."""
     for issue in filter(withholds, issues):
+        if isinstance(issue, Shortfall):
+            yield issue.diagnostics or ""
+            continue
         sub_types = _SUB_TYPE.findall(issue.diagnostics or "")
         if not sub_types:
             yield "The EHR says that it left results out of a search."

@@ -2,52 +2,29 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import msgspec
 from msgspec import Raw
 
-from cds.chart.matches import is_short
-from cds.chart.omissions import withholds
+from cds.chart.matches import is_short, overlap
+from cds.chart.omissions import Shortfall
 from cds.chart.pages import NotFhir, Page, TooMany, read_page
 from cds.fhir.capabilities import Capabilities, CapabilityCache
 from cds.fhir.http import CONNECTIONS, Budget, Connection, FetchError, Reply, joined
-from cds.fhir.searches import PAGE_SIZE, Search
 
 MAX_PAGES = 5_000
 MAX_RESOURCES = 200_000
 CALLS_AT_ONCE = 64
 
-_REFUSED = (400, 422, 501)
 _REFUSING_ISSUES = ("required", "not-supported")
 _TOO_LONG = (413, 414, 431)
 _PERHAPS_TOO_LONG = (400, 403, 404)
 _TOO_MANY = f"the search has more than {MAX_PAGES:,} pages or {MAX_RESOURCES:,} results"
-# For servers that search a type only together with this parameter. The first value must work;
-# a server that refuses another is saying that it has no such records, unless it withholds them.
-_SUBDIVISIONS = {
-    "Observation": (
-        "category",
-        (
-            "laboratory",
-            "survey",
-            "exam",
-            "procedure",
-            "therapy",
-            "imaging",
-            "social-history",
-            "vital-signs",
-        ),
-    ),
-    "Condition": ("category", ("problem-list-item", "encounter-diagnosis", "health-concern")),
-    "MedicationRequest": ("intent", ("order", "original-order", "instance-order", "plan")),
-}
 
 
 class FhirServer:
@@ -59,8 +36,8 @@ class FhirServer:
         self.calls = threading.BoundedSemaphore(CALLS_AT_ONCE)
         """So that a server that hangs can tie up only so many of the service's threads."""
         self.capabilities = CapabilityCache()
-        self.search_forms: dict[str, int] = {}
-        """For each resource type, the form of search that the server last accepted."""
+        self.search_forms: dict[str, tuple[str, float]] = {}
+        """By resource type, a form of search to try first, and until when (monotonic clock)."""
         self.link_search_resumes = -math.inf
         """When, on the monotonic clock, to try a refused or ignored `Patient?link=` again."""
 
@@ -136,9 +113,25 @@ class Client:
                 raise FetchError(_TOO_MANY)
         if is_short(pages, resource_type):
             raise FetchError("the server sent fewer results than it said there were")
+        # With no total, nothing shows whether a repeated row took the place of another.
+        if len(pages) > 1 and not any(p.total for p in pages) and overlap(pages, resource_type):
+            text = f"The EHR's pages of {resource_type} records overlap, so some may be missing."
+            pages.append(Page("Bundle", issues=[Shortfall(diagnostics=text)]))
         return pages
 
     def query(self, resource_type: str, parameters: dict[str, str]) -> list[Page]:
+        """Every page. Some servers take `_count` as a limit, so one full page is asked again."""
+        pages = self.query_as_given(resource_type, parameters)
+        if len(pages) > 1 or str(pages[0].size) != parameters.get("_count"):
+            return pages
+        uncounted = {name: value for name, value in parameters.items() if name != "_count"}
+        again = self.query_as_given(resource_type, uncounted)
+        limit, found = pages[0].size, sum(page.size for page in again)
+        if found < limit or (found == limit and len(again) == 1 and not again[0].total):
+            raise FetchError("the server stopped at a full page, with no link to the next")
+        return again
+
+    def query_as_given(self, resource_type: str, parameters: dict[str, str]) -> list[Page]:
         page, url = self.get(
             f"{resource_type}?{urlencode(parameters, safe=':/,', quote_via=quote)}"
         )
@@ -146,37 +139,7 @@ class Client:
             raise FetchError("the server did not answer the search with a Bundle")
         return self.rest_of(page, resource_type, url)
 
-    def search(self, search: Search, patient_id: str) -> list[Page]:
-        """Tries ever plainer forms of the search until the server accepts one."""
-        kind, server = search.resource_type, self.server
-        if kind == "Patient":
-            return self.read(kind, patient_id)
-        forms = list(self._forms(search, {"patient": patient_id}))
-        position = min(server.search_forms.get(kind, 0), len(forms) - 1)
-        while True:
-            try:
-                pages = forms[position]()
-            except FetchError as error:
-                position += 1
-                if _is_refusal(error) and position < len(forms):
-                    continue
-                if _is_refusal(error):
-                    server.search_forms.pop(kind, None)
-                raise
-            server.search_forms[kind] = position
-            return pages
-
-    def _forms(self, search: Search, patient: dict[str, str]) -> Iterator[Callable[[], list[Page]]]:
-        kind = search.resource_type
-        sizes = (patient | {"_count": str(PAGE_SIZE)}, patient)
-        ways: list[Callable[[dict[str, str]], list[Page]]] = [partial(self._query_once, kind)]
-        if search.codes:
-            ways.insert(0, lambda given: self.by_code(kind, given, search.codes))
-        if kind in _SUBDIVISIONS:
-            ways.append(partial(self._subdivided, kind))
-        return (partial(way, given) for way in ways for given in sizes)
-
-    def _query_once(self, kind: str, given: dict[str, str]) -> list[Page]:
+    def query_once(self, kind: str, given: dict[str, str]) -> list[Page]:
         """Without their codes, all of a call's Observation searches are the same one."""
         mine: Future[list[Page]] = Future()
         answer = self._shared.setdefault(f"{kind}?{urlencode(given)}", mine)
@@ -195,29 +158,9 @@ class Client:
                 raise
             if error.status in _PERHAPS_TOO_LONG:
                 # If one code is refused too, the length was not the trouble.
-                self._query_once(kind, given | {"code": codes[0]})
+                self.query_once(kind, given | {"code": codes[0]})
         half = len(codes) // 2
         return self.by_code(kind, given, codes[:half]) + self.by_code(kind, given, codes[half:])
-
-    def _subdivided(self, kind: str, given: dict[str, str]) -> list[Page]:
-        name, (first, *others) = _SUBDIVISIONS[kind]
-        pages = self._query_once(kind, given | {name: first})
-        for value in others:
-            try:
-                pages += self._query_once(kind, given | {name: value})
-            except FetchError as error:
-                if error.status not in _REFUSED:
-                    raise
-                with suppress(NotFhir):
-                    issues = read_page(error.body, MAX_RESOURCES).issues
-                    pages.append(Page("Bundle", issues=list(filter(withholds, issues))))
-        return pages
-
-
-def _is_refusal(error: FetchError) -> bool:
-    """Whether it is the form of the search that the server objects to."""
-    # athenahealth answers 403 when a required parameter is missing.
-    return error.status in _REFUSED or (error.status == 403 and b"parameter" in error.body)
 
 
 def checked_page(document: bytes | Raw) -> Page:

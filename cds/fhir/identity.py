@@ -22,6 +22,13 @@ def identify(record: Record, once_linked: Collection[str] = ()) -> bool:
     `once_linked` are the ids that were merged with this one when it was last read. A link may be
     on their side only, where nothing in this patient's own record would lead to it.
     """
+    is_confirmed = _follow_links(record, once_linked)
+    if record.is_patient_unknown:
+        record.give_up_without_patient()
+    return is_confirmed and not record.is_patient_unknown
+
+
+def _follow_links(record: Record, once_linked: Collection[str]) -> bool:
     client, patient_id = record.client, record.chart.patient_id
     linked = list(once_linked)
     try:
@@ -68,7 +75,8 @@ def _read_patient(record: Record) -> list[str]:
     # Few patients are merged, so the next searches need not wait to find out.
     record.start(frozenset().union(*record.plan.screening.values()))
     while record.is_fetching(PATIENT_PART):
-        record.wait([PATIENT_PART])
+        # Until merges are known, a merged record's resources would look like a stranger's.
+        record.wait([PATIENT_PART], file_others=False)
     share = 1 if _looks_retired(record) else _SHARE_OF_THE_DEADLINE
     try:
         return linking.result(client.budget.seconds_left() * share)

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from cds.chart.merges import Merges, Person, replacements
 from cds.chart.pages import Page
 from cds.fhir.client import Client
+from cds.fhir.forms import search_patient
 from cds.fhir.http import FetchError
 from cds.fhir.searches import Search
 
@@ -79,7 +80,7 @@ def linking_to(client: Client, patient_id: str) -> list[str]:
 
 
 def search_merged(client: Client, search: Search, person: Person) -> list[Page]:
-    pages = client.search(search, person.id)
+    pages = search_patient(client, search, person.id)
     for retired in person.retired:
-        pages += unless_gone(partial(client.search, search, retired))
+        pages += unless_gone(partial(search_patient, client, search, retired))
     return pages

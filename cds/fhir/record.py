@@ -17,17 +17,25 @@ from msgspec import Raw
 from cds.chart.chart import Chart
 from cds.chart.matches import is_short
 from cds.chart.merges import Person, replacements
-from cds.chart.pages import Page
+from cds.chart.omissions import Shortfall
+from cds.chart.pages import NotFhir, Page, read_page
 from cds.chart.resources import ABSENT, Patient, Referenced, address
 from cds.fhir.client import Client, checked_page
+from cds.fhir.forms import TypeAbsent
 from cds.fhir.http import FetchError
 from cds.fhir.merges import GONE, search_merged
-from cds.fhir.searches import RELATIVES, Plan
+from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan
+from cds.fhir.strangers import check_subjects
 
 log = logging.getLogger(__name__)
 
 _REFERENCED = {kind.__name__ for kind in get_args(Referenced)}
 PATIENT_PART, _MERGE = "patient", "merge"
+_NO_SUCH_RESOURCE = ("not-found", "deleted")
+
+
+class _WrongPatient(FetchError):
+    """The Patient that was asked for is not the one that came."""
 
 
 class Record:
@@ -45,6 +53,8 @@ class Record:
         self._filed: dict[int, Page] = {}
         self._holds_a_call = False
         self.patient_pages: list[Page] = []
+        self.is_patient_unknown = False
+        """Whether the EHR says that it has no such Patient, or answers with another."""
         chart.outstanding = dict(plan.concepts)
 
     def __enter__(self) -> Self:
@@ -69,12 +79,17 @@ class Record:
         for future in self._fetching.values():
             future.cancel()
         self._prefetch, self._fetching, self._started = {}, {}, {PATIENT_PART}
+        self.patient_pages, self.is_patient_unknown = patient_pages, False
         self.chart.identify(person)
         self.chart.add([(page, self.plan.concepts[PATIENT_PART]) for page in patient_pages])
         for part, concepts in self.plan.concepts.items():
             self.chart.failed.pop(part, None)
             self.chart.outstanding[part] = concepts
         del self.chart.outstanding[PATIENT_PART]
+
+    def give_up_without_patient(self) -> None:
+        """An unknown patient's searches come back empty, which must not pass for a clean record."""
+        self.chart.outstanding[PATIENT_PART] = frozenset().union(*self.plan.concepts.values())
 
     def give_up(self, error: FetchError) -> None:
         """Leaves every concept unread, for a failure that could bear on any of them."""
@@ -101,7 +116,7 @@ class Record:
             except FetchError as error:
                 self._fail(part, error)
 
-    def wait(self, parts: Iterable[str]) -> None:
+    def wait(self, parts: Iterable[str], *, file_others: bool = True) -> None:
         """Until any of the parts is filed or has failed. Files whatever else has come meanwhile."""
         parts = set(parts)
         if not parts or not parts <= self._fetching.keys():
@@ -113,12 +128,17 @@ class Record:
             timeout = 0
         in_time = wait([self._fetching[part] for part in parts], timeout, FIRST_COMPLETED).done
         for part, future in list(self._fetching.items()):
+            if not (file_others or part in parts):
+                continue
             try:
                 if future.done():
                     self._file(part, self._fetching.pop(part).result())
                 elif not in_time:
                     self._fetching.pop(part).cancel()
                     raise FetchError("the server did not answer in time")
+            except TypeAbsent:
+                self.chart.absent_types.add(self._resource_type(part))
+                del self.chart.outstanding[part]
             except FetchError as error:
                 self._fail(part, error)
 
@@ -149,7 +169,8 @@ class Record:
             page = Page("Bundle") if raw == ABSENT else checked_page(raw)
             if page.links.get("next"):
                 return remaining_pages
-            if is_short([page], search.resource_type):
+            may_be_limited = page.size == PAGE_SIZE and page.total is None
+            if may_be_limited or is_short([page], search.resource_type):
                 raise FetchError("the prefetched search is cut short")
             self._file(part, [page])
         except FetchError:
@@ -189,12 +210,20 @@ class Record:
             if page.resource_type not in ("Bundle", kind) or _holds_only_others(page, kind):
                 raise FetchError("the answer is a resource of another type")
             if kind == "Patient" and self._is_someone_else(page):
-                raise FetchError("the answer is about another patient")
+                raise _WrongPatient("the answer is about another patient")
+        if part in self.plan.searches:
+            patients = [patient for page in self.patient_pages for patient in page.patients()]
+            pages = [*pages, *check_subjects(pages, kind, chart, patients)]
         for page in pages:
+            holds = self.plan.concepts.get(part)
+            if holds and any(type(i) is Shortfall and i.spares_screening for i in page.issues):
+                holds -= self.plan.screening_concepts
+                if not holds:
+                    continue
             # Searches can share pages, whose gaps count for each but whose resources count once.
             unfiled = replace(page, resources=[]) if id(page) in self._filed else page
             self._filed[id(page)] = page
-            chart.add([(unfiled, self.plan.concepts.get(part))])
+            chart.add([(unfiled, holds)])
         chart.outstanding.pop(part, None)
         if part == PATIENT_PART:
             self.patient_pages = pages
@@ -219,8 +248,19 @@ class Record:
         self.chart.failed[part] = f"{kind}: {error}."
         if error.status in GONE and part not in self.plan.searches:
             self.chart.absent.add(part)
+        if part == PATIENT_PART:
+            self.is_patient_unknown = _denies_the_patient(error)
         self.failed_types.append(kind)
         log.warning("could not read %s: %s", kind, error)
+
+
+def _denies_the_patient(error: FetchError) -> bool:
+    if isinstance(error, _WrongPatient) or error.status in GONE:
+        return True
+    try:
+        return any(issue.code in _NO_SUCH_RESOURCE for issue in read_page(error.body).issues)
+    except NotFhir:
+        return False
 
 
 def _holds_only_others(page: Page, kind: str) -> bool:

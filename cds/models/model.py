@@ -172,7 +172,16 @@ class Model:
     @cached_property
     def deciding_concepts(self) -> frozenset[str]:
         """Everything that the status, tier and notes can rest on."""
-        findings = self.definition.findings()
+        return self._resting_on(self.definition.findings())
+
+    @cached_property
+    def tier_concepts(self) -> frozenset[str]:
+        """What could change the status, the tier or its firmness, and not just add a note."""
+        only_notes = [notice for notice in self.definition.notices if notice.firm]
+        harmless = {id(finding) for notice in only_notes for finding in (notice, *notice.unless)}
+        return self._resting_on([f for f in self.definition.findings() if id(f) not in harmless])
+
+    def _resting_on(self, findings: list[spec.Finding]) -> frozenset[str]:
         return self.screening_concepts | self.with_relatives(
             [
                 *self.inputs,

@@ -95,7 +95,13 @@ class SystemEntry(Strict):
     local: bool = False
 
 
+class Searches(Strict):
+    without: list[Literal["code", "_count"]] = []
+    """The search parameters that a site's server mishandles, which are then never sent."""
+
+
 class MappingFile(Strict):
+    searches: Searches = Field(default_factory=Searches)
     systems: dict[str, SystemEntry] = {}
     unit_words: dict[str, str] = {}
     concepts: dict[str, ConceptEntry] = {}

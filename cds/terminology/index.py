@@ -71,6 +71,7 @@ class Systems:
             for alias in (name, entry.uri, *entry.aliases):
                 self._uris[plain_system(alias)] = entry.uri
                 self._uris[plain_system(alias).removeprefix("urn:oid:")] = entry.uri
+        self._aliases = {entry.uri: entry.aliases for entry in file.systems.values()}
         self._families = {e.uri: e.family for e in file.systems.values() if e.family}
         self._standard = {e.uri for e in file.systems.values() if not e.local}
         self._editions = {e.uri: e.edition for e in file.systems.values() if e.edition}
@@ -95,12 +96,23 @@ class Systems:
                 yield uri, spelling.lower()
 
     def to_search(self, system: str, code: str) -> Iterator[Code]:
-        """An ICD-10 code is sought in any system (an empty one), since each edition has its own."""
+        """The forms to search for. An empty system stands for any.
+
+        A listed system is read under aliases and spellings without number, so its codes are also
+        sought bare. ICD-10's are sought only so, since each edition has a system of its own.
+        """
         if system not in self._families:
             yield system, code
+            if system in self._aliases:
+                yield "", code
             return
         yield "", code
         yield from (("", prefix + _bare(code)) for prefix in self.prefixes | {""})
+
+    def under_each_alias(self, system: str, code: str) -> Iterator[Code]:
+        for uri, spelling in self.spellings(system, code):
+            yield uri, spelling
+            yield from ((alias, spelling) for alias in self._aliases.get(uri, ()) if ":" in alias)
 
     def is_edition(self, system: str) -> bool:
         return self.uri(system) in self._editions

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from cds.errors import UserError
 from cds.schema import Strict, explain, read_toml
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
-from cds.terminology.files import Codes, ConceptEntry, Factor, MappingFile, SystemEntry
+from cds.terminology.files import Codes, ConceptEntry, Factor, MappingFile, Searches, SystemEntry
 from cds.terminology.index import PATIENT, Systems
 from cds.terminology.reserved import Reserved, can_join, joined
 
@@ -31,6 +31,7 @@ class _Extension(_Names):
 
 
 class _SiteFile(Strict):
+    searches: Searches = Searches()
     systems: dict[str, SystemEntry] = {}
     concepts: dict[str, dict[str, Any]] = {}
 
@@ -51,7 +52,8 @@ class SiteToml:
         self.defined: list[str] = []
 
     def define(self, file: MappingFile, reserved: Reserved) -> None:
-        """Puts the new systems and concepts into `file`."""
+        """Puts the new systems and concepts into `file`, and what searches go without."""
+        file.searches.without.extend(self._content.searches.without)
         for name, system in self._content.systems.items():
             self._define_system(file, name, system, reserved)
         for name, table in self._content.concepts.items():

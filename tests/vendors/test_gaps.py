@@ -105,7 +105,6 @@ def test_a_damaged_entry_that_could_be_a_later_transplant(read):
     "damage",
     [
         {"code": {"text": "Asthma"}, "onsetDateTime": 2026},
-        {"onsetDateTime": 2026, "subject": {"reference": "Patient/other"}},
         {"onsetDateTime": 2026, "verificationStatus": "refuted"},
     ],
 )

@@ -124,6 +124,8 @@ def test_a_bulk_export_is_read_as_one_record(service):
 )
 def test_a_vendors_own_condition_search_as_prefetch(service, name, is_withheld):
     conditions = json.loads(text_of(DATA / "vendors" / name / "Condition-search.json"))
+    for entry in conditions["entry"]:
+        entry["resource"]["subject"] = {"reference": "Patient/p"}
     cards = service.cards("p", prefetch=service.prefetch(lymphoma()) | {"conditions": conditions})
     assert not assessments(cards)
     assert list(map(is_unreadable, cards)) == [True] * is_withheld

@@ -47,6 +47,7 @@ MANNERS = {
         for status in (414, 400, 404)
     },
 }
+ONLY_BY_CATEGORY = ("requires category", "requires a Condition's category", "refuses all three")
 
 
 def patient():
@@ -69,20 +70,21 @@ def ask(connected, ehr, name="all-models", **fields):
     return connected.cards("p", name, fhirServer=ehr.url, fhirAuthorization=TOKEN, **fields)
 
 
-def assert_whole(cards):
+def assert_whole(cards, *, has_gap=False):
     found = assessments(cards)
     assert not any(map(is_unreadable, cards))
     assert (found[MCL]["tier"], found[MCL]["inputs"]["albumin"]["value"]) == ("high", 2.5)
     assert found[RT]["inputs"]["concurrent-chemotherapy"]["value"] is True
-    assert "gaps" not in found[MCL]
+    assert found[MCL]["firm"]
+    assert ("gaps" in found[MCL]) == has_gap
 
 
 @pytest.mark.parametrize("manner", MANNERS)
 def test_manners(connected, ehr, manner):
     rules = MANNERS[manner]
     ehr.intercept = lambda seen: next(filter(None, (rule(seen) for rule in rules)), None)
-    assert_whole(ask(connected, ehr))
-    assert_whole(ask(connected, ehr))
+    for _ in range(2):
+        assert_whole(ask(connected, ehr), has_gap=manner in ONLY_BY_CATEGORY)
 
 
 def test_a_server_that_ignores_parameters_and_pages_by_ten(connected, ehr):
