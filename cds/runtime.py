@@ -1,13 +1,16 @@
 """What a running service holds: its models, its store and its EHRs."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 from msgspec import Raw
+from sqlalchemy import Table
 
 from cds.access.ehrs import Ehrs
 from cds.chart.chart import Chart
-from cds.chart.entries import Entry, add_entries
+from cds.chart.entries import Entry, add_entries, leave_out_entries
+from cds.chart.traits import Traits, traits_of
 from cds.errors import UserError
 from cds.fhir.addresses import is_loopback
 from cds.fhir.client import Client
@@ -19,8 +22,11 @@ from cds.settings import Settings
 from cds.site import Site
 from cds.store.audit import Visit
 from cds.store.database import Store, StoreError, store_url
-from cds.store.entries import saved_entries, saved_under
+from cds.store.entries import remember_traits, saved_entries, saved_under
+from cds.store.homes import Homes
 from cds.store.merges import remember_merges
+from cds.store.refiling import SERVICES_TABLES, WATCHERS_TABLES, refile, stored_keys
+from cds.terminology.index import PATIENT
 
 log = logging.getLogger(__name__)
 
@@ -32,16 +38,38 @@ def check_silent(settings: Settings, site: Site) -> None:
         raise UserError(f"silent: there is no model '{unknown[0]}'")
 
 
+def _traits(chart: Chart) -> Traits:
+    return traits_of(chart.patient) if chart.is_read(PATIENT) else Traits()
+
+
 class Runtime:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, only_watches: bool = False) -> None:
         self.settings = settings
         self.site = Site(settings)
         check_silent(settings, self.site)
         self._enterable = frozenset().union(*(m.enterable for m in self.site.models.values()))
         self.ehrs = Ehrs(settings)
         self.store = Store(store_url(settings))
+        self._stored_keys = stored_keys(self.store)
+        self.homes = Homes(settings.ehrs(), self._stored_keys, has_all=not only_watches)
+        if not only_watches:
+            for name, ehr in settings.ehrs().items():
+                for home in self.homes.of_each_server(name) if ehr.fhir_server else ():
+                    self.refile(home.key, home.former, SERVICES_TABLES + WATCHERS_TABLES)
         self.knows_its_callers = not settings.no_auth or is_loopback(settings.host)
         """Otherwise anyone could read saved entries, or hide a card from the team."""
+
+    def refile(self, key: str, former: Sequence[str], tables: Sequence[Table]) -> None:
+        """Moves a server's rows to its present key, if any are under a former one."""
+        if held := [old for old in former if old in self._stored_keys]:
+            refile(self.store, key, held, tables)
+
+    def log_store(self) -> None:
+        """Tells the operator, at the start, of whatever could mean that entries are missing."""
+        if self.store.is_new:
+            log.warning("created a new, empty store: %s", self.store.name)
+        for advice in self.homes.advice():
+            log.warning("%s", advice)
 
     def app_url(self, ehr: str) -> str | None:
         """Where the SMART app is launched, if this EHR has registered it."""
@@ -58,7 +86,7 @@ class Runtime:
         caller: str | None = None,
     ) -> Visit:
         """`server` is the FHIR server's address, as a call or a launch gave it."""
-        return Visit(ehr, patient, user, caller)
+        return Visit(ehr, self.homes.of(ehr, server), patient, user, caller)
 
     def assess(
         self,
@@ -75,7 +103,7 @@ class Runtime:
 
         def prepare() -> None:
             if use_saved:
-                self._add_saved(record, visit)
+                self.add_saved(record, visit)
             else:
                 identify(record)
             add_entries(chart, what_if)
@@ -83,11 +111,11 @@ class Runtime:
         with Record(plan, chart, prefetch, client) as record:
             return gather(record, self.site.assess, prepare)
 
-    def _add_saved(self, record: Record, visit: Visit) -> None:
+    def add_saved(self, record: Record, visit: Visit) -> None:
         """Follows merges, and adds the entries that were saved under any of the person's ids."""
-        chart = record.chart
+        chart, keys = record.chart, visit.home.keys
         try:
-            saved = saved_under(self.store, visit.ehr, visit.patient)
+            saved = saved_under(self.store, keys, visit.patient)
         except StoreError as error:
             identify(record)
             self._withhold(chart, error)
@@ -96,13 +124,24 @@ class Runtime:
         person, entries = chart.person, saved.entries
         try:
             if person.retired:
-                entries = saved_entries(self.store, visit.ehr, *person.ids)
-                saved = saved_under(self.store, visit.ehr, person.id)
+                entries = saved_entries(self.store, keys, *person.ids)
+                saved = saved_under(self.store, keys, person.id)
             if is_settled and set(saved.linked) != set(person.retired):
-                remember_merges(self.store, visit.ehr, person)
+                remember_merges(self.store, visit.server, person)
+            if entries and chart.is_read(PATIENT) and (traits := _traits(chart)) != saved.traits:
+                remember_traits(self.store, visit.server, person.id, traits)
             add_entries(chart, entries)
+            if visit.home.doubtful:
+                leave_out_entries(chart, self._doubtful_entries(chart, visit), entries)
         except StoreError as error:
             self._withhold(chart, error)
+
+    def _doubtful_entries(self, chart: Chart, visit: Visit) -> Iterator[Entry]:
+        """Those saved for the same id under a key that may be this server's, namesakes aside."""
+        for key, patient in product(visit.home.doubtful, chart.person.ids):
+            saved = saved_under(self.store, [key], patient)
+            if (saved.traits or Traits()).is_same_person(_traits(chart)) is not False:
+                yield from saved.entries
 
     def _withhold(self, chart: Chart, error: StoreError) -> None:
         """If the entries cannot be read, neither can the inputs: no tier is given without them."""

@@ -22,5 +22,5 @@ class Site:
     def as_of(self) -> date:
         return self.settings.as_of or datetime.now(self.settings.timezone or UTC)
 
-    def assess(self, model: Model, chart: Chart) -> Assessment:
-        return assess(model, chart, self.as_of(), self.settings.timezone)
+    def assess(self, model: Model, chart: Chart, day: date | None = None) -> Assessment:
+        return assess(model, chart, day or self.as_of(), self.settings.timezone)

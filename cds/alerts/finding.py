@@ -1,27 +1,37 @@
-"""Finds the patients who may be covered: by diagnosis, or as members of a Group or List."""
+"""Finds the patients who may be covered: by diagnosis, in a Group or List, or from hooks."""
 
+import logging
+import math
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from threading import Event
 from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
 
+from cds.access.ehrs import LinkedEhr
 from cds.chart import resources as fhir
 from cds.chart.events import codings, is_void
 from cds.chart.omissions import omissions
 from cds.chart.pages import Page
 from cds.chart.references import resolve
-from cds.fhir.client import Client
+from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import FetchError
 from cds.fhir.searches import PAGE_SIZE, code_chunks, code_token
 from cds.models.model import Model
-from cds.settings import Ehr
+from cds.population.group_members import exported_members
 from cds.store.tables import LONGEST_ID
 from cds.terminology.index import Code
 
+log = logging.getLogger(__name__)
+
 _REFUSED = (400, 403, 422, 501)
+_NO_READ = (*_REFUSED, 404, 405)
+_EXPORT_EVERY = 3600
+_EXPORT_AGAIN_AFTER_FAILING = 300
 
 
 class Found(NamedTuple):
@@ -52,21 +62,91 @@ def patient_ids(references: Iterable[fhir.Reference | None]) -> set[str]:
     }
 
 
-def find_patients(client: Client, ehr: Ehr, models: Iterable[Model]) -> Found:
+def can_be_stored(patient: str) -> bool:
+    return len(patient.encode()) <= LONGEST_ID
+
+
+class _NotOffered(FetchError):
+    """The server has no such way of listing patients."""
+
+
+class Finder:
+    def __init__(
+        self, ehr: LinkedEhr, server: FhirServer, models: Sequence[Model], stopping: Event
+    ) -> None:
+        self._ehr, self._server, self._models, self._stopping = ehr, server, models, stopping
+        self.is_roster = bool(ehr.settings.group or ehr.settings.patient_list)
+        """Whether an up-to-date Group or List says who is watched, so that nobody else is."""
+        self._exported = Found(set(), [])
+        self._next_export = -math.inf
+        self._has_warned = False
+
+    def find(self, client: Client, with_cards: Callable[[], set[str]]) -> Found:
+        """`with_cards` gives those whom hooks have found covered."""
+        settings = self._ehr.settings
+        if settings.group or settings.patient_list:
+            patients, troubles = self._on_rosters(client)
+            patients |= set() if self.is_roster else with_cards()
+        else:
+            patients, troubles = self._by_diagnosis(client, with_cards())
+        if too_long := {patient for patient in patients if not can_be_stored(patient)}:
+            troubles.append(f"a patient's id is longer than {LONGEST_ID:,} bytes")
+        return Found(patients - too_long, troubles)
+
+    def _by_diagnosis(self, client: Client, with_cards: set[str]) -> Found:
+        searches = _diagnosis_searches(client, self._models)
+        patients, errors = _run(searches)
+        is_all_refused = sum(isinstance(error, _NotOffered) for error in errors) == len(searches)
+        if not (is_all_refused and with_cards):
+            return Found(patients | with_cards, list(map(str, errors)))
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s has no search across patients, so only those whose chart has been opened are "
+                "watched. Set group to watch others too",
+                self._ehr.name,
+            )
+        return Found(with_cards, [])
+
+    def _on_rosters(self, client: Client) -> Found:
+        group, patient_list = self._ehr.settings.group, self._ehr.settings.patient_list
+        patients, errors = _run([_members(client, "List", patient_list)] if patient_list else [])
+        troubles = list(map(str, errors))
+        if group:
+            members, errors = _run([_members(client, "Group", group)])
+            if errors and errors[0].status in _NO_READ:
+                members, failures = self._export(group)
+                troubles += [f"reading the Group failed: {errors[0]}; {why}" for why in failures]
+            else:
+                troubles += map(str, errors)
+                self.is_roster = self.is_roster or not errors
+            patients |= members
+        return Found(patients, troubles)
+
+    def _export(self, group: str) -> Found:
+        """An export is costly for the server, so its list is kept for a while, and may be stale."""
+        if time.monotonic() >= self._next_export:
+            try:
+                members = exported_members(self._ehr, self._server, group, self._stopping)
+                self._exported, wait = Found(members, []), _EXPORT_EVERY
+                self.is_roster = False
+            except FetchError as error:
+                self._exported = Found(self._exported.patients, [str(error)])
+                wait = _EXPORT_AGAIN_AFTER_FAILING
+            self._next_export = time.monotonic() + wait
+        return self._exported
+
+
+def _run(searches: list[Iterator[fhir.Reference | None]]) -> tuple[set[str], list[FetchError]]:
     """One search that fails does not keep those whom the others find from being watched."""
-    troubles: list[str] = []
-    rosters = (("Group", ehr.group), ("List", ehr.patient_list))
-    searches = [_members(client, kind, name) for kind, name in rosters if name]
-    patients: set[str] = set()
-    for search in searches or _diagnosis_searches(client, list(models)):
+    patients, errors = set(), []
+    for search in searches:
         try:
             for reference in search:
                 patients |= patient_ids([reference])
         except FetchError as error:
-            troubles.append(str(error))
-    if too_long := {patient for patient in patients if len(patient.encode()) > LONGEST_ID}:
-        troubles.append(f"a patient's id is longer than {LONGEST_ID:,} bytes")
-    return Found(patients - too_long, troubles)
+            errors.append(error)
+    return patients, errors
 
 
 def _members(client: Client, kind: str, name: str) -> Iterator[fhir.Reference | None]:
@@ -83,7 +163,7 @@ def _members(client: Client, kind: str, name: str) -> Iterator[fhir.Reference | 
 
 
 def _diagnosis_searches(
-    client: Client, models: list[Model]
+    client: Client, models: Sequence[Model]
 ) -> list[Iterator[fhir.Reference | None]]:
     terminology = models[0].terminology
     wanted = {f.concept for model in models for f in model.definition.population.diagnoses}
@@ -125,4 +205,4 @@ def _pages(client: Client, kind: str, codes: list[Code]) -> list[Page]:
             except FetchError as error:
                 if error.status not in _REFUSED:
                     raise
-    raise FetchError(f"the server refuses to search every patient's {kind}: use a Group or List")
+    raise _NotOffered(f"the server refuses to search every patient's {kind}: use a Group or List")

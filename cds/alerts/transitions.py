@@ -1,110 +1,152 @@
-"""What a new assessment means for a patient's alert. No clock, network or store."""
+"""What a rescoring means for the spells of one question. No clock, network or store."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from uuid import uuid4
 
-from msgspec import Struct
+from msgspec.structs import replace
 
+from cds.advice import questions
 from cds.advice.cards import is_shown
-from cds.assessment.episodes import is_in_episode
-from cds.assessment.result import Assessment
-from cds.chart.entries import Episode
+from cds.alerts.payload import Kind
+from cds.alerts.spells import Quiet, Spell, days_between
+from cds.alerts.verdicts import (
+    Reading,
+    basis,
+    has_new_gaps,
+    is_same_episode,
+    stage_number,
+    verdict_on,
+)
+from cds.assessment.episodes import episode_of
 from cds.models.model import Model
 
-Quiet: TypeAlias = Literal["baseline", "silent", "overridden"]
+UNEXPLAINED_DAYS = 7
+"""For how long a Flag stays up when our own rules no longer bear it out."""
 
 
-class High(Struct, frozen=True):
-    """A patient's current spell in a firm high tier, or since the predicted event."""
+class Notice(NamedTuple):
+    """A message to send about a spell, if it was announced or is being."""
 
-    episode: Episode
-    assessment: Assessment
-    key: str | None = None
-    """The message that announced it."""
-    quiet: Quiet | None = None
-    """Or else, why none did."""
-
-    def is_owed(self, quiet: Quiet | None) -> bool:
-        """Whether what kept it from being announced has ended."""
-        return self.quiet in ("silent", "overridden") and quiet is None
+    kind: Kind
+    spell: Spell
 
 
-class Step(NamedTuple):
-    is_high: bool
-    announce: bool = False
-    close: Literal["end", "correction"] | None = None
-    """What becomes of the message before."""
+@dataclass(slots=True)
+class Changes:
+    spells: list[Spell] = field(default_factory=list)
+    """All that stand afterwards."""
+    notices: list[Notice] = field(default_factory=list)
+
+    def end(self, spell: Spell, today: str) -> None:
+        if spell.ended is None:
+            self.notices.append(Notice("end", spell))
+            spell = replace(spell, ended=today, unexplained=None)
+        self.spells.append(spell)
 
 
-def next_step(
-    model: Model, before: High | None, now: Assessment, warns: bool, quiet: Quiet | None
-) -> Step | None:
-    """None when nothing changes.
+def telling(group: list[Model], reading: Reading) -> list[Model]:
+    """The question's models that have something to tell: the event or, failing that, a warning."""
+    found = {model: reading.now[model] for model in group if model in reading.now}
+    with_event = [model for model, assessment in found.items() if assessment.outcome]
+    return with_event or questions.warning(questions.applying(group, found))
 
-    `warns` says that the tier is one to alert on; `quiet` is the reason, if any, not to just now.
-    """
-    if now.outcome:
-        return _on_outcome(model, before, now, quiet)
-    if before is None:
-        return Step(True, announce=quiet is None) if warns else None
-    was = before.assessment
-    is_same_episode = is_in_episode(model, now, before.episode)
-    if was.outcome:
-        if now.gaps:
-            return None
-        close: Literal["end", "correction"] = "correction" if _is_retracted(was, now) else "end"
-        return Step(warns, announce=warns and quiet is None, close=close)
-    stages = [None, *model.stages]
-    # A stage that a new definition has dropped counts as past.
-    has_advanced = was.stage not in stages or stages.index(now.stage) > stages.index(was.stage)
-    if warns:
-        if has_advanced or not is_same_episode:
-            return Step(True, announce=quiet is None, close="end")
-        has_changed = _basis(now) != _basis(was) and not has_new_gaps(was, now)
-        is_owed = before.is_owed(quiet)
-        return Step(True, announce=is_owed) if is_owed or has_changed else None
-    if has_new_gaps(was, now):
-        return None
-    if now.status == "not-applicable":
-        is_taken_back = not now.ended and not _is_superseded(now, was, is_same_episode)
+
+def next_changes(
+    group: list[Model], spells: list[Spell], reading: Reading, quiet: Quiet | None
+) -> Changes:
+    """`group` answer one question, and share its `spells`. `quiet` is why not to alert just now."""
+    changes, models = Changes(), {model.id: model for model in group}
+    tellers = telling(group, reading)
+    is_whole = all(model in reading.now for model in group)
+    present: list[tuple[Spell, Model]] = []
+    for spell in spells:
+        # The spell stands, with no new message, while any of the question's models bears it out.
+        own_first = sorted(tellers, key=lambda model: model.id != spell.model)
+        if teller := next((m for m in own_first if _bears_out(m, spell, reading)), None):
+            present.append((spell, teller))
+        elif is_whole and spell.is_open(reading.today):
+            _judge(spell, models[spell.model], reading, changes)
+        else:
+            changes.spells.append(spell)
+
+    if tellers and any(_is_later(spell, tellers[0], reading) for spell in changes.spells):
+        # What was told since still stands, so this is old news that an error has brought back.
+        changes.spells += [spell for spell, _ in present]
+    elif present:
+        # After a merge there may be one from each record. One Flag is enough.
+        (spell, teller), *twins = sorted(present, key=lambda p: (not p[0].key, bool(p[0].ended)))
+        _continue(spell, teller, reading, quiet, changes)
+        for twin, _ in twins:
+            changes.end(twin, reading.today)
+    elif tellers and is_shown(reading.now[tellers[0]]):
+        _begin(tellers[0], reading, quiet, changes)
+    return changes
+
+
+def _bears_out(model: Model, spell: Spell, reading: Reading) -> bool:
+    now, was = reading.now[model], spell.assessment
+    if bool(now.outcome) != bool(was.outcome):
+        return False
+    if is_same_episode(now, spell, model):
+        return bool(now.outcome) or now.stage == was.stage or not stage_number(was, model)
+    # Other rules may count the same illness from another day 0. That is no new episode.
+    has_begun_since = now.anchor is not None and (now.anchor.date or "") > was.as_of
+    has_other_rules = spell.rules != reading.rules.get(spell.model)
+    return has_other_rules and spell.ended is None and not has_begun_since
+
+
+def _is_later(spell: Spell, model: Model, reading: Reading) -> bool:
+    """Whether the spell is of a later stage or episode than what the model has to tell now."""
+    now, was = reading.now[model], spell.assessment
+    if now.outcome or not spell.is_open(reading.today):
+        return False
+    if is_same_episode(now, spell, model):
+        is_unjudged_event = bool(was.outcome) and spell.ended is None
+        return is_unjudged_event or stage_number(was, model) > stage_number(now, model)
+    return bool(was.anchor and now.anchor and (was.anchor.date or "") > (now.anchor.date or "~"))
+
+
+def _judge(spell: Spell, model: Model, reading: Reading, changes: Changes) -> None:
+    verdict, today = verdict_on(spell, model, reading), reading.today
+    if verdict == "taken-back":
+        changes.notices.append(Notice("correction", spell))
+    elif verdict == "ended":
+        changes.end(spell, today)
+    elif verdict == "unread" or spell.ended:
+        changes.spells.append(spell)
+    elif days_between(spell.unexplained or today, today) > UNEXPLAINED_DAYS:
+        changes.end(spell, today)
     else:
-        # A tier that is still firm has only been muted by another model's.
-        is_news = now.firm or has_advanced or _is_superseded(now, was, is_same_episode)
-        is_taken_back = not is_news and (now.tier != was.tier or _basis(now) != _basis(was))
-    return Step(False, close="correction" if is_taken_back else "end")
+        changes.spells.append(replace(spell, unexplained=min(spell.unexplained or today, today)))
 
 
-def has_new_gaps(was: Assessment, now: Assessment) -> bool:
-    """What has become unreadable has not been taken back."""
-    return not set(now.gaps) <= set(was.gaps)
+def _continue(
+    spell: Spell, model: Model, reading: Reading, quiet: Quiet | None, changes: Changes
+) -> None:
+    now, was, rules = reading.now[model], spell.assessment, reading.rules[model.id]
+    is_owed = spell.quiet in ("silent", "overridden") and quiet is None
+    if is_owed and is_shown(now):
+        _begin(model, reading, None, changes)
+        return
+    if spell.ended:
+        changes.notices.append(Notice("resume", spell))
+    spell = replace(spell, ended=None, unexplained=None)
+    has_changed = (model.id, rules, basis(now)) != (spell.model, spell.rules, basis(was))
+    episode = episode_of(model, now)
+    assert episode
+    if now.outcome:
+        # A correction must name the result that was told, and not a later one.
+        spell = replace(spell, rules=rules)
+    elif (has_changed or episode != spell.episode) and not has_new_gaps(was, now):
+        spell = replace(spell, episode=episode, assessment=now, rules=rules)
+    changes.spells.append(spell)
 
 
-def _on_outcome(
-    model: Model, before: High | None, now: Assessment, quiet: Quiet | None
-) -> Step | None:
-    """The event is told once. An alert that foresaw it was right, so it ends uncorrected."""
-    if before and before.assessment.outcome and is_in_episode(model, now, before.episode):
-        return Step(True, announce=True) if before.is_owed(quiet) and is_shown(now) else None
-    if before is None and not is_shown(now):
-        return None
-    return Step(True, announce=quiet is None, close="end")
-
-
-def _is_retracted(was: Assessment, now: Assessment) -> bool:
-    """Whether the result that showed the event is gone, and not just an older baseline now."""
-    assert was.outcome
-    if not (was.anchor and now.anchor) or was.anchor.planned or now.status == "not-applicable":
-        return False
-    is_since_day_zero = (was.outcome.date or "") >= (was.anchor.date or "")
-    return is_since_day_zero and now.anchor.date == was.anchor.date
-
-
-def _basis(assessment: Assessment) -> tuple[str | None, dict[str, str]]:
-    return assessment.stage, {name: value.text for name, value in assessment.inputs.items()}
-
-
-def _is_superseded(now: Assessment, was: Assessment, is_same_episode: bool) -> bool:
-    """Whether a later episode has begun, as opposed to this one's date having been put right."""
-    if is_same_episode or not (now.anchor and was.anchor):
-        return False
-    is_later = (now.anchor.date or "") > (was.anchor.date or "")
-    return is_later and set(now.anchor.sources).isdisjoint(was.anchor.sources)
+def _begin(model: Model, reading: Reading, quiet: Quiet | None, changes: Changes) -> None:
+    now = reading.now[model]
+    episode = episode_of(model, now)
+    assert episode
+    spell = Spell(episode, now, None if quiet else str(uuid4()), quiet, reading.rules[model.id])
+    changes.spells.append(spell)
+    changes.notices.append(Notice("outcome" if now.outcome else "alert", spell))

@@ -16,14 +16,18 @@ from cds.fhir.merges import unless_gone
 from cds.models.model import Model
 from cds.store.alerts import Message
 
+_STATUS_AFTER = {"correction": "entered-in-error", "end": "inactive", "resume": "active"}
 
-def write_back(client: Client, model: Model, message: Message) -> None:
+
+def write_back(client: Client, model: Model | None, message: Message) -> None:
     payload = msgspec.json.decode(message.body, type=Payload)
     # What was written before a merge may still be under the retired id.
     patients = dict.fromkeys(
         [message.patient, payload.assessment.patient, *payload.assessment.merged]
     )
     if payload.corrects is None:
+        if model is None:
+            raise FetchError("its model has been switched off")
         # The predicted event is a fact, and no longer a risk.
         for build in (flag,) if payload.type == "outcome" else (risk_assessment, flag):
             resource = build(model, payload.assessment, message.key, payload.created)
@@ -33,10 +37,9 @@ def write_back(client: Client, model: Model, message: Message) -> None:
                 check_resource(resource)
                 client.send("POST", kind, resource, {"If-None-Exist": query})
         return
-    is_correction = payload.type == "correction"
-    for kind in ("RiskAssessment", "Flag") if is_correction else ("Flag",):
+    for kind in ("RiskAssessment", "Flag") if payload.type == "correction" else ("Flag",):
         for resource in _written(client, kind, patients, payload.corrects):
-            changed = resource | {"status": "entered-in-error" if is_correction else "inactive"}
+            changed = resource | {"status": _STATUS_AFTER[payload.type]}
             check_resource(changed)
             client.send("PUT", f"{kind}/{quote(str(resource.get('id')), safe='')}", changed)
 

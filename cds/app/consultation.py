@@ -75,7 +75,7 @@ class Consultation:
     def entries(self) -> list[Entry]:
         if not self.runtime.knows_its_callers:
             return []
-        return saved_entries(self.runtime.store, self.visit.server, *self.visit.patients)
+        return saved_entries(self.runtime.store, self.visit.home.keys, *self.visit.patients)
 
     def what_if(
         self, plan: Plan, model: Model, found: Assessment, form: Mapping[str, str], seed: str

@@ -31,22 +31,31 @@ def save(consultation: Consultation, model: Model, what_if: WhatIf, corrects: st
     if any(entry.id in saved and saved[entry.id].withdrawn for entry in typed.values()):
         raise Conflict("This form was saved before, and has been changed since. Reload the page.")
     new = [(f, e) for f in what_if.fields if (e := typed.get(f.name)) and e.id not in saved]
-    replaced = [
-        old.id
-        for field, entry in new
-        for old in saved.values()
-        if _replaces(model, field, entry, old) or (old.id, old.input) == (corrects, entry.input)
-    ]
-    return change(consultation, [entry for _, entry in new], replaced) if new else True
+    fields = {entry.id: field for field, entry in new}
+
+    def replaces(entry: Entry, old: Entry) -> bool:
+        is_corrected = (old.id, old.input) == (corrects, entry.input)
+        return is_corrected or _replaces(model, fields[entry.id], entry, old)
+
+    entries = [entry for _, entry in new]
+    if not entries:
+        return True
+    withdrawn = save_entries(consultation.runtime.store, consultation.visit, entries, (), replaces)
+    return _copy_to_ehr(consultation, entries, withdrawn)
 
 
 def change(consultation: Consultation, new: Sequence[Entry], withdraw: Sequence[str]) -> bool:
-    store = consultation.runtime.store
-    withdrawn = save_entries(store, consultation.visit, new, withdraw)
+    withdrawn = save_entries(consultation.runtime.store, consultation.visit, new, withdraw)
+    return _copy_to_ehr(consultation, new, withdrawn)
+
+
+def _copy_to_ehr(
+    consultation: Consultation, new: Sequence[Entry], withdrawn: Sequence[Entry]
+) -> bool:
     if not consultation.writes:
         return True
     # Of two submits that arrive together, only one may write to the EHR.
-    claims, until = UsedTokens(store), time.time() + _REPEATS_WITHIN
+    claims, until = UsedTokens(consultation.runtime.store), time.time() + _REPEATS_WITHIN
     mine = [entry for entry in new if claims.is_first_use("entry", entry.id, until)]
     return send_copies(consultation, [*withdrawn, *mine])
 

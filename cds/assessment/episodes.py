@@ -32,3 +32,15 @@ def state_of(assessment: Assessment) -> str:
 def is_old_news(assessment: Assessment, seen: str) -> bool:
     """Whether a clinician who saw the state `seen` knows this. That a warning lapsed is no news."""
     return state_of(assessment) in (seen, seen.replace(" firm", ""))
+
+
+def has_another_tier(assessment: Assessment, seen: str) -> bool:
+    """Whether the stage that was seen now has a different tier. Having none is not different."""
+    tier, *marks = seen.split()
+    is_same_stage = assessment.stage is None or assessment.stage in marks or tier == "incomplete"
+    return assessment.tier not in (None, tier) and is_same_stage
+
+
+def rules_of(assessment: Assessment) -> str:
+    """Changes whenever the model, its site settings or the mappings do."""
+    return f"{assessment.model_version} {assessment.mappings_version}"

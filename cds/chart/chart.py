@@ -61,6 +61,7 @@ class Chart:
         self._stated: dict[str, list[Fact]] = defaultdict(list)
         self._copied: dict[str, list[bytes]] = defaultdict(list)
         self._retracted: set[str] = set()
+        self._lasting_gaps: list[Gap] = []
 
     @property
     def patient_id(self) -> str:
@@ -115,6 +116,13 @@ class Chart:
         """A hint for reading ahead. It says nothing about what is still unread."""
         return any(map(self._filing.facts.get, concepts))
 
+    def is_read(self, concept: str) -> bool:
+        return not any(concept in concepts for concepts in self.outstanding.values())
+
+    def received(self) -> dict[str, fhir.Known]:
+        """By address, every resource on the chart's pages, whether or not it counts."""
+        return {fhir.address(r): r for page, _ in self._pages for r in page.contents()}
+
     def address_of(self, reference: fhir.Reference | None) -> str | None:
         return resolve(reference, self._filing.aliases)
 
@@ -142,6 +150,11 @@ class Chart:
     def file(self, concept: str, fact: Fact) -> None:
         """Adds a fact that is stated outright, and comes from no page."""
         self._stated[concept].append(fact)
+
+    def add_gap(self, gap: Gap) -> None:
+        """Adds a gap that comes from no page, and so outlasts any that are added later."""
+        self._lasting_gaps.append(gap)
+        self.gaps.append(gap)
 
     def ignore_copies(self, concept: str, identifier: str, address: str | None) -> None:
         """Leaves out the record's own results that carry this identifier.
@@ -186,6 +199,7 @@ class Chart:
 
     def _refile(self) -> None:
         self._filing = Filing(self.terminology, self.person, self._aliases)
+        self._filing.gaps += self._lasting_gaps
         latest = latest_versions([page for page, _ in self._pages])
         unordered = rivals(latest)
         set_aside = {id(copy) for copies in unordered for copy in copies}

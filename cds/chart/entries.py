@@ -8,12 +8,16 @@ import msgspec
 from msgspec import Struct
 
 from cds.chart.chart import Chart
-from cds.chart.facts import Result
+from cds.chart.facts import Gap, Result
 from cds.chart.resources import Observation
 from cds.chart.times import parse_when
 from cds.terminology.index import ANSWER_SYSTEM, DONOR, INPUT_SYSTEM, Concept
 
 ENTRY_SYSTEM = "urn:riskhooks:entry"
+_NOT_USED = (
+    "Values that were entered for a patient with this id were not used, "
+    "because they may be from another server."
+)
 
 
 class Episode(Struct, frozen=True):
@@ -106,3 +110,10 @@ def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:
             person = str(entry.value) if entry.input == DONOR else None
             when = parse_when(entry.refers_to)
             chart.file(entry.input, Entered(stated, stated, when, person, entry=entry))
+
+
+def leave_out_entries(chart: Chart, doubtful: Iterable[Entry], own: Iterable[Entry]) -> None:
+    """Entries that may be a namesake's are a gap, until the input is entered for this patient."""
+    in_force = {entry.input for entry in doubtful if not entry.withdrawn}
+    if inputs := in_force - {entry.input for entry in own if not entry.withdrawn}:
+        chart.add_gap(Gap(_NOT_USED, frozenset(inputs)))

@@ -157,6 +157,8 @@ class Patient(Resource):
     deceased_boolean: bool | None = None
     deceased_date_time: str | None = None
     identifier: tuple[Identifier, ...] = ()
+    name: Raw = ABSENT
+    """Left undecoded, since no model reads it."""
     active: bool | None = None
     link: tuple[Link, ...] = ()
 

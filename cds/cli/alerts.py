@@ -13,7 +13,19 @@ from cds.store.alerts import history
 from cds.store.database import required_store
 from cds.store.watchlist import troubles
 
-_SHOWN = ("state", "at", "kind", "channel", "ehr", "patient", "model", "key", "attempts", "error")
+_SHOWN = (
+    "state",
+    "at",
+    "kind",
+    "channel",
+    "ehr",
+    "server",
+    "patient",
+    "model",
+    "key",
+    "attempts",
+    "error",
+)
 
 
 @click.command("alerts")
@@ -33,11 +45,9 @@ def command(**flags: Any) -> None:
         | {"at": datetime.fromtimestamp(row["at"], UTC).isoformat(timespec="seconds")}
         for row in history(store)
     ]
-    unread = [
-        {"ehr": ehr, "patient": patient, "error": error} for ehr, patient, error in troubles(store)
-    ]
+    unread = troubles(store)
     if settings.as_json:
-        print_json({"messages": messages, "unread": unread})
+        print_json({"messages": messages, "unread": [t._asdict() for t in unread]})
         return
     rows = [[quote(str(value or "")) for value in message.values()] for message in messages]
     widths = [max(map(len, column)) for column in zip(_SHOWN, *rows, strict=True)]
@@ -46,7 +56,5 @@ def command(**flags: Any) -> None:
     if not rows:
         click.echo("There have been no alerts.")
     for trouble in unread:
-        what = (
-            f"patient {quote(trouble['patient'])}" if trouble["patient"] else "the patient search"
-        )
-        click.echo(f"Failing in {trouble['ehr']}: {what}: {quote(trouble['error'] or '')}")
+        what = f"patient {quote(trouble.patient)}" if trouble.patient else "the patient search"
+        click.echo(f"Failing in {trouble.ehr} ({trouble.server}): {what}: {quote(trouble.error)}")

@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 as_of = click.option("--as-of", metavar="YYYY-MM-DD", help="Assess as of this day, not today.")
 database = click.option("--database", metavar="URL", help="The store, as a SQLAlchemy URL.")
-ehr_name = click.option("--ehr-name", metavar="NAME", help="Whose saved entries apply (default).")
+ehr_name = click.option("--ehr-name", metavar="NAME", help="The EHR that the files are from.")
 silent = click.option(
     "--silent", multiple=True, metavar="MODEL", help="Assess and record it, but tell nobody."
 )

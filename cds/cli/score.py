@@ -22,11 +22,13 @@ def command(files: tuple[Path, ...], **flags: Any) -> None:
     """Assess the patients in FHIR Bundles."""
     site = Site(options.settings_from(flags))
     charts = read_charts(files, site.terminology, warn)
-    # Files do not say which EHR they are from, so entries apply only when a store is named.
     if site.settings.database:
         from cds.cli.saved_entries import SavedEntries
 
-        charts = map(SavedEntries(site.settings, site.settings.ehr_name).join, charts)
+        entries = SavedEntries(site.settings)
+        charts = iter([entries.join(chart) for chart in charts])
+        if warning := entries.warning():
+            warn(warning)
     patients = [[site.assess(model, chart) for model in site.models.values()] for chart in charts]
     if site.settings.as_json:
         everything = [assessment for assessments in patients for assessment in assessments]

@@ -17,6 +17,7 @@ from cds.errors import UserError
 from cds.population import output, workers
 from cds.population.cohort import Cohort, charts_in
 from cds.population.index import Progress
+from cds.population.origin import exporting_server
 from cds.population.screening import Screening
 from cds.site import Site
 
@@ -58,17 +59,18 @@ def command(path: Path | None, **flags: Any) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         file = stack.enter_context(output.replacing(out))
         progress = stack.enter_context(_progress())
-        ehr_name = settings.ehr_name
         if path is None:
             from cds.population.bulk_export import BulkExport, chosen_server
 
             ehr, server = chosen_server(settings)
             export = BulkExport(ehr, server, settings.group or ehr.settings.group, progress, warn)
-            folder = stack.enter_context(export.saved())
-            path, ehr_name = folder, ehr.name if settings.ehr else ehr_name
+            path = stack.enter_context(export.saved())
+            exported_by: str | None = server.connection.base
+        else:
+            exported_by = exporting_server(path)
         from cds.cli.saved_entries import SavedEntries
 
-        entries = SavedEntries(settings, ehr_name)
+        entries = SavedEntries(settings, exported_by)
         cohort = charts_in(
             path,
             site.terminology,
@@ -92,7 +94,9 @@ def command(path: Path | None, **flags: Any) -> None:
     if cohort.index.is_empty():
         click.echo(EMPTY)
     if entries.charts_joined:
-        click.echo(f"Patients with saved entries (EHR {ehr_name}): {entries.charts_joined:,}.")
+        click.echo(f"Patients with saved entries: {entries.charts_joined:,}.")
+    if warning := entries.warning():
+        warn(warning)
     click.echo("\n".join([*screening.summary(), f"Wrote {out}."]))
     if has_faults:
         for line in [*screening.warnings(), f"Each is listed in {report}."]:

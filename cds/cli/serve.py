@@ -39,6 +39,7 @@ def command(**flags: Any) -> None:
     check_orders(runtime.site.models.values())
     runtime.store.close()
     start_logging()
+    runtime.log_store()
     if settings.as_of:
         log.warning("every call is assessed as of %s, not today", settings.as_of)
     log.info("serving on %s:%s", settings.host, settings.port)

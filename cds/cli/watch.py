@@ -11,11 +11,10 @@ from cds.cli import options
 from cds.errors import UserError
 from cds.logs import start_logging
 from cds.runtime import Runtime
-from cds.store.watchlist import Schedule
 
 
 @click.command("watch")
-@click.option("--fhir-server", multiple=True, metavar="URL", help="The server to watch.")
+@click.option("--fhir-server", multiple=True, metavar="URL", help="A server to watch.")
 @click.option("--webhook", metavar="URL", help="Where to POST each alert.")
 @click.option("--once", is_flag=True, help="Make one pass, try all that is undelivered, and stop.")
 @click.option("--baseline", is_flag=True, help="Record quietly whoever is high at the first pass.")
@@ -35,13 +34,15 @@ def command(**flags: Any) -> None:
     if any(ehr.client_id for ehr in settings.ehrs().values()):
         settings.require_timezone()
     start_logging()
-    watcher = Watcher(Runtime(settings))
+    runtime = Runtime(settings, only_watches=True)
+    runtime.log_store()
+    watcher = Watcher(runtime)
     if not settings.once:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: watcher.stopping.set())
         watcher.keep_watching()
         return
-    tally = watcher.make_pass(Schedule(started, ignores_back_off=True))
+    tally = watcher.make_pass(since=started)
     if has_failures(tally):
         raise UserError(f"{describe(tally)}. See `cds alerts`.")
     click.echo(describe(tally))

@@ -10,10 +10,7 @@ from cds.demo.mock_ehr import MockEhr
 from cds.demo.patients import AWAITING_RESULT
 from cds.fhir.http import Budget, Connection, FetchError
 from cds.runtime import Runtime
-from cds.store import watchlist
-from cds.store.claims import one_pass_at_a_time
 from cds.store.tables import metadata
-from cds.store.watchlist import Schedule
 
 _PAUSE = 3
 
@@ -28,18 +25,17 @@ class DemoWatch:
     def forget(self) -> None:
         """For Reset. No protocol can make a service forget, and this store is the demo's own."""
         store = self._runtime.store
-        with one_pass_at_a_time(store):
-            with store.writing() as connection:
-                for table in reversed(metadata.sorted_tables):
-                    connection.execute(table.delete())
-            for name in self._runtime.ehrs.by_name:
-                watchlist.register(store, name)
+        with store.writing() as connection:
+            for table in reversed(metadata.sorted_tables):
+                # A rescoring that is under way finds its patient's row gone, and stores nothing.
+                connection.execute(table.delete())
+            self._watcher.register(connection)
 
     def _run(self, ehr: MockEhr) -> None:
         while not _is_up(ehr.base):
             time.sleep(0.2)
         # Whoever is high already becomes the baseline, so that only news is alerted.
-        self._watcher.make_pass(Schedule(time.time(), ignores_back_off=True))
+        self._watcher.make_pass()
         time.sleep(_PAUSE)
         if "ebola-ct" in ehr.laboratory.tests:
             click.echo(f"A new result arrives for {AWAITING_RESULT}: Ebola Ct 15.")

@@ -1,14 +1,15 @@
 """Who is in a firm high tier, and the outbox of what must be said about it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from cds.store.audit import Visit
 from cds.store.database import Store
 from cds.store.tables import highs, outbox, secrets, watched, watches
+from cds.store.watchlist import Schedule
 
 _FIRST_RETRY = 5
 _LAST_RETRY = 900
@@ -22,43 +23,88 @@ class Message(NamedTuple):
     model: str
     body: str
     attempts: int
-    tried: float
-    next_try: float
 
 
-def spells(connection: Connection, visit: Visit) -> dict[str, str]:
-    """Each model's current high spell, as stored."""
-    own = (highs.c.ehr == visit.ehr) & (highs.c.patient == visit.patient)
-    return dict(connection.execute(select(highs.c.model, highs.c.content).where(own)).all())
+class ModelsSpells(NamedTuple):
+    model: str
+    content: str
+    """A JSON list."""
+    is_open: bool
+    """Whether any of them may still need a correction, which keeps the patient watched."""
 
 
-def set_spell(connection: Connection, visit: Visit, model: str, content: str | None) -> None:
-    key = {"ehr": visit.ehr, "patient": visit.patient, "model": model}
-    connection.execute(highs.delete().filter_by(**key))
-    if content:
-        connection.execute(highs.insert(), key | {"content": content})
+def spells(connection: Connection, visit: Visit) -> list[ModelsSpells]:
+    """The person's, under any of their ids. Those of the record in use come first."""
+    theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
+    query = select(highs.c.model, highs.c.content, highs.c.is_open).where(theirs)
+    order = highs.c.patient != visit.patient, highs.c.patient, highs.c.model
+    return list(map(ModelsSpells._make, connection.execute(query.order_by(*order))))
 
 
-def readdress(connection: Connection, retired: Visit, patient: str) -> None:
-    """What is still to be sent stays ahead of whatever is said of the merged record next."""
-    waiting = outbox.update().filter_by(ehr=retired.ehr, patient=retired.patient, delivered=None)
-    connection.execute(waiting.values(patient=patient))
+def set_spells(connection: Connection, visit: Visit, rows: Iterable[ModelsSpells]) -> None:
+    """Replaces all of the person's, under any of their ids."""
+    theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
+    connection.execute(highs.delete().where(theirs))
+    for row in rows:
+        owner = {"server": visit.server, "patient": visit.patient}
+        connection.execute(highs.insert(), owner | row._asdict())
+
+
+def readdress(connection: Connection, visit: Visit) -> None:
+    """What is still to be sent of a retired record stays ahead of whatever is said next."""
+    waiting = outbox.update().filter_by(server=visit.server, delivered=None)
+    retired = outbox.c.patient.in_(visit.retired)
+    connection.execute(waiting.where(retired).values(patient=visit.patient))
 
 
 def enqueue(
     connection: Connection, visit: Visit, model: str, key: str, kind: str, channel: str, body: str
 ) -> None:
-    row = {"at": time.time(), "ehr": visit.ehr, "patient": visit.patient, "model": model}
-    row |= {"key": key, "kind": kind, "channel": channel, "body": body}
+    row = {"at": time.time(), "ehr": visit.ehr, "server": visit.server, "patient": visit.patient}
+    row |= {"model": model, "key": key, "kind": kind, "channel": channel, "body": body}
     connection.execute(outbox.insert(), row | {"attempts": 0, "tried": 0, "next_try": 0})
 
 
-def undelivered(store: Store, visit: Visit) -> list[Message]:
-    """Oldest first."""
-    query = select(*(outbox.c[name] for name in Message._fields)).order_by(outbox.c.id)
-    own = query.filter_by(ehr=visit.ehr, patient=visit.patient, delivered=None)
+def _is_due(schedule: Schedule) -> ColumnElement[bool]:
+    if schedule.ignores_back_off:
+        # Another watcher's attempt during this same pass counts as the pass's one attempt.
+        return schedule.is_stale(outbox.c.tried)
+    now = time.time()
+    return (outbox.c.next_try <= now) | (outbox.c.tried > now)
+
+
+def messages_due(
+    store: Store,
+    server: str,
+    channel: str,
+    lines: Mapping[str, str],
+    schedule: Schedule,
+    *,
+    retries: bool,
+) -> list[int]:
+    """The ids of the messages to try now: either first attempts, or `retries`.
+
+    A patient's messages wait in a line for each question, and only the first of a line is sent.
+    `lines` names each model's line.
+    """
+    line = case(dict(lines), value=outbox.c.model, else_=outbox.c.model).label("line")
+    waiting = (
+        select(outbox.c.id, outbox.c.patient, line)
+        .filter_by(delivered=None, server=server, channel=channel)
+        .subquery()
+    )
+    firsts = select(func.min(waiting.c.id)).group_by(waiting.c.patient, waiting.c.line)
+    is_wanted = outbox.c.attempts > 0 if retries else outbox.c.attempts == 0
+    query = select(outbox.c.id).where(outbox.c.id.in_(firsts), is_wanted, _is_due(schedule))
     with store.reading() as connection:
-        return list(map(Message._make, connection.execute(own)))
+        return list(connection.scalars(query.order_by(outbox.c.tried, outbox.c.id)))
+
+
+def message_if_due(store: Store, message_id: int, schedule: Schedule) -> Message | None:
+    query = select(*(outbox.c[name] for name in Message._fields)).where(_is_due(schedule))
+    with store.reading() as connection:
+        row = connection.execute(query.filter_by(id=message_id, delivered=None)).first()
+    return Message._make(row) if row else None
 
 
 def settle(store: Store, message: Message, error: str | None) -> None:
@@ -70,7 +116,7 @@ def settle(store: Store, message: Message, error: str | None) -> None:
     with store.writing(durable=True) as connection:
         connection.execute(
             outbox.update()
-            .filter_by(id=message.id)
+            .filter_by(id=message.id, delivered=None)
             .values(attempts=message.attempts + 1, tried=now, **outcome)
         )
 

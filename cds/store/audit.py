@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 from cds.assessment.result import Assessment
 from cds.chart.merges import Person
 from cds.store.database import Store
+from cds.store.homes import Home
 from cds.store.tables import audit
 
 _INSERT = audit.insert().inline()
@@ -20,6 +21,7 @@ class Visit(NamedTuple):
     """Someone's dealings with one patient."""
 
     ehr: str
+    home: Home
     patient: str
     user: str | None = None
     caller: str | None = None
@@ -29,7 +31,7 @@ class Visit(NamedTuple):
 
     @property
     def server(self) -> str:
-        return self.ehr
+        return self.home.key
 
     @property
     def patients(self) -> tuple[str, ...]:
@@ -40,7 +42,7 @@ class Visit(NamedTuple):
         return self._replace(patient=person.id, retired=person.retired) if person else self
 
 
-_WHO = ("ehr", "patient", "user", "caller")
+_WHO = ("ehr", "server", "patient", "user", "caller")
 
 
 def answered(assessment: Assessment) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def answered(assessment: Assessment) -> dict[str, Any]:
 def record(connection: Connection, visit: Visit, action: str, detail: Mapping[str, Any]) -> None:
     """Takes the caller's transaction, so that a deed and its record commit together."""
     row = {"at": time.time(), "action": action, "detail": msgspec.json.encode(detail).decode()}
-    connection.execute(_INSERT, dict(zip(_WHO, visit, strict=False)) | row)
+    connection.execute(_INSERT, {name: getattr(visit, name) for name in _WHO} | row)
 
 
 def trail(store: Store, patient: str | None = None) -> Iterator[dict[str, Any]]:

@@ -8,12 +8,13 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from cds.advice.overrides import Reason
-from cds.assessment.episodes import episode_of, state_of
+from cds.assessment.episodes import episode_of, rules_of, state_of
 from cds.assessment.result import Assessment
 from cds.models.model import Model
 from cds.store import audit
 from cds.store.audit import Visit
 from cds.store.database import Store
+from cds.store.homes import Home
 from cds.store.tables import cards, feedback, overrides
 
 Fate = Literal["shown", "hidden", "silent"]
@@ -50,6 +51,7 @@ def issue(connection: Connection, visit: Visit, issued: Sequence[Issued]) -> Non
             "uuid": uuid,
             "at": now,
             "ehr": visit.ehr,
+            "server": visit.server,
             "patient": visit.patient,
             "user": visit.user,
             "model": model.id,
@@ -59,11 +61,20 @@ def issue(connection: Connection, visit: Visit, issued: Sequence[Issued]) -> Non
             "episode": _json(episode_of(model, assessment)),
             "missing": _json(assessment.missing),
             "suggestions": _json(suggestions),
+            "rules": rules_of(assessment),
+            "as_of": assessment.as_of,
         }
         for uuid, model, assessment, fate, suggestions in issued
     ]
     if rows:
         connection.execute(_INSERT, rows)
+
+
+def patients_with_cards(store: Store, home: Home, since: float) -> set[str]:
+    """Those whom a hook has found covered."""
+    query = select(cards.c.patient).where(cards.c.server.in_(home.keys), cards.c.at >= since)
+    with store.reading() as connection, store.unhurried(connection):
+        return set(connection.scalars(query.distinct()))
 
 
 def sharer_id(card: str, model: str) -> str:
@@ -94,7 +105,7 @@ def respond(
                 for item in [reason.code] if reason else accepted:
                     if connection.execute(insert, row | {"item": item, "at": now}).rowcount != 1:
                         continue
-                    visit = Visit(card.ehr, card.patient, card.user, caller)
+                    visit = Visit(card.ehr, Home(card.server), card.patient, card.user, caller)
                     audit.record(connection, visit, outcome, {"model": card.model, "item": item})
                     if reason and hide:
                         override = _override(card._mapping, reason, now)
@@ -102,6 +113,7 @@ def respond(
 
 
 def _override(card: Mapping[Any, Any], reason: Reason, now: float) -> dict[str, Any]:
-    copied = {name: card[name] for name in ("ehr", "patient", "user", "model", "state", "episode")}
+    names = ("server", "patient", "user", "model", "state", "episode", "rules", "as_of")
+    copied = {name: card[name] for name in names}
     ends = now + reason.days * _DAY if reason.days else None
     return copied | {"at": now, "reason": reason.code, "for_team": ends is None, "ends": ends}

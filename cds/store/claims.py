@@ -1,46 +1,88 @@
-"""Locks that let watchers share work, and that a killed watcher gives up at once."""
+"""Lets watchers share work. A claim lapses within seconds if its watcher is killed or frozen."""
 
-import hashlib
-import sqlite3
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from uuid import uuid4
 
-from sqlalchemy import BigInteger, cast, func, select
+from sqlalchemy import func, or_
 
 from cds.store.database import Store, StoreError
+from cds.store.tables import claims
 
-_LONGEST_PASS = 3600
-
-
-@contextmanager
-def one_pass_at_a_time(store: Store) -> Iterator[None]:
-    """SQLite has no locks on rows, so its watchers take turns, by locking a file beside it."""
-    if not store.is_sqlite:
-        yield
-        return
-    path = Path(f"{store.engine.url.database}-watch")
-    try:
-        path.touch(0o600)
-        lock = sqlite3.connect(path, _LONGEST_PASS, isolation_level=None)
-        lock.execute("BEGIN EXCLUSIVE")
-    except (OSError, sqlite3.Error) as error:
-        raise StoreError(f"{path}: {error}") from error
-    with closing(lock):
-        yield
+LAPSES_AFTER = 5.0
+_RENEW_EVERY = 1.0
 
 
-@contextmanager
-def claim(store: Store, *name: str, wait: bool = False) -> Iterator[bool]:
-    """Whether this watcher has the named piece of work to itself."""
-    if store.is_sqlite:
-        yield True
-        return
-    number = int.from_bytes(hashlib.sha256(repr(name).encode()).digest()[:8], signed=True)
-    with store.reading() as connection:
-        key = cast(number, BigInteger)
-        is_ours = bool(connection.scalar(select(func.pg_try_advisory_xact_lock(key))))
-        if wait and not is_ours:
-            with store.unhurried(connection):
-                connection.execute(select(func.pg_advisory_xact_lock(key)))
-        yield is_ours or wait
+class Claims:
+    """One watcher's claims. They only save work: what is stored never depends on holding one."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._holder = store, uuid4().hex
+        self._held: set[str] = set()
+        self._changing = threading.Lock()
+
+    def take(self, name: str) -> bool:
+        """False if someone else is at this piece of work, here or in another watcher."""
+        with self._changing:
+            if name in self._held:
+                return False
+            self._held.add(name)
+        is_taken = False
+        try:
+            is_taken = self._insert(name)
+        finally:
+            if not is_taken:
+                self._held.discard(name)
+        return is_taken
+
+    def _insert(self, name: str) -> bool:
+        now = time.time()
+        # A time in the future is as stale as one in the past: some clock has been stepped.
+        is_left_over = or_(
+            func.abs(claims.c.renewed - now) > LAPSES_AFTER, claims.c.holder == self._holder
+        )
+        row = {"name": name, "holder": self._holder, "renewed": now}
+        with self._store.writing() as connection:
+            connection.execute(claims.delete().where(claims.c.name == name, is_left_over))
+            return connection.execute(self._store.insert_new(claims), row).rowcount == 1
+
+    def release(self, name: str) -> None:
+        """If the store is down, the claim is left to lapse."""
+        with suppress(StoreError), self._store.writing() as connection:
+            connection.execute(claims.delete().filter_by(name=name, holder=self._holder))
+        self._held.discard(name)
+
+    def holds(self, name: str) -> bool:
+        return name in self._held
+
+    @contextmanager
+    def holding(self, name: str) -> Iterator[bool]:
+        is_ours = self.take(name)
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                self.release(name)
+
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """Renews the claims during the block, and releases any that are left at its end."""
+        is_over = threading.Event()
+        renewing = threading.Thread(target=self._renew_until, args=(is_over,), daemon=True)
+        renewing.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            renewing.join()
+            for name in list(self._held):
+                self.release(name)
+
+    def _renew_until(self, is_over: threading.Event) -> None:
+        while not is_over.wait(_RENEW_EVERY):
+            if held := list(self._held):
+                own = (claims.c.holder == self._holder) & claims.c.name.in_(held)
+                with suppress(StoreError), self._store.writing() as connection:
+                    connection.execute(claims.update().where(own).values(renewed=time.time()))

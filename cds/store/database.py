@@ -1,5 +1,6 @@
 """Opens the store, brings its schema up to date, and gives transactions."""
 
+import hashlib
 import os
 import threading
 from collections.abc import Iterator
@@ -9,20 +10,38 @@ from typing import Any
 
 import msgspec
 from platformdirs import user_data_path
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy import (
+    URL,
+    BigInteger,
+    Connection,
+    Engine,
+    Table,
+    cast,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from cds.errors import UserError
 from cds.settings import Settings
-from cds.store.tables import REVISION
+from cds.store.tables import REVISION, claims
 
 _PATIENCE = 3  # seconds, for a connection, a lock or a statement in a hook
-_MIGRATION_LOCK = 0x7269736B
 
 
 class StoreError(UserError):
     """The store cannot be reached or written. The message holds no row's contents."""
+
+
+class NoStore(UserError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name}: there is no such store")
 
 
 def store_url(settings: Settings) -> URL:
@@ -40,21 +59,17 @@ def store_url(settings: Settings) -> URL:
 
 
 def existing_store(settings: Settings) -> "Store | None":
-    """For commands that only read: they never create a store."""
-    url = store_url(settings)
+    """For commands that only read. None if no store is named and the usual one is not there yet."""
     try:
-        if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
-            return None
-    except OSError as error:
-        raise UserError(f"{url.database}: {error.strerror}") from error
-    return Store(url)
+        return required_store(settings)
+    except NoStore:
+        if settings.database:
+            raise
+        return None
 
 
 def required_store(settings: Settings) -> "Store":
-    store = existing_store(settings)
-    if store is None:
-        raise UserError(f"{store_url(settings).database}: there is no such store")
-    return store
+    return Store(store_url(settings), create=False)
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:
@@ -83,7 +98,9 @@ def _cause(error: SQLAlchemyError) -> str:
 
 
 class Store:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, *, create: bool = True) -> None:
+        self.is_new = False
+        """Whether opening it created it."""
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
         self.is_sqlite = url.get_backend_name() == "sqlite"
         # Threads queue here for SQLite's one writer: its own waiting polls, and is slow.
@@ -95,7 +112,10 @@ class Store:
         }
         try:
             if self.is_sqlite:
-                _create_private(Path(url.database or ""))
+                self._path = Path(url.database or "").absolute()
+                if create:
+                    _create_private(self._path)
+                self._file = self._path.stat().st_ino
                 arguments = {"timeout": _PATIENCE, "isolation_level": None}
                 self.engine = create_engine(url, connect_args=arguments, **options)
                 event.listen(self.engine, "connect", _prepare_sqlite)
@@ -103,10 +123,12 @@ class Store:
                 self.engine = _postgres_engine(url, options)
         except ImportError as error:
             raise UserError("database: PostgreSQL needs pip install '.[postgres]'") from error
+        except FileNotFoundError:
+            raise NoStore(self.name) from None
         except (OSError, ArgumentError) as error:
             raise UserError(f"{self.name}: {getattr(error, 'strerror', error)}") from error
         try:
-            self._migrate()
+            self._migrate(create)
         except UserError:
             self.close()
             raise
@@ -115,11 +137,25 @@ class Store:
         self.engine.dispose()
 
     def ping(self) -> None:
-        with self.reading() as connection:
-            connection.execute(text("SELECT 1 FROM alembic_version"))
+        """Raises StoreError unless a write can be committed, as every card needs."""
+        name = f"probe {os.urandom(8).hex()}"
+        with self.writing() as connection:
+            connection.execute(claims.insert(), {"name": name, "holder": "", "renewed": 0})
+            connection.execute(claims.delete().filter_by(name=name))
+
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a deleted file, and all of that would be lost."""
+        try:
+            is_there = self._path.stat().st_ino == self._file
+        except OSError:
+            is_there = False
+        if not is_there:
+            raise StoreError(f"{self.name}: its file has been deleted or replaced")
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        if self.is_sqlite:
+            self._check_file()
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -135,6 +171,7 @@ class Store:
             yield
             return
         connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         driver: Any = connection.connection.driver_connection
         driver.patience = None
         try:
@@ -160,15 +197,26 @@ class Store:
             yield connection
             connection.commit()
 
+    def lock(self, connection: Connection, *name: str) -> None:
+        """Makes transactions that lock the same name take turns. SQLite's writers always do."""
+        if not self.is_sqlite:
+            digest = hashlib.sha256(repr(name).encode()).digest()
+            number = cast(int.from_bytes(digest[:8], signed=True), BigInteger)
+            connection.execute(select(func.pg_advisory_xact_lock(number)))
+
     def insert_new(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An insert that does nothing if the row's key is taken. Its `rowcount` says which."""
         insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
         return insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         with self.reading() as connection:
-            if _revision(connection) == REVISION:
+            revision = _revision(connection)
+            if revision == REVISION:
                 return
+            self.is_new = revision is None
+            if self.is_new and not create:
+                raise NoStore(self.name)
             if self.is_sqlite:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         # Alembic is slow to import, and is seldom needed.
@@ -177,10 +225,7 @@ class Store:
         from alembic.util import CommandError
 
         with self.writing(durable=True) as connection, self.unhurried(connection):
-            if not self.is_sqlite:
-                connection.execute(
-                    text("SELECT pg_advisory_xact_lock(:id)"), {"id": _MIGRATION_LOCK}
-                )
+            self.lock(connection, "migrating")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "cds.store:migrations")
             try:

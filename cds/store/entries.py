@@ -1,80 +1,139 @@
 """Clinicians' saved entries. None is ever deleted by a correction: the old one is withdrawn."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import (
     ColumnElement,
+    CompoundSelect,
     Connection,
-    Double,
     Text,
     bindparam,
-    cast,
-    null,
+    literal_column,
     select,
     union_all,
 )
 
 from cds.chart.entries import Entry
+from cds.chart.traits import Traits
 from cds.store import audit
 from cds.store.audit import Visit
 from cds.store.database import Store
-from cds.store.tables import entries, merges
+from cds.store.tables import entries, merges, people
 
 _decode = msgspec.json.Decoder(Entry).decode
-_ehr, _patient = bindparam("ehr", type_=Text), bindparam("patient", type_=Text)
-_NO_TIME = cast(null(), Double)
-# One query, since every hook makes it. A row with no time is a merge's.
-_OF_PATIENT = union_all(
-    select(entries.c.made, entries.c.content).where(
-        entries.c.ehr == _ehr, entries.c.patient == _patient
-    ),
-    select(_NO_TIME, merges.c.retired).where(merges.c.ehr == _ehr, merges.c.patient == _patient),
-    select(_NO_TIME, merges.c.patient).where(merges.c.ehr == _ehr, merges.c.retired == _patient),
-)
+_decode_traits = msgspec.json.Decoder(Traits).decode
 
 
 class Saved(NamedTuple):
+    """What is stored under one patient id."""
+
     entries: list[Entry]
     linked: list[str]
     """The ids that were last seen merged into this one, or that it was merged into."""
+    traits: Traits | None
+    """Who the patient was when last read, if they have entries."""
 
 
-def saved_under(store: Store, ehr: str, patient: str) -> Saved:
+@cache
+def _saved_query(how_many_servers: int) -> CompoundSelect[str, str]:
+    """All of `Saved` in one query, since every hook makes it. Each row says what kind it is."""
+    servers = [bindparam(f"server{n}", type_=Text) for n in range(how_many_servers)]
+    patient = bindparam("patient", type_=Text)
+    parts = (
+        ("entry", entries.c.content, entries.c.patient),
+        ("linked", merges.c.retired, merges.c.patient),
+        ("linked", merges.c.patient, merges.c.retired),
+        ("traits", people.c.traits, people.c.patient),
+    )
+    return union_all(
+        *(
+            select(literal_column(f"'{kind}'"), value).where(
+                owner.table.c.server.in_(servers), owner == patient
+            )
+            for kind, value, owner in parts
+        )
+    )
+
+
+def saved_under(store: Store, servers: Sequence[str], patient: str) -> Saved:
+    given = {f"server{n}": server for n, server in enumerate(servers)} | {"patient": patient}
+    found, linked, traits = [], [], None
     with store.reading() as connection:
-        rows = connection.execute(_OF_PATIENT, {"ehr": ehr, "patient": patient}).all()
-        found = [_decode(content) for made, content in rows if made is not None]
-    return Saved(found, [other for made, other in rows if made is None])
+        for kind, value in connection.execute(_saved_query(len(servers)), given).all():
+            if kind == "entry":
+                found.append(_decode(value))
+            elif kind == "linked":
+                linked.append(value)
+            else:
+                traits = _decode_traits(value)
+    return Saved(found, linked, traits)
 
 
-def saved_entries(store: Store, ehr: str, *patients: str) -> list[Entry]:
+def saved_entries(store: Store, servers: Sequence[str], *patients: str) -> list[Entry]:
     """One person's, under any of their ids: oldest first, withdrawn ones included."""
-    found = [entry for patient in patients for entry in saved_under(store, ehr, patient).entries]
+    found = [entry for id_ in patients for entry in saved_under(store, servers, id_).entries]
     return sorted(found, key=lambda entry: (entry.made, entry.id))
 
 
-def patients_with_entries(store: Store, ehr: str) -> set[str]:
+def remember_traits(store: Store, server: str, patient: str, traits: Traits) -> None:
+    key, content = {"server": server, "patient": patient}, msgspec.json.encode(traits).decode()
+    with store.writing() as connection:
+        connection.execute(people.delete().filter_by(**key))
+        connection.execute(store.insert_new(people), key | {"traits": content})
+
+
+def patients_with_entries(store: Store, servers: Sequence[str]) -> set[str]:
+    query = select(entries.c.patient).where(entries.c.server.in_(servers))
     with store.reading() as connection:
-        return set(connection.scalars(select(entries.c.patient).where(entries.c.ehr == ehr)))
+        return set(connection.scalars(query))
+
+
+def where_entries_are(store: Store) -> dict[str, dict[str, str]]:
+    """For each patient id that has entries: the servers where it does, and their EHRs' names."""
+    query = select(entries.c.patient, entries.c.server, entries.c.ehr).order_by(entries.c.made)
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    with store.reading() as connection, store.unhurried(connection):
+        for patient, server, ehr in connection.execute(query):
+            found[patient][server] = ehr
+    return dict(found)
 
 
 def save_entries(
-    store: Store, visit: Visit, new: Sequence[Entry], withdraw: Sequence[str] = ()
+    store: Store,
+    visit: Visit,
+    new: Sequence[Entry],
+    withdraw: Sequence[str] = (),
+    replaces: Callable[[Entry, Entry], bool] = lambda _new, _old: False,
 ) -> list[Entry]:
-    """Saves and withdraws in one transaction; a correction does both. Returns the withdrawn."""
-    withdrawn, now = [], time.time()
+    """Saves and withdraws in one transaction; a correction does both. Returns the withdrawn.
+
+    Besides those named, it withdraws each old entry that a new one `replaces`. That is decided
+    here, one save at a time, so that saves which arrive together leave only one in force.
+    """
+    now = time.time()
     with store.writing(durable=True) as connection:
-        for entry_id in withdraw:
-            old = _find(connection, visit, entry_id)
-            if old and not old.withdrawn:
-                withdrawn.append(replace(old, withdrawn=now, withdrawn_by=visit.user))
-                _update(connection, visit, withdrawn[-1])
-        for entry in new:
-            row = {"id": entry.id, "ehr": visit.ehr, "patient": visit.patient, "made": entry.made}
-            connection.execute(store.insert_new(entries), row | {"content": _encode(entry)})
+        store.lock(connection, "entries", visit.server, visit.patient)
+        own = select(entries.c.content).where(_own(visit)).order_by(entries.c.made)
+        old = {e.id: e for e in map(_decode, connection.scalars(own.with_for_update()))}
+        unsaved = [entry for entry in new if entry.id not in old]
+        withdrawn = [
+            replace(entry, withdrawn=now, withdrawn_by=visit.user)
+            for entry in old.values()
+            if not entry.withdrawn
+            and (entry.id in withdraw or any(replaces(later, entry) for later in unsaved))
+        ]
+        for entry in withdrawn:
+            _update(connection, visit, entry)
+        owner = {"ehr": visit.ehr, "server": visit.server, "patient": visit.patient}
+        for entry in unsaved:
+            row = {"id": entry.id, "made": entry.made, "content": _encode(entry)}
+            connection.execute(store.insert_new(entries), owner | row)
         detail = {"saved": [e.id for e in new], "withdrawn": [e.id for e in withdrawn]}
         audit.record(connection, visit, "entries", detail)
     return withdrawn
@@ -90,21 +149,16 @@ def _encode(entry: Entry) -> str:
     return msgspec.json.encode(entry).decode()
 
 
-def _own(visit: Visit, entry_id: str) -> ColumnElement[bool]:
-    return (
-        (entries.c.id == entry_id)
-        & (entries.c.ehr == visit.ehr)
-        & (entries.c.patient.in_(visit.patients))
-    )
+def _own(visit: Visit) -> ColumnElement[bool]:
+    return entries.c.server.in_(visit.home.keys) & entries.c.patient.in_(visit.patients)
 
 
 def _find(connection: Connection, visit: Visit, entry_id: str) -> Entry | None:
-    content = connection.scalar(
-        select(entries.c.content).where(_own(visit, entry_id)).with_for_update()
-    )
+    query = select(entries.c.content).where(_own(visit), entries.c.id == entry_id)
+    content = connection.scalar(query.with_for_update())
     return _decode(content) if content else None
 
 
 def _update(connection: Connection, visit: Visit, entry: Entry) -> None:
-    change = entries.update().where(_own(visit, entry.id))
+    change = entries.update().where(_own(visit), entries.c.id == entry.id)
     connection.execute(change.values(content=_encode(entry), withdrawn=entry.withdrawn))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, or_, select
 
-from cds.assessment.episodes import is_in_episode, is_old_news
+from cds.assessment.episodes import has_another_tier, is_in_episode, is_old_news, rules_of
 from cds.assessment.result import Assessment
 from cds.chart.entries import Episode
 from cds.models.model import Model
@@ -29,13 +29,34 @@ class Override(NamedTuple):
     reason: str
     for_team: bool
     ends: float | None
+    rules: str | None
+    """The rules under which the dismissed card was made, and `as_of` its day, where known."""
+    as_of: str | None
 
 
 _IN_FORCE = select(*(overrides.c[name] for name in Override._fields)).where(
-    overrides.c.ehr == bindparam("ehr"),
+    overrides.c.server == bindparam("server"),
     overrides.c.patient == bindparam("patient"),
     or_(overrides.c.ends.is_(None), overrides.c.ends > bindparam("now")),
 )
+
+
+def _in_force(connection: Connection, visit: Visit) -> list[Override]:
+    now = time.time()
+    return [
+        Override._make(row)
+        for server in visit.home.keys
+        for patient in visit.patients
+        for row in connection.execute(
+            _IN_FORCE, {"server": server, "patient": patient, "now": now}
+        ).all()
+    ]
+
+
+def _end(connection: Connection, ended: list[int]) -> None:
+    if ended:
+        those = overrides.update().where(overrides.c.id.in_(ended))
+        connection.execute(those.values(ends=time.time()))
 
 
 def standing(
@@ -43,28 +64,38 @@ def standing(
 ) -> list[Override]:
     """The overrides that hide these assessments from this user; with no user, the team's only.
 
-    Any that no longer fits is ended for good, so that high, low and high again shows again. If
-    part of the record went unread, it is only set aside: an outage is not a change of tier.
+    One that no longer fits is set aside. It is ended for good only when the record has given the
+    patient another tier, so that high, low and high again shows again.
     """
-    now, models = time.time(), {model.id: model for model in found}
-    keys = ({"ehr": visit.ehr, "patient": patient, "now": now} for patient in visit.patients)
-    rows = [row for key in keys for row in connection.execute(_IN_FORCE, key).all()]
-    fitting, lapsed = [], []
-    for override in map(Override._make, rows):
+    models = {model.id: model for model in found}
+    fitting, ended = [], []
+    for override in _in_force(connection, visit):
         model = models.get(override.model)
-        if model is None:
+        if not (model and is_in_episode(model, found[model], _decode_episode(override.episode))):
             continue
-        assessment, episode = found[model], _decode_episode(override.episode)
-        if not is_old_news(assessment, override.state) or not is_in_episode(
-            model, assessment, episode
-        ):
-            if not assessment.gaps:
-                lapsed.append(override.id)
-        elif override.for_team or override.user == visit.user:
-            fitting.append(override)
-    if lapsed:
-        connection.execute(overrides.update().where(overrides.c.id.in_(lapsed)).values(ends=now))
+        if is_old_news(found[model], override.state):
+            if override.for_team or override.user == visit.user:
+                fitting.append(override)
+        elif _record_has_changed_tier(override, found[model]):
+            ended.append(override.id)
+    _end(connection, ended)
     return fitting
+
+
+def _record_has_changed_tier(override: Override, assessment: Assessment) -> bool:
+    """As opposed to an outage, an empty reply, other rules or an earlier day having done so."""
+    return (
+        has_another_tier(assessment, override.state)
+        and not assessment.gaps
+        and override.rules in (None, rules_of(assessment))
+        and assessment.as_of >= (override.as_of or "")
+    )
+
+
+def end_those_of(connection: Connection, visit: Visit, taken_back: Assessment) -> None:
+    """Ends the overrides of an answer that the record has taken back: it is news if it returns."""
+    seen = (o for o in _in_force(connection, visit) if o.model == taken_back.model)
+    _end(connection, [o.id for o in seen if is_old_news(taken_back, o.state)])
 
 
 def undo(store: Store, visit: Visit, override_id: int) -> bool:
@@ -72,7 +103,7 @@ def undo(store: Store, visit: Visit, override_id: int) -> bool:
     mine = or_(overrides.c.for_team, overrides.c.user == visit.user)
     change = overrides.update().where(
         overrides.c.id == override_id,
-        overrides.c.ehr == visit.ehr,
+        overrides.c.server.in_(visit.home.keys),
         overrides.c.patient.in_(visit.patients),
         mine,
     )

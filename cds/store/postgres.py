@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 # So that a server which is only slow cancels the statement itself, and the connection is kept.
 _MARGIN = 1
+_LONGEST_IDLE_MS = 10_000
 
 
 class Impatient(psycopg.Connection[Any]):
@@ -20,6 +21,8 @@ class Impatient(psycopg.Connection[Any]):
     def limit(self, seconds: float) -> None:
         self.patience = seconds
         self.execute(f"SET statement_timeout = {round(seconds * 1000)}")
+        # So that a process which freezes within a transaction does not keep its locks.
+        self.execute(f"SET idle_in_transaction_session_timeout = {_LONGEST_IDLE_MS}")
         self.commit()
 
     def wait(self, gen: Generator[Any, Any, T], *arguments: Any, **options: Any) -> T:

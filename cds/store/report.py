@@ -34,7 +34,7 @@ def usage(store: Store, since: float = 0) -> dict[str, Usage]:
     by_card = responses.add_columns(func.count(cards.c.uuid.distinct()))
     by_item = responses.add_columns(feedback.c.item, count).group_by(feedback.c.item)
     place = func.row_number().over(
-        partition_by=(model, cards.c.ehr, cards.c.patient), order_by=cards.c.at.desc()
+        partition_by=(model, cards.c.server, cards.c.patient), order_by=cards.c.at.desc()
     )
     ranked = (
         select(model, cards.c.tier, cards.c.state, cards.c.missing, place.label("place"))

@@ -3,39 +3,53 @@
 import logging
 import threading
 import time
+from typing import Any
 
-from sqlalchemy import ColumnElement, Table, select
+from sqlalchemy import Column, ColumnElement, exists, select, true
 
 from cds.store.database import Store, StoreError
-from cds.store.tables import audit, cards, entries, feedback, outbox, overrides
+from cds.store.tables import audit, cards, entries, feedback, outbox, overrides, people
 
 log = logging.getLogger(__name__)
 
 _EVERY = 3600
-# Small transactions, so that hooks are not kept waiting.
+# Small transactions with pauses between them, so that hooks are not kept waiting.
 _BATCH = 2000
+_PAUSE = 0.01
 
 
 def purge(store: Store, days: float) -> None:
     cutoff = time.time() - days * 86_400
-    old_cards = select(cards.c.uuid).where(cards.c.at < cutoff)
-    expired: list[tuple[Table, ColumnElement[bool]]] = [
-        (audit, audit.c.at < cutoff),
-        (feedback, feedback.c.card.in_(old_cards)),
-        (cards, cards.c.at < cutoff),
-        (overrides, overrides.c.ends < cutoff),
-        (entries, entries.c.withdrawn < cutoff),
-        (outbox, outbox.c.delivered < cutoff),
+    is_of_old_card = exists().where(cards.c.uuid == feedback.c.card, cards.c.at < cutoff)
+    has_entries = exists().where(
+        entries.c.server == people.c.server, entries.c.patient == people.c.patient
+    )
+    expired: list[tuple[Column[Any], ColumnElement[bool]]] = [
+        (audit.c.id, audit.c.at < cutoff),
+        (feedback.c.card, is_of_old_card),
+        (cards.c.uuid, cards.c.at < cutoff),
+        (overrides.c.id, overrides.c.ends < cutoff),
+        (entries.c.id, entries.c.withdrawn < cutoff),
+        (people.c.patient, ~has_entries),
+        (outbox.c.id, outbox.c.delivered < cutoff),
     ]
-    for table, is_old in expired:
-        key = next(iter(table.primary_key))
-        while True:
-            with store.reading() as connection, store.unhurried(connection):
-                batch = connection.scalars(select(key).where(is_old).limit(_BATCH)).all()
-            if not batch:
-                break
-            with store.writing() as connection:
-                connection.execute(table.delete().where(key.in_(batch)))
+    for key, is_old in expired:
+        _delete_in_batches(store, key, is_old)
+
+
+def _delete_in_batches(store: Store, key: Column[Any], is_old: ColumnElement[bool]) -> None:
+    """Each batch starts where the last one ended, so that the table is read only once."""
+    remaining: ColumnElement[bool] = true()
+    while True:
+        with store.reading() as connection, store.unhurried(connection):
+            query = select(key).where(remaining, is_old).order_by(key).limit(_BATCH)
+            batch = connection.scalars(query).all()
+        if not batch:
+            return
+        with store.writing() as connection:
+            connection.execute(key.table.delete().where(key.in_(batch), is_old))
+        remaining = key > batch[-1]
+        time.sleep(_PAUSE)
 
 
 def keep_purging(store: Store, days: float) -> None:

@@ -1,13 +1,16 @@
 """The schema as it is today. Each change needs a migration, and a test compares the two.
 
 Times are seconds since 1970 in UTC, which SQLite and PostgreSQL treat alike.
+
+A row about a patient is filed under `server`, which `homes` explains. Where there is an `ehr` too,
+it is the name that the EHR had when the row was written.
 """
 
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
-REVISION = "0005"
+REVISION = "0006"
 
 LONGEST_ID = 1024
 """In bytes. PostgreSQL cannot index a key that is much more than twice as long."""
@@ -29,6 +32,7 @@ audit = Table(
     Column("id", Serial, primary_key=True),
     Column("at", Double, nullable=False),
     Column("ehr", Text, nullable=False),
+    Column("server", Text),
     Column("caller", Text),
     Column("user", Text),
     Column("patient", Text, nullable=False),
@@ -43,6 +47,7 @@ cards = Table(
     Column("uuid", Text, primary_key=True),
     Column("at", Double, nullable=False),
     Column("ehr", Text, nullable=False),
+    Column("server", Text, nullable=False),
     Column("patient", Text, nullable=False),
     Column("user", Text, nullable=False),
     Column("model", Text, nullable=False),
@@ -52,6 +57,8 @@ cards = Table(
     Column("episode", Text, nullable=False),
     Column("missing", Text, nullable=False),
     Column("suggestions", Text, nullable=False),
+    Column("rules", Text),
+    Column("as_of", Text),
 )
 
 feedback = Table(
@@ -69,7 +76,7 @@ overrides = Table(
     metadata,
     Column("id", Serial, primary_key=True),
     Column("at", Double, nullable=False),
-    Column("ehr", Text, nullable=False),
+    Column("server", Text, nullable=False),
     Column("patient", Text, nullable=False),
     Column("user", Text, nullable=False),
     Column("model", Text, nullable=False),
@@ -78,7 +85,9 @@ overrides = Table(
     Column("reason", Text, nullable=False),
     Column("for_team", Boolean, nullable=False),
     Column("ends", Double),
-    Index("overrides_by_patient", "ehr", "patient"),
+    Column("rules", Text),
+    Column("as_of", Text),
+    Index("overrides_by_patient", "server", "patient"),
 )
 
 entries = Table(
@@ -86,20 +95,30 @@ entries = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("ehr", Text, nullable=False),
+    Column("server", Text, nullable=False),
     Column("patient", Text, nullable=False),
     Column("made", Double, nullable=False),
     Column("withdrawn", Double),
     Column("content", Text, nullable=False),
-    Index("entries_by_patient", "ehr", "patient"),
+    Index("entries_by_patient", "server", "patient"),
+)
+
+# Who each patient with entries is, so that a namesake id in a file can be told from them.
+people = Table(
+    "people",
+    metadata,
+    Column("server", Text, primary_key=True),
+    Column("patient", Text, primary_key=True),
+    Column("traits", Text, nullable=False),
 )
 
 merges = Table(
     "merges",
     metadata,
-    Column("ehr", Text, primary_key=True),
+    Column("server", Text, primary_key=True),
     Column("patient", Text, primary_key=True),
     Column("retired", Text, primary_key=True),
-    Index("merges_by_retired", "ehr", "retired"),
+    Index("merges_by_retired", "server", "retired"),
 )
 
 
@@ -112,23 +131,36 @@ def _schedule() -> list[Column[Any]]:
     ]
 
 
-watches = Table("watches", metadata, Column("ehr", Text, primary_key=True), *_schedule())
+watches = Table(
+    "watches",
+    metadata,
+    Column("server", Text, primary_key=True),
+    *_schedule(),
+    Column("ehr", Text, nullable=False),
+    Column("latest_record", Text, nullable=False),
+    Column("live_day", Text, nullable=False),
+)
 
 watched = Table(
     "watched",
     metadata,
-    Column("ehr", Text, primary_key=True),
+    Column("server", Text, primary_key=True),
     Column("patient", Text, primary_key=True),
     *_schedule(),
+    Column("is_urgent", Boolean, nullable=False),
+    Column("is_found", Boolean, nullable=False),
+    Column("is_covered", Boolean, nullable=False),
+    Column("seen", Text, nullable=False),
 )
 
 highs = Table(
     "highs",
     metadata,
-    Column("ehr", Text, primary_key=True),
+    Column("server", Text, primary_key=True),
     Column("patient", Text, primary_key=True),
     Column("model", Text, primary_key=True),
     Column("content", Text, nullable=False),
+    Column("is_open", Boolean, nullable=False),
 )
 
 outbox = Table(
@@ -137,6 +169,7 @@ outbox = Table(
     Column("id", Serial, primary_key=True),
     Column("at", Double, nullable=False),
     Column("ehr", Text, nullable=False),
+    Column("server", Text, nullable=False),
     Column("patient", Text, nullable=False),
     Column("model", Text, nullable=False),
     Column("key", Text, nullable=False),
@@ -148,7 +181,15 @@ outbox = Table(
     Column("next_try", Double, nullable=False),
     Column("delivered", Double),
     Column("error", Text),
-    Index("outbox_undelivered", "delivered", "ehr", "patient"),
+    Index("outbox_undelivered", "delivered", "server", "patient"),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("renewed", Double, nullable=False),
 )
 
 secrets = Table(

@@ -17,6 +17,8 @@ from cds.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
+STORE_IS_DOWN = "The service's own store is down."
+
 
 class Answers:
     def __init__(self, runtime: Runtime) -> None:
@@ -35,10 +37,10 @@ class Answers:
             shown = self._record(visit, outcome, about, dealt)
         except StoreError as error:
             log.error("could not write the audit trail: %s", error)
-            unread |= {m: ["The service's own store is down."] for d in dealt for m in d.parts}
+            unread |= {m: [STORE_IS_DOWN] for d in dealt for m in d.parts}
             shown = []
         shown.sort(key=lambda card: card["indicator"] != "warning")
-        return shown, {model: causes for model, causes in unread.items() if model.id not in silent}
+        return shown, unread
 
     def _record(
         self, visit: Visit, outcome: Outcome, about: Mapping[str, Any], dealt: list[Dealt]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from flask import Flask, Response, g, request
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import ServiceUnavailable, Unauthorized
+from werkzeug.exceptions import Unauthorized
 
 from cds.access.callers import Callers, Refused
 from cds.settings import Settings
@@ -28,6 +28,14 @@ def caller() -> Caller | None:
     return found
 
 
+def may_be_replayed() -> bool:
+    """Whether the token is sound, but the store cannot tell if it was used before.
+
+    Such a call has no `caller`, and must be told nothing about any patient.
+    """
+    return bool(g.get("may_be_replayed"))
+
+
 def require_tokens(app: Flask, settings: Settings, store: Store) -> None:
     callers = Callers(settings.ehrs(), UsedTokens(store))
 
@@ -44,7 +52,7 @@ def require_tokens(app: Flask, settings: Settings, store: Store) -> None:
             raise Unauthorized("Unauthorized", www_authenticate=WWWAuthenticate("Bearer")) from None
         except StoreError as error:
             log.error("replay protection is down: %s", error)
-            raise ServiceUnavailable("The token cannot be checked just now.") from None
+            g.may_be_replayed = True
 
 
 def allow_origins(app: Flask, origins: list[str]) -> None:

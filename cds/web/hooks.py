@@ -1,13 +1,13 @@
 """The CDS Hooks routes: discovery, and one `patient-view` service per model plus one for all."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from flask import Blueprint, Response
 from werkzeug.exceptions import NotFound, PreconditionFailed, ServiceUnavailable
 
-from cds.advice.cards import unreadable_card
+from cds.advice.cards import Card, unreadable_card
 from cds.chart.references import relative
 from cds.errors import UserError
 from cds.fhir.gathering import Outcome
@@ -18,13 +18,12 @@ from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.settings import DEFAULT_EHR, Settings
 from cds.site import Site
-from cds.store.audit import Visit
 from cds.store.cards import respond
 from cds.store.database import StoreError
-from cds.web.answering import Answers
+from cds.web.answering import STORE_IS_DOWN, Answers
 from cds.web.envelope import read_call
 from cds.web.feedback import read_feedback
-from cds.web.guard import caller
+from cds.web.guard import caller, may_be_replayed
 from cds.web.metrics import Metrics
 from cds.web.replies import json_reply, request_body
 
@@ -77,9 +76,15 @@ def hooks_blueprint(runtime: Runtime, metrics: Metrics) -> Blueprint:
     def patient_view(name: str) -> Response:
         plan = service_named(name).plan
         call, prefetch = read_call(request_body())
+        if may_be_replayed():
+            # Nothing may be read for such a caller, but EHRs show an error as all clear.
+            unread = {model: [STORE_IS_DOWN] for model in plan.models}
+            metrics.answered(Outcome(), unread)
+            return reply([], unread)
         who, context, user = caller(), call.context, relative(call.context.user_id)
         ehr = runtime.ehrs.by_name[who.ehr] if who else runtime.ehrs.owner_of(call.fhir_server)
-        visit = Visit(ehr.name, context.patient_id, user, who.issuer if who else None)
+        issuer = who.issuer if who else None
+        visit = runtime.visit(ehr.name, call.fhir_server, context.patient_id, user, issuer)
         outcome = Outcome()
         if not user.startswith(("Patient/", "RelatedPerson/")):
             grant = call.fhir_authorization
@@ -90,9 +95,13 @@ def hooks_blueprint(runtime: Runtime, metrics: Metrics) -> Blueprint:
                 plan, visit, client, prefetch, use_saved=runtime.knows_its_callers
             )
             visit = visit.of(outcome.person)
-        metrics.assessed(outcome)
         about = {"service": name, "hook_instance": call.hook_instance}
         cards, unread = answers.give(visit, outcome, about, context.encounter_id)
+        metrics.answered(outcome, unread)
+        return reply(cards, unread)
+
+    def reply(cards: list[Card], unread: Mapping[Model, list[str]]) -> Response:
+        unread = {model: why for model, why in unread.items() if model.id not in settings.silent}
         if unread and settings.unreadable == "412" and not cards:
             raise PreconditionFailed("The patient's record could not be read.")
         return json_reply({"cards": [*cards, unreadable_card(unread)] if unread else cards})
@@ -100,6 +109,8 @@ def hooks_blueprint(runtime: Runtime, metrics: Metrics) -> Blueprint:
     @blueprint.post("/cds-services/<name>/feedback")
     def feedback(name: str) -> Response:
         service_named(name)
+        if may_be_replayed():
+            raise ServiceUnavailable("The token cannot be checked just now.")
         responses, who = read_feedback(request_body()), caller()
         ehrs = [who.ehr] if who else [*runtime.ehrs.by_name, DEFAULT_EHR]
         try:

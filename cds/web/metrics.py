@@ -3,13 +3,14 @@
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from cds.fhir.gathering import Outcome
+from cds.models.model import Model
 from cds.store.alerts import backlog
 from cds.store.database import Store, StoreError
 
@@ -27,23 +28,27 @@ class _FromStore(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
+            self._store.ping()
             figures = backlog(self._store)
         except StoreError:
             figures = None
-        yield GaugeMetricFamily("cds_store_up", "Whether the store answers.", figures is not None)
+        about = "Whether the store can be read and written."
+        yield GaugeMetricFamily("cds_store_up", about, figures is not None)
         if figures is None:
             return
         now = time.time()
         yield GaugeMetricFamily(
             "cds_alert_backlog", "Messages not yet delivered.", figures.messages
         )
-        oldest = now - (figures.oldest or now)
+        # A time in the future was stamped by a wrong clock. It must not pass for a recent one.
+        oldest = abs(now - (figures.oldest or now))
         yield GaugeMetricFamily("cds_alert_backlog_seconds", "The oldest one's age.", oldest)
         about = "Searches and records that the watcher last failed to read."
         yield GaugeMetricFamily("cds_watch_failing", about, figures.failing)
         if figures.last_search is not None:
             about = "Time since the watcher last searched."
-            yield GaugeMetricFamily("cds_watch_idle_seconds", about, now - figures.last_search)
+            idle = abs(now - figures.last_search)
+            yield GaugeMetricFamily("cds_watch_idle_seconds", about, idle)
 
 
 class Metrics:
@@ -73,10 +78,12 @@ class Metrics:
     def request_done(self, route: str, status: int, seconds: float) -> None:
         self._latency.labels(route, status).observe(seconds)
 
-    def assessed(self, outcome: Outcome) -> None:
+    def answered(self, outcome: Outcome, unread: Collection[Model]) -> None:
+        """`unread` are the models that got the could-not-read card, whatever was assessed."""
         for model, assessment in outcome.assessments.items():
-            self._assessments.labels(model.id, assessment.status, assessment.tier or "").inc()
-        for model in outcome.unread:
+            if model not in unread:
+                self._assessments.labels(model.id, assessment.status, assessment.tier or "").inc()
+        for model in unread:
             self._assessments.labels(model.id, "unread", "").inc()
         for resource_type in outcome.failed_types:
             self._failures.labels(resource_type).inc()

@@ -8,9 +8,9 @@ import msgspec
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import ServiceUnavailable, Unauthorized
 
-from cds.alerts.finding import patient_ids
+from cds.alerts.finding import can_be_stored, patient_ids
 from cds.chart.pages import NotFhir, read_page
-from cds.chart.resources import Element
+from cds.chart.resources import Element, Known, Patient, Reference, address, subject_of
 from cds.runtime import Runtime
 from cds.store.database import StoreError
 from cds.store.watchlist import poke
@@ -42,6 +42,10 @@ class _Notification(Element):
     entry: list[_Entry] = []
 
 
+def _patient_of(resource: Known) -> Reference | None:
+    return Reference(address(resource)) if isinstance(resource, Patient) else subject_of(resource)
+
+
 def patients_concerned(body: bytes) -> set[str] | None:
     """None if there is no news; empty if it may concern anyone."""
     try:
@@ -53,9 +57,9 @@ def patients_concerned(body: bytes) -> set[str] | None:
         kinds = [status.type, *(p.value_code for p in status.parameter if p.name == "type")]
         if any(kind in _NO_NEWS for kind in kinds):
             return None
-    named = [patient_ids([getattr(resource, "subject", None)]) for resource in page.resources]
+    named = [patient_ids([_patient_of(resource)]) for resource in page.resources]
     is_whole = all(named) and len(entries) - 1 <= len(named) <= _MOST_NAMED
-    return set().union(*named) if is_whole else set()
+    return set(filter(can_be_stored, set().union(*named))) if is_whole else set()
 
 
 def notifications_blueprint(runtime: Runtime) -> Blueprint:
@@ -75,7 +79,8 @@ def notifications_blueprint(runtime: Runtime) -> Blueprint:
         patients = patients_concerned(request_body())
         try:
             if patients is not None:
-                poke(runtime.store, ehr, patients)
+                servers = [home.key for home in runtime.homes.of_each_server(ehr)]
+                poke(runtime.store, ehr, servers, patients)
         except StoreError as error:
             log.error("could not record a notification: %s", error)
             raise ServiceUnavailable("The notification could not be recorded.") from None

@@ -53,7 +53,7 @@ def add_operations(app: Flask, store: Store, metrics: Metrics, services: Collect
             store.ping()
         except StoreError as error:
             log.error("not ready: %s", error)
-            raise ServiceUnavailable("The store does not answer.") from None
+            raise ServiceUnavailable("The store cannot be written.") from None
         return json_reply({"status": "ok"})
 
     @app.get("/metrics")

@@ -1,10 +1,8 @@
 import json
-import time
 
 import pytest
 
 from cds.alerts.watcher import Watcher
-from cds.store.watchlist import Schedule
 from tests.support.ehr import Ehr
 from tests.support.hooks import TODAY, Service
 
@@ -35,11 +33,12 @@ class Ward:
     def service(self, **settings):
         return Service(**self.settings | settings)
 
-    def watch(self, schedule=None, **settings):
-        """One pass; gives what the webhook took during it."""
+    def watch(self, only_due=False, **settings):
+        """One pass; gives what the webhook took during it. `only_due` is as a running watcher."""
         self.sync()
         before, service = len(self.taken), self.service(**settings)
-        self.tally = Watcher(service.runtime).make_pass(schedule or Schedule(time.time(), True))
+        since = -1 if only_due else None
+        self.tally = Watcher(service.runtime).make_pass(since, ignores_back_off=not only_due)
         return [(m["type"], m["assessment"]["model"]) for m in self.taken[before:]]
 
     def arguments(self):

@@ -67,13 +67,17 @@ def test_an_outcome_whose_result_is_retracted_is_taken_back(ward):
     assert ward.taken[1]["corrects"] == ward.taken[0]["key"]
 
 
-def test_negative_tests_end_ebola_and_day_181_a_warning_with_no_correction(ward):
-    infected, grafted = HIGH_RISK[EBOLA](), transplant()
+def test_negative_tests_end_ebola_with_no_correction(ward):
+    infected = HIGH_RISK[EBOLA]()
     ward.admit(infected)
     assert ward.watch() == [("alert", EBOLA)]
     infected.result(EBOLA_RNA, 7, NEGATIVE)
     infected.result(EBOLA_RNA, 9, NEGATIVE)
     assert ward.watch() == []
+
+
+def test_day_181_ends_a_warning_with_no_correction(ward):
+    grafted = transplant()
     ward.admit(grafted)
     assert ward.watch() + ward.watch(as_of=grafted.date(181)) == [("alert", EBV)]
 

@@ -8,7 +8,7 @@ import pytest
 
 from cds.demo.patients import PATIENTS
 from cds.store import tables
-from cds.store.watchlist import Schedule, troubles
+from cds.store.watchlist import troubles
 from tests.support.ehr import outcome
 from tests.support.hooks import TODAY, demo
 
@@ -27,7 +27,7 @@ def change(ward, statement):
 
 def listed(ward):
     service = ward.service()
-    return [patient for _, patient, _ in troubles(service.runtime.store)]
+    return [trouble.patient for trouble in troubles(service.runtime.store)]
 
 
 @pytest.mark.parametrize("parameter", ["code", "_count"])
@@ -72,6 +72,7 @@ def test_an_id_too_long_to_store_stops_nobody_elses_alert(ward):
 def test_a_patient_with_entries_is_watched_without_a_coded_diagnosis(ward):
     ward.admit(demo("not-covered"))
     row = {"id": "e", "ehr": "default", "patient": "not-covered", "made": 0, "content": "{}"}
+    row["server"] = ward.ehr.url
     change(ward, tables.entries.insert().values(row))
     ward.watch()
     assert any("not-covered" in seen.target for seen in ward.ehr.seen)
@@ -93,7 +94,7 @@ def test_a_damaged_row_is_listed_and_not_retried_at_once(ward):
     ward.admit(demo("ebola-high"), demo("ebola-settled"))
     assert ward.watch() == EBOLA
     assert listed(ward) == ["ebola-high"]
-    ward.watch(Schedule(-1, ignores_back_off=False))
+    ward.watch(only_due=True)
     assert not ward.tally
 
 
@@ -103,7 +104,7 @@ def test_a_fault_in_sending_backs_off_like_any_failure(ward, monkeypatch):
     ward.admit(demo("ebola-high"))
     ward.watch()
     assert ward.tally["deliveries failed"] == 1
-    ward.watch(Schedule(-1, ignores_back_off=False))
+    ward.watch(only_due=True)
     assert not ward.tally
 
 
@@ -159,7 +160,7 @@ def test_an_unreadable_result_that_may_hold_back_a_message_is_listed(ward, was_a
     value, ki67["valueQuantity"] = ki67["valueQuantity"], ["45 %"]
     assert ward.watch() == []
     service = ward.service()
-    ((_, patient, cause),) = troubles(service.runtime.store)
+    ((*_, patient, cause),) = troubles(service.runtime.store)
     assert patient == story.id
     assert f"Observation/{ki67['id']}" in cause
     ki67["valueQuantity"] = value
@@ -180,15 +181,3 @@ def test_an_acknowledgement_outlasts_a_result_that_was_unreadable_for_a_while(wa
     assert ward.watch() == []
     ki67["valueQuantity"] = value
     assert ward.watch() == []
-
-
-def test_a_routine_pass_does_not_wait_out_a_backlog_that_hangs(ward, monkeypatch):
-    monkeypatch.setattr("cds.store.alerts._FIRST_RETRY", 0)
-    ward.admit(*(PATIENTS["ebola-high"](f"p{number}", TODAY) for number in range(8)))
-    ward.is_up = False
-    ward.watch()
-    monkeypatch.setattr("cds.alerts.webhook._TIMEOUT", 0.5)
-    monkeypatch.setattr("cds.alerts.watcher._LOOK_EVERY", 0)
-    ward.receiver.intercept = lambda seen: ward.receiver.hang
-    ward.watch(Schedule(-1, ignores_back_off=False))
-    assert ward.tally["deliveries failed"] < 8

@@ -7,7 +7,6 @@ import pytest
 
 from cds.chart.story import LOINC, SNOMED, coded
 from cds.store import overrides
-from cds.store.audit import Visit
 from tests.support.ehr import outcome
 from tests.support.hooks import TODAY, demo
 
@@ -166,7 +165,7 @@ def test_only_a_team_override_holds_an_alert_back_and_only_until_undone(ward, re
     item["overrideReason"] = {"reason": {"code": reason}}
     service.http.post("/cds-services/all-models/feedback", json={"feedback": [item]})
     assert ward.watch() == sent
-    overrides.undo(service.runtime.store, Visit("default", story.id, "Practitioner/u1"), 1)
+    overrides.undo(service.runtime.store, service.visit(story.id, "Practitioner/u1"), 1)
     assert ward.watch() + sent == EBOLA
 
 

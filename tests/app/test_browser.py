@@ -50,13 +50,13 @@ def test_launch_to_save_in_a_cross_site_frame_without_third_party_cookies(page, 
     app.get_by_label("Ki-67").press("Enter")
     expect(verdict).to_have_attribute("data-tier", "high")
     expect(app.locator("#answer")).to_contain_text("What-if: not saved")
-    assert saved_entries(clinic.store, "default", "p") == []
+    assert saved_entries(clinic.store, [clinic.ehr.url], "p") == []
 
     app.get_by_role("button", name="Save").dblclick()
     expect(app.locator("#news")).to_contain_text("Saved")
     app.goto(app.url)
     expect(verdict).to_have_attribute("data-tier", "high")
-    assert len(saved_entries(clinic.store, "default", "p")) == 1
+    assert len(saved_entries(clinic.store, [clinic.ehr.url], "p")) == 1
     assert refused == []
 
 

@@ -48,7 +48,7 @@ def clinic(authority):
 
 
 def withdraw(clinic, tab):
-    return tab.post({"entry": saved_entries(clinic.store, "default", "p")[0].id}, "withdraw")
+    return tab.post({"entry": saved_entries(clinic.store, [clinic.ehr.url], "p")[0].id}, "withdraw")
 
 
 def test_nothing_is_written_unless_the_site_says_so(authority, writes):

@@ -25,7 +25,7 @@ from tests.support.stories import (
 
 
 def entries(clinic, patient="p"):
-    return saved_entries(clinic.store, "default", patient)
+    return saved_entries(clinic.store, [clinic.ehr.url], patient)
 
 
 def by_hook(clinic, story, model):

@@ -10,7 +10,6 @@ from fhir.resources.R4B.observation import Observation
 from cds.assessment.episodes import episode_of
 from cds.chart.entries import Entry, as_observation
 from cds.chart.story import LOINC, SNOMED
-from cds.store.audit import Visit
 from cds.store.entries import note_copy, save_entries, saved_entries
 from cds.store.retention import purge
 from tests.support import assessment
@@ -31,7 +30,7 @@ def enter(service, story, model, name, value, day=0, ehr="default", withdraw=(),
     entry = Entry(
         str(uuid4()), name, value, str(story.date(day)), episode, AUTHOR, time.time(), **fields
     )
-    save_entries(service.runtime.store, Visit(ehr, story.id, AUTHOR), [entry], withdraw)
+    save_entries(service.runtime.store, service.visit(story.id, AUTHOR, ehr), [entry], withdraw)
     return entry
 
 
@@ -55,7 +54,7 @@ def test_an_entry_beats_the_record_in_both_transplant_models_until_withdrawn(ser
     assert service.cards_for(story) == []
     corrected = enter(service, story, "aml-relapse", "remission-status", "cr2", withdraw=[entry.id])
     assert seen(service, story, "ebv-reactivation")["inputs"]["remission-status"]["value"] == "cr2"
-    history = saved_entries(service.runtime.store, "default", story.id)
+    history = saved_entries(service.runtime.store, ["default"], story.id)
     assert [(e.id, e.withdrawn_by) for e in history] == [(entry.id, AUTHOR), (corrected.id, None)]
 
 
@@ -105,7 +104,7 @@ def test_the_ehrs_copy_of_a_withdrawn_entry_does_not_count(service, known_by):
     story, store = demo("transplant-incomplete"), service.runtime.store
     entry, visit = (
         enter(service, story, "aml-relapse", "eln-risk", "adverse"),
-        Visit("default", story.id),
+        service.visit(story.id),
     )
     copy = as_observation(entry, service.site.terminology.concepts["eln-risk"], story.id) | {
         "id": "c1"

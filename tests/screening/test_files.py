@@ -19,6 +19,7 @@ from cds.settings import Settings
 from cds.store.audit import Visit
 from cds.store.database import Store, store_url
 from cds.store.entries import save_entries
+from cds.store.homes import Home
 from tests.screening import case_lines, cohort_of, export_of, ndjson, screen
 from tests.support import assessment, default_site
 from tests.support.hooks import TODAY, demo
@@ -202,7 +203,11 @@ def test_saved_entries_apply_and_no_store_is_created(tmp_path):
     current = assessment(story, "aml-relapse", (TODAY - story.day_zero).days)
     episode = episode_of(default_site().models["aml-relapse"], current)
     entry = Entry("e", "eln-risk", "adverse", str(story.day_zero), episode, "u", time.time())
-    save_entries(Store(store_url(Settings(database=url))), Visit("north", story.id, "u"), [entry])
+    save_entries(
+        Store(store_url(Settings(database=url))),
+        Visit("north", Home("north"), story.id, "u"),
+        [entry],
+    )
     assert (status(), status("--ehr-name", "north")) == ("incomplete", "scored")
 
 

@@ -14,6 +14,7 @@ from cds.settings import Settings
 from cds.store.audit import Visit
 from cds.store.database import Store, store_url
 from cds.store.entries import save_entries
+from cds.store.homes import Home
 from cds.study.cohort import load_cohort
 from tests.screening import (
     agreed,
@@ -187,7 +188,9 @@ def test_entries_saved_under_a_retired_id_apply_oldest_first(tmp_path):
     settings = Settings(database=url)
     for ago, patient, risk in ((9, story.id, "favorable"), (1, "old", "adverse")):
         entry = Entry(risk, "eln-risk", risk, str(story.day_zero), episode, "u", time.time() - ago)
-        save_entries(Store(store_url(settings)), Visit(settings.ehr_name, patient, "u"), [entry])
+        save_entries(
+            Store(store_url(settings)), Visit("default", Home("default"), patient, "u"), [entry]
+        )
     screened = screen(tmp_path, export, "--database", url).rows[0]
     done = cds("score", export / "a.ndjson", "--database", url, "--as-of", TODAY, "--json")
     assert screened in json.loads(done.stdout)

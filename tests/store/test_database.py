@@ -3,7 +3,6 @@
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -17,6 +16,7 @@ from tests.support import ROOT
 from tests.support.databases import new_database, postgres
 from tests.support.hooks import TODAY, Service, assessments, demo, is_unreadable
 from tests.support.processes import cds, running
+from tests.support.released import restore_released
 
 
 def test_the_migrations_build_todays_schema(database):
@@ -27,8 +27,7 @@ def test_the_migrations_build_todays_schema(database):
 
 
 def test_processes_that_start_together_migrate_once(database):
-    if database.startswith("sqlite"):
-        Path(make_url(database).database).touch()
+    restore_released(database)
     with ThreadPoolExecutor(3) as pool:
         runs = list(pool.map(lambda _: cds("audit", "--database", database), range(3)))
     assert [(run.returncode, run.stderr) for run in runs] == [(0, "")] * 3

@@ -69,6 +69,7 @@ def test_long_work_may_take_its_time(impatient):
 def test_a_damaged_entry_gives_no_tier(database):
     service = Service(database=database, as_of=TODAY)
     row = {"id": "e", "ehr": "default", "patient": STORY.id, "made": 0, "content": "{"}
+    row["server"] = "default"
     with service.runtime.store.writing() as connection:
         connection.execute(tables.entries.insert(), row)
     assert cannot_read(service)
@@ -78,7 +79,7 @@ def test_a_row_that_is_no_longer_text_is_not_quoted_in_the_log(caplog):
     service = Service(as_of=TODAY)
     with service.runtime.store.writing() as connection:
         connection.exec_driver_sql(
-            "INSERT INTO entries VALUES ('e', 'default', ?, 0, NULL, 'private' || x'ff')",
+            "INSERT INTO entries VALUES ('e', '', ?, 0, NULL, 'private' || x'ff', 'default')",
             (STORY.id,),
         )
     assert cannot_read(service)

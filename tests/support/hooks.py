@@ -86,6 +86,9 @@ class Service:
         self.http = self.app.test_client()
         weakref.finalize(self, self.runtime.store.close)
 
+    def visit(self, patient, user=None, ehr="default"):
+        return self.runtime.visit(ehr, None, patient, user)
+
     def templates(self, name="all-models"):
         services = self.http.get("/cds-services").json["services"]
         return next(service["prefetch"] for service in services if service["id"] == name)

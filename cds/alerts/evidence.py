@@ -1,0 +1,138 @@
+"""Makes sure of whatever has vanished from a patient's record since it was last read.
+
+A search that comes back empty by mistake looks like a deletion. So the watcher remembers which
+resources it saw, and reads by id each one that the searches no longer return. If it is still
+there, it joins the chart as if the search had returned it.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import TypeAlias
+
+import msgspec
+
+from cds.chart import resources as fhir
+from cds.chart.chart import Chart
+from cds.chart.entries import Entered
+from cds.chart.events import is_void
+from cds.chart.facts import Fact, Result
+from cds.chart.pages import Page
+from cds.chart.times import first_day, iso
+from cds.chart.versions import CORRECTED, step_of
+from cds.fhir.client import Client
+from cds.fhir.http import FetchError
+from cds.fhir.merges import GONE
+from cds.terminology.index import PATIENT
+
+Seen: TypeAlias = dict[str, set[str]]
+"""For each concept, the addresses of the resources that were filed under it."""
+
+MOST_READS = 100
+_READ_REFUSED = (400, 403, 405, 501)
+
+
+def decode_seen(rows: Iterable[str]) -> Seen:
+    seen: Seen = {}
+    for row in rows:
+        for concept, addresses in msgspec.json.decode(row, type=Seen).items():
+            seen.setdefault(concept, set()).update(addresses)
+    return seen
+
+
+def _resource_of(source: str) -> str | None:
+    """The address at which a fact's source can be read. A contained one is in its container."""
+    address = source.partition("#")[0]
+    kind, _, resource_id = address.partition("/")
+    return address if kind not in ("Entry", "Patient") and resource_id != "(no id)" else None
+
+
+class Evidence:
+    def __init__(self, chart: Chart, client: Client, concepts: Collection[str], seen: Seen) -> None:
+        self._chart, self._client, self._seen = chart, client, seen
+        self._concepts = [concept for concept in concepts if concept != PATIENT]
+        self._asked: set[str] = set()
+        self._gone: set[str] = set()
+        self.unconfirmed: set[str] = set()
+        """What has vanished from the searches, on a server that will not say if it is gone."""
+
+    def look_for_vanished(self, also: Iterable[str]) -> bool:
+        """Reads what has vanished, and `also` these sources. Says whether the chart has grown.
+
+        Raises FetchError if the server cannot say just now what became of them.
+        """
+        chart = self._chart
+        expected = {
+            a for concept, held in self._seen.items() if chart.is_read(concept) for a in held
+        }
+        expected.update(filter(None, map(_resource_of, also)))
+        vanished = sorted(expected - chart.received().keys() - self._asked) if expected else []
+        if of_absent_types := {a for a in vanished if a.partition("/")[0] in chart.absent_types}:
+            # A server that has stopped offering a type would answer "not found" for each of them.
+            self.unconfirmed |= of_absent_types
+            vanished = [address for address in vanished if address not in of_absent_types]
+        allowed = vanished[: MOST_READS - len(self._asked)]
+        self._asked.update(allowed)
+        pages = [page for page in self._client.server.pool.map(self._read, allowed) if page]
+        chart.add([(page, None) for page in pages])
+        if len(allowed) < len(vanished):
+            raise FetchError(f"more than {MOST_READS} resources have vanished from its searches")
+        return bool(pages)
+
+    def _read(self, address: str) -> Page | None:
+        kind, _, resource_id = address.partition("/")
+        try:
+            (page,) = self._client.read(kind, resource_id)
+        except FetchError as error:
+            if error.status not in GONE + _READ_REFUSED:
+                raise FetchError(f"a {kind} has vanished from its search, and {error}") from None
+            (self._gone if error.status in GONE else self.unconfirmed).add(address)
+            return None
+        if address not in map(fhir.address, page.contents()):
+            raise FetchError(f"a {kind} has vanished from its search, and cannot be read by id")
+        return page
+
+    def _facts(self) -> dict[str, list[Fact]]:
+        chart = self._chart
+        return {name: list(chart.facts(name)) for name in self._concepts if chart.is_read(name)}
+
+    def seen_now(self) -> str:
+        """What to expect next time: all that is filed now, and all that is not accounted for."""
+        accounted_for = self._gone.union(self._chart.received())
+        seen = {concept: held - accounted_for for concept, held in self._seen.items()}
+        for concept, facts in self._facts().items():
+            filed = (_resource_of(fact.source) for fact in facts)
+            seen.setdefault(concept, set()).update(filter(None, filed))
+        kept = {name: sorted(seen[name]) for name in self._concepts if seen.get(name)}
+        return msgspec.json.encode(kept).decode()
+
+    def dates(self) -> set[str]:
+        """The days of the record's results, and of what else has happened. Plans are left out."""
+        return {
+            iso(first_day(fact.when))
+            for facts in self._facts().values()
+            for fact in facts
+            if fact.when and not isinstance(fact, Entered) and _has_happened(fact)
+        }
+
+    def is_counted(self, source: str) -> bool:
+        """Whether the chart files anything from this source."""
+        is_filed = any(f.source == source for facts in self._facts().values() for f in facts)
+        return is_filed or source.startswith("Patient/")
+
+    def is_retracted(self, source: str) -> bool:
+        """Whether the record itself has withdrawn, deleted or moved this source."""
+        if source.startswith("Entry/"):
+            return not self.is_counted(source)
+        address = _resource_of(source)
+        resource = self._chart.received().get(address or "")
+        if not isinstance(resource, fhir.Observation | fhir.Clinical):
+            return address in self._gone
+        own = {f"Patient/{patient}" for patient in self._chart.person.ids}
+        return is_void(resource) or self._chart.address_of(resource.subject) not in {*own, None}
+
+    def is_a_correction(self, source: str) -> bool:
+        resource = self._chart.received().get(source)
+        return isinstance(resource, fhir.Observation) and step_of(resource.status) == CORRECTED
+
+
+def _has_happened(fact: Fact) -> bool:
+    return isinstance(fact, Result) or not (fact.proposed or fact.status == "planned")

@@ -1,0 +1,152 @@
+"""Rescores one watched patient, and stores what follows from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from importlib.metadata import version
+from itertools import chain
+
+from cds.alerts.evidence import Evidence, decode_seen
+from cds.alerts.recording import Policy, Recorder
+from cds.alerts.spells import decode_spells
+from cds.alerts.verdicts import Reading
+from cds.chart.chart import Chart
+from cds.chart.times import Calendar, iso
+from cds.fhir.client import Client
+from cds.fhir.gathering import Outcome, gather
+from cds.fhir.http import FetchError
+from cds.fhir.record import Record
+from cds.fhir.searches import Plan
+from cds.runtime import Runtime
+from cds.store import alerts, watchlist
+from cds.store.audit import Visit
+from cds.store.merges import last_seen_as
+from cds.store.watchlist import Turn
+
+_UNEXPLAINED = (
+    "an alert is no longer borne out, but nothing in the record takes it back: check the "
+    "mappings and models, and that the server lets resources be read by id"
+)
+
+
+@dataclass(slots=True)
+class _Findings:
+    visit: Visit
+    """Of the record in use, which may not be the one that was asked for."""
+    error: str | None = None
+    """Why part of the record went unread."""
+    seen: str | None = None
+    reading: Reading | None = None
+    """None if nothing may be concluded."""
+    spells: list[alerts.ModelsSpells] = field(default_factory=list)
+    days: watchlist.Calendar | None = None
+    """What is now known of the date, if that has changed."""
+
+
+class Rescorer:
+    def __init__(self, runtime: Runtime, plan: Plan, policy: Policy) -> None:
+        self._runtime, self._store, self._plan, self._policy = runtime, runtime.store, plan, policy
+        self._concepts = frozenset().union(*plan.concepts.values())
+        ours = f"{version('riskhooks')} {runtime.settings.timezone}"
+        self._rules = {m.id: f"{ours} {m.version} {m.terminology.version}" for m in plan.models}
+
+    def rescore(self, visit: Visit, client: Client, turn: Turn) -> str | None:
+        """Gives the reason, if there is one, why the patient's state is not known in full."""
+        chart = Chart(self._plan.terminology, visit.patient)
+        with Record(self._plan, chart, {}, client) as record:
+            findings = self._read(record, client, visit)
+        return self._store_findings(visit, turn, findings)
+
+    def _read(self, record: Record, client: Client, asked: Visit) -> _Findings:
+        outcome = self._assess(record, None, partial(self._runtime.add_saved, record, asked))
+        visit = asked.of(outcome.person)
+        if visit.patient != asked.patient:
+            return _Findings(visit)
+        with self._store.reading() as connection:
+            spells = alerts.spells(connection, visit)
+            seen = decode_seen(watchlist.seen_before(connection, visit))
+            known = watchlist.calendar(connection, visit.server)
+        evidence = Evidence(record.chart, client, self._concepts, seen)
+        today = self._today(outcome)
+        live = [s for s in decode_spells(spells) if s.is_open(today) and s.model in self._rules]
+        # Under other rules, a source that is not in the chart may just not have been searched for.
+        in_doubt = {
+            source for s in live if s.rules != self._rules[s.model] for source in s.sources()
+        }
+        try:
+            while True:
+                days = {spell.assessment.as_of for spell in live}
+                on_day = {day: self._assess(record, date.fromisoformat(day)) for day in days}
+                if not evidence.look_for_vanished(in_doubt):
+                    break
+                outcome = self._assess(record, None)
+        except FetchError as error:
+            return _Findings(visit, str(error), evidence.seen_now())
+
+        dates = evidence.dates()
+        if error_of_day := self._why_today_is_wrong(today, dates, known):
+            return _Findings(visit, error_of_day)
+        past = {day: found.assessments for day, found in on_day.items()}
+        reading = Reading(today, outcome.assessments, past, self._rules, evidence)
+        latest = max([known.latest_record, *(day for day in dates if day <= today)])
+        live_day = known.live_day if self._runtime.settings.as_of else self._today(Outcome())
+        days_now = watchlist.Calendar(latest, live_day)
+        changed = days_now if days_now != known else None
+        error_of_record = _first_fault(outcome, *on_day.values())
+        return _Findings(visit, error_of_record, evidence.seen_now(), reading, spells, changed)
+
+    def _assess(
+        self, record: Record, day: date | None, prepare: Callable[[], None] = lambda: None
+    ) -> Outcome:
+        return gather(record, partial(self._runtime.site.assess, day=day), prepare)
+
+    def _today(self, outcome: Outcome) -> str:
+        """With no time zone set, it is the record that says which day it is on the ward."""
+        site = self._runtime.site
+        by_the_clock = iso(Calendar(site.as_of(), site.settings.timezone).today)
+        return max((found.as_of for found in outcome.assessments.values()), default=by_the_clock)
+
+    def _why_today_is_wrong(
+        self, today: str, dates: set[str], known: watchlist.Calendar
+    ) -> str | None:
+        """Going back in time would bring old tiers up as news."""
+        if self._runtime.settings.as_of:
+            if today < (watched_to := max(known)):
+                return f"as_of is {today}, but this store has been watched up to {watched_to}"
+        elif any(today < day <= known.latest_record for day in dates):
+            return f"the clock says {today}, but later results have been counted before"
+        return None
+
+    def _store_findings(self, asked: Visit, turn: Turn, findings: _Findings) -> str | None:
+        visit, reading, error = findings.visit, findings.reading, findings.error
+        is_covered = bool(reading) and any(
+            found.status != "not-applicable" for found in (reading.now if reading else {}).values()
+        )
+        with self._store.writing(durable=True) as connection:
+            finished = watchlist.finish_turn(
+                connection, asked, turn, error, is_covered=is_covered, seen=findings.seen
+            )
+            if finished is None:
+                return error
+            if visit.patient != asked.patient:
+                # A retired record's news is that of the record in use.
+                watchlist.pass_on(self._store, connection, visit, is_baseline=finished.is_quiet)
+            # The record in use may have just shown that this one is retired.
+            is_in_use = last_seen_as(connection, visit.server, visit.patient).id == visit.patient
+            if reading and is_in_use:
+                recorder = Recorder(connection, visit, self._policy, reading)
+                spells = recorder.record(findings.spells, is_baseline=finished.is_quiet)
+                if not error and any(spell.unexplained and spell.key for spell in spells):
+                    error = _UNEXPLAINED
+                    watchlist.note_trouble(connection, visit, error)
+            if findings.days:
+                watchlist.note_days(connection, visit.server, findings.days)
+        return error
+
+
+def _first_fault(*outcomes: Outcome) -> str | None:
+    """An entry that was left out may be all that holds back an alert or its correction."""
+    gaps = (found.gaps for found in outcomes[0].assessments.values() if not found.firm)
+    unread = (causes for outcome in outcomes for causes in outcome.unread.values())
+    return next(chain(*unread, *gaps), None)

@@ -1,0 +1,130 @@
+"""Says under which key the store files a patient's rows.
+
+A patient id means something only on the FHIR server that gave it out, so rows are filed under that
+server's address. The EHR's name, which an operator may change, is used only where no listed server
+is known:
+
+    https://ehr.example/fhir         a listed server
+    main https://ehr.example/other   a server that a call from the EHR `main` named, but is unlisted
+    main                             no server was named, or the row is from before revision 0006
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from cds.fhir.addresses import parse_address
+from cds.settings import DEFAULT_EHR, Ehr
+
+_LONGEST_ADDRESS = 512
+_UNKNOWN_SERVER = "?"
+
+
+class Home(NamedTuple):
+    """Where one server's rows are."""
+
+    key: str
+    """New rows are filed under this."""
+    former: tuple[str, ...] = ()
+    """Other keys under which this server's rows may have been filed."""
+    doubtful: tuple[str, ...] = ()
+    """Keys that may or may not be this server's. Their rows are never applied."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return *self.former, self.key
+
+
+def server_key(url: str) -> str:
+    """One spelling for each address: `HTTPS://ehr.example:443/r4/` is `https://ehr.example/r4`."""
+    address = parse_address(url)
+    key = address.origin + address.path if address else _UNKNOWN_SERVER
+    return key if key.isprintable() and len(key.encode()) <= _LONGEST_ADDRESS else _UNKNOWN_SERVER
+
+
+def is_name(key: str) -> bool:
+    """Whether the key is only an EHR's name, which does not say which server was meant."""
+    return "://" not in key and " " not in key
+
+
+class _OneEhr:
+    def __init__(self, name: str, ehr: Ehr, is_only_ehr: bool, stored: Collection[str]) -> None:
+        self.name, self._stored = name, stored
+        self.aliases = [server_key(url) for url in ehr.also_known_as if not is_name(url)]
+        first, *others = [server_key(url) for url in ehr.fhir_server] or [name]
+        self.servers = list(dict.fromkeys([first, *(s for s in others if s not in self.aliases)]))
+        self.lists_a_server = bool(ehr.fhir_server)
+        declared = [former for former in ehr.also_known_as if is_name(former)]
+        # Flags that were moved into a table of the settings file still describe the same EHR.
+        own = [name, DEFAULT_EHR] if is_only_ehr else [name]
+        self.names = list(dict.fromkeys([*own, *declared]))
+        # With several servers, only the site can say which of them a bare name meant.
+        self._first_servers_names = self.names if len(self.servers) == 1 else declared
+
+    def home(self, address: str | None) -> Home:
+        first = self.servers[0]
+        if address in (first, *self.aliases) or (address is None and len(self.servers) == 1):
+            addresses = [first, *self.aliases]
+            former = [*self.aliases, *self._in_store(self._first_servers_names, addresses)]
+            return Home(first, _other_than(first, former))
+        if address in self.servers:
+            return Home(address, _other_than(address, self._in_store([], [address])))
+        address = address or _UNKNOWN_SERVER
+        key = f"{self.name} {address}"
+        if self.lists_a_server:
+            # It may be another address of a listed server.
+            return Home(key, _other_than(key, self._in_store([], [address])), tuple(self.servers))
+        return Home(key, _other_than(key, [self.name, *self._in_store(self.names, [address])]))
+
+    def _in_store(self, bare_names: list[str], addresses: list[str]) -> list[str]:
+        unlisted = [f"{name} {address}" for name in self.names for address in addresses]
+        return [key for key in (*bare_names, *unlisted) if key in self._stored]
+
+    def owns(self, key: str) -> bool:
+        name, _, address = key.partition(" ")
+        is_unlisted_server = bool(address) and name in self.names
+        return is_unlisted_server or any(key in self.home(server).keys for server in self.servers)
+
+
+def _other_than(key: str, keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(other for other in dict.fromkeys(keys) if other != key)
+
+
+class Homes:
+    def __init__(self, ehrs: Mapping[str, Ehr], stored: Collection[str], *, has_all: bool) -> None:
+        """`stored` are the keys in the store. `has_all` says that `ehrs` list every server in use.
+
+        A watcher is often told of just one server, so it cannot say that any other was dropped.
+        """
+        self._stored = stored
+        self._ehrs = {name: _OneEhr(name, e, len(ehrs) == 1, stored) for name, e in ehrs.items()}
+        self.stranded = tuple(
+            key
+            for key in sorted(stored)
+            if (has_all or is_name(key)) and not any(ehr.owns(key) for ehr in self._ehrs.values())
+        )
+        """The stored keys that no EHR of these settings reads."""
+
+    def of(self, ehr: str, url: str | None) -> Home:
+        """The home of the patients on the server that one of this EHR's calls names."""
+        own = self._ehrs.get(ehr) or _OneEhr(ehr, Ehr(), False, self._stored)
+        home = own.home(server_key(url) if url else None)
+        return home._replace(doubtful=home.doubtful + self.stranded) if self.stranded else home
+
+    def of_each_server(self, ehr: str) -> list[Home]:
+        own = self._ehrs.get(ehr)
+        return [own.home(server) for server in own.servers] if own else []
+
+    def keys_of(self, url: str) -> set[str]:
+        """Every key of the server at this address, whichever EHR lists it."""
+        address = server_key(url)
+        listing = (e for e in self._ehrs.values() if address in (*e.servers, *e.aliases))
+        return {address, *(key for ehr in listing for key in ehr.home(address).keys)}
+
+    def advice(self) -> list[str]:
+        """What to tell an operator about each stranded key."""
+        return [
+            f"the store holds rows under '{key}', which is no listed server, so they are not "
+            f'applied. If they are of the first server of an EHR, add "{key.partition(" ")[0]}" '
+            "to that EHR's also_known_as"
+            for key in self.stranded
+        ]
