@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from sqlalchemy import URL
 
 from cds.access.documents import smart_configuration
 from cds.access.ehrs import LinkedEhr
@@ -23,7 +24,9 @@ from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site
 from cds.store.alerts import backlog
-from cds.store.database import existing_store, store_url
+from cds.store.database import NoStore, required_store, store_url
+from cds.store.homes import Homes
+from cds.store.refiling import stored_keys
 
 _PATIENCE = 10
 
@@ -73,17 +76,24 @@ def _timezone(settings: Settings) -> str:
 
 
 def _store(settings: Settings) -> str:
-    store = existing_store(settings)
-    if store is None:
-        path = Path(store_url(settings).database or "").absolute()
+    try:
+        store = required_store(settings)
+    except NoStore:
+        return _store_to_come(store_url(settings))
+    with closing(store):
+        store.ping()
+        if advice := Homes(settings.ehrs(), stored_keys(store), has_all=True).advice():
+            raise UserError(advice[0])
+        return f"{store.name} is writable; {backlog(store).messages} alerts are undelivered"
+
+
+def _store_to_come(url: URL) -> str:
+    if url.get_backend_name() == "sqlite":
+        path = Path(url.database or "").absolute()
         folder = next(parent for parent in path.parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise UserError(f"{path} cannot be created: {folder} is not a writable folder")
-        return f"{path} will be created by `cds serve`"
-    with closing(store):
-        with store.writing() as connection:
-            connection.exec_driver_sql("UPDATE alembic_version SET version_num = version_num")
-        return f"{store.name} is writable; {backlog(store).messages} alerts are undelivered"
+    return f"there is none at {url.database}, so an empty one will be created by `cds serve`"
 
 
 def _ehr(name: str, ehr: Ehr, settings: Settings, site: Site | None) -> Iterator[Finding]:

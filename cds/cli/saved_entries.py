@@ -7,7 +7,7 @@ from cds.chart.chart import Chart
 from cds.chart.charting import Stranded
 from cds.chart.entries import Entry, add_entries, leave_out_entries
 from cds.chart.traits import Traits, traits_of
-from cds.settings import Settings
+from cds.settings import DEFAULT_EHR, Settings
 from cds.store.database import existing_store
 from cds.store.entries import saved_entries, saved_under, where_entries_are
 from cds.store.homes import Homes, is_name
@@ -76,8 +76,12 @@ class SavedEntries:
             return False
         if self._exporters_keys is not None and not is_name(server):
             return None  # It is another server, unless the one has two addresses.
+        if is_same or is_named:
+            return True
+        # With no traits to go by, the same id and episode will do for the EHR that is assumed.
         entries = [entry for one in saved for entry in one.entries]
-        return is_same or is_named or _holds_their_episode(chart, entries) or None
+        is_assumed = is_exporters or ehr == DEFAULT_EHR
+        return True if is_assumed and _holds_their_episode(chart, entries) else None
 
 
 def _holds_their_episode(chart: Chart, entries: list[Entry]) -> bool:

@@ -123,9 +123,9 @@ class Store:
                 self.engine = _postgres_engine(url, options)
         except ImportError as error:
             raise UserError("database: PostgreSQL needs pip install '.[postgres]'") from error
-        except FileNotFoundError:
-            raise NoStore(self.name) from None
         except (OSError, ArgumentError) as error:
+            if isinstance(error, FileNotFoundError | NotADirectoryError) and not create:
+                raise NoStore(self.name) from None
             raise UserError(f"{self.name}: {getattr(error, 'strerror', error)}") from error
         try:
             self._migrate(create)

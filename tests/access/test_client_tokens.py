@@ -9,7 +9,8 @@ import pytest
 import requests
 
 from cds.access import keys
-from tests.support.hooks import TODAY, Service, call
+from cds.web.hooks import services_of
+from tests.support.hooks import TODAY, Service, call, demo, fill, is_unreadable
 from tests.support.processes import cds, free_port, running
 from tests.support.tokens import PUBLIC_URL, Issuer
 
@@ -210,11 +211,23 @@ def test_replay_is_refused_across_workers_and_restarts(database, tmp_path):
         assert attempt(server.url) == 401
 
 
-def test_without_replay_protection_the_answer_is_503(database, tmp_path):
+def test_without_replay_protection_a_card_says_so_and_nothing_of_the_patient(database, tmp_path):
     service = guarded({EPIC.name: EPIC.key_file(tmp_path)}, database=database)
+    story, path = demo("ebola-high"), f"{DISCOVERY}/all-models"
+    templates = services_of(service.site)["all-models"].entry["prefetch"]
+    body = call(story.id, prefetch=fill(templates, story.resources, story.id))
     with service.runtime.store.writing() as connection:
         connection.exec_driver_sql("DROP TABLE used_tokens")
-    assert status(service, EPIC.token(DISCOVERY)) == 503
+
+    def post(path, token):
+        return service.http.post(path, json=body, headers={"Authorization": f"Bearer {token}"})
+
+    reply = post(path, EPIC.token(path))
+    (card,) = reply.json["cards"]
+    assert is_unreadable(card)
+    assert story.id not in reply.text
+    assert post(f"{path}/feedback", EPIC.token(f"{path}/feedback")).status_code == 503
+    assert post(path, OTHER.token(path)).status_code == 401
 
 
 @pytest.mark.parametrize(

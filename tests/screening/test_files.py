@@ -198,7 +198,7 @@ def test_saved_entries_apply_and_no_store_is_created(tmp_path):
     def status(*more):
         return screen(tmp_path, export, "--database", url, *more).rows[0]["status"]
 
-    assert status() == "incomplete"
+    assert "no such store" in screen(tmp_path, export, "--database", url).stderr
     assert not (tmp_path / "store.db").exists()
     current = assessment(story, "aml-relapse", (TODAY - story.day_zero).days)
     episode = episode_of(default_site().models["aml-relapse"], current)
