@@ -1,25 +1,19 @@
 """Checks a site's set-up. Each check says what it found and, if that is a fault, what to fix."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-import msgspec
 from sqlalchemy import URL
 
-from cds.access.documents import smart_configuration
 from cds.access.ehrs import LinkedEhr
 from cds.access.keys import KeySet
 from cds.advice.orders import check_orders
-from cds.chart.omissions import omissions
+from cds.checks.findings import Finding, check
+from cds.checks.server import check_server
 from cds.errors import UserError
-from cds.fhir.client import Client, FhirServer
-from cds.fhir.forms import search_patient
-from cds.fhir.http import Budget, FetchError
-from cds.fhir.searches import Plan, Search
 from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site
@@ -27,21 +21,6 @@ from cds.store.alerts import backlog
 from cds.store.database import NoStore, required_store, store_url
 from cds.store.homes import Homes
 from cds.store.refiling import stored_keys
-
-_PATIENCE = 10
-
-
-class Finding(NamedTuple):
-    subject: str
-    text: str
-    fix: str | None = None
-
-
-def _check(subject: str, test: Callable[[], str], fix: str) -> Finding:
-    try:
-        return Finding(subject, test())
-    except (UserError, FetchError) as error:
-        return Finding(subject, str(error), fix)
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
@@ -53,12 +32,12 @@ def examine(settings: Settings) -> Iterator[Finding]:
         check_orders(sites[0].models.values())
         return f"{', '.join(sites[0].models)}; mappings {sites[0].terminology.version}"
 
-    yield _check("models", load, "Correct that file or setting.")
-    yield _check("callers", partial(_callers, settings), "Change those settings.")
+    yield check("models", load, "Correct that file or setting.")
+    yield check("callers", partial(_callers, settings), "Change those settings.")
     fix = "Check --database, that its server is up, and that this user may write to it."
-    yield _check("store", partial(_store, settings), fix)
+    yield check("store", partial(_store, settings), fix)
     if any(ehr.trust or ehr.client_id for ehr in settings.ehrs().values()):
-        yield _check("timezone", partial(_timezone, settings), "Add that setting.")
+        yield check("timezone", partial(_timezone, settings), "Add that setting.")
     if settings.as_of:
         yield Finding("clock", f"fixed at {settings.as_of}", "Remove as_of, which is for tests.")
     for name, ehr in settings.ehrs().items():
@@ -99,7 +78,7 @@ def _store_to_come(url: URL) -> str:
 def _ehr(name: str, ehr: Ehr, settings: Settings, site: Site | None) -> Iterator[Finding]:
     for issuer, source in ehr.trust.items():
         fix = "Give the issuer's JWKS, as a URL that this machine can reach or as a file."
-        yield _check(f"{name}: keys of {issuer}", partial(_keys, ehr, source), fix)
+        yield check(f"{name}: keys of {issuer}", partial(_keys, ehr, source), fix)
     try:
         linked = LinkedEhr(name, ehr)
     except UserError as error:
@@ -108,55 +87,11 @@ def _ehr(name: str, ehr: Ehr, settings: Settings, site: Site | None) -> Iterator
     if not ehr.fhir_server:
         yield Finding(f"{name}: FHIR", "no server is listed, so only prefetch is read")
     for server in filter(None, map(linked.server, ehr.fhir_server)):
-        base = server.connection.base
-        fix = "Check the base URL, the network path, and REQUESTS_CA_BUNDLE for a private CA."
-        yield (reached := _check(f"{name}: {base}", partial(_version, server), fix))
-        if reached.fix:
-            continue
-        if ehr.app_client_id:
-            fix = "The server must publish .well-known/smart-configuration."
-            yield _check(f"{name}: SMART app", partial(_smart, ehr, base), fix)
-        if ehr.client_id:
-            fix = "Register client_id, its public key and its system/ scopes with the EHR."
-            yield _check(f"{name}: our credentials", partial(_token, linked, server), fix)
-        if site and settings.patient:
-            for search in Plan(list(site.models.values())).searches.values():
-                client = linked.own_client(server, Budget(_PATIENCE))
-                test = partial(_search, client, search, settings.patient, site)
-                fix = f"Let this client read every kind of {search.resource_type}."
-                yield _check(f"{name}: {search.key}", test, fix)
+        for finding in check_server(linked, server, settings, site):
+            yield finding._replace(subject=f"{name}: {finding.subject}")
 
 
 def _keys(ehr: Ehr, source: str) -> str:
     if not (found := KeySet(ehr, source).read()):
         raise UserError("there is no RSA or EC signing key with a kid")
     return ", ".join(map(str, found))
-
-
-def _version(server: FhirServer) -> str:
-    reply = Client(server, lambda _: None, Budget(_PATIENCE)).send("GET", "metadata")
-    try:
-        version = str(msgspec.json.decode(reply.body)["fhirVersion"])[:20]
-    except (ValueError, TypeError, KeyError):
-        raise FetchError("its /metadata is not a CapabilityStatement") from None
-    if not version.startswith(("3.", "4.")):
-        raise FetchError(f"it speaks FHIR {version}, where R4 is needed")
-    return f"FHIR {version}"
-
-
-def _smart(ehr: Ehr, base: str) -> str:
-    if not smart_configuration(ehr, base, Budget(_PATIENCE)).authorization_endpoint:
-        raise FetchError("it names no authorization endpoint")
-    return "its authorization server is published"
-
-
-def _token(linked: LinkedEhr, server: FhirServer) -> str:
-    linked.own_client(server, Budget(_PATIENCE)).headers()
-    return "a token was granted"
-
-
-def _search(client: Client, search: Search, patient: str, site: Site) -> str:
-    pages = search_patient(client, search, patient)
-    if withheld := [text for page in pages for text in omissions(page.issues, site.terminology)]:
-        raise FetchError(" ".join(dict.fromkeys(withheld)))
-    return f"{sum(page.size for page in pages)} found"

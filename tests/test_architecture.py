@@ -19,10 +19,11 @@ LAYERS = [
     ["settings"],
     ["site", "store"],
     ["access"],
-    ["runtime", "doctor", "population"],
+    ["runtime", "population"],
     ["alerts", "study"],
     ["app", "web"],
-    ["demo"],
+    ["checks"],
+    ["doctor", "demo"],
     ["cli"],
 ]
 OUTSIDE = {"socket", "ssl", "http", "sqlite3", "subprocess", "requests", "urllib3", "sqlalchemy"}

@@ -19,19 +19,20 @@ class _Interaction(Element):
     code: str = ""
 
 
-class _Parameter(Element):
+class _Operation(Element):
     name: str = ""
 
 
 class _Resource(Element):
     type: str = ""
     interaction: list[_Interaction] | None = None
-    search_param: list[_Parameter] | None = None
+    operation: list[_Operation] | None = None
 
 
 class _Rest(Element):
     mode: str = "server"
     resource: list[_Resource] | None = None
+    operation: list[_Operation] | None = None
 
 
 class _Statement(Element):
@@ -44,7 +45,8 @@ class Capabilities:
     fhir_version: str
     interactions: Mapping[str, frozenset[str]]
     """For each resource type that is listed, codes such as `read`, `search-type` and `create`."""
-    search_parameters: Mapping[str, frozenset[str]]
+    exports_groups: bool
+    """Whether it lists Bulk Data's `$export`, for Group or for the whole server."""
 
     def omits(self, resource_type: str) -> bool:
         """Whether it lists other types but not this one. One that lists none says nothing."""
@@ -67,12 +69,15 @@ def parse_capabilities(document: bytes) -> Capabilities:
         statement = msgspec.json.decode(document, type=_Statement)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise FetchError("its /metadata is not a CapabilityStatement") from None
-    served = (rest for rest in statement.rest or () if rest.mode == "server")
+    served = [rest for rest in statement.rest or () if rest.mode == "server"]
     resources = [resource for rest in served for resource in rest.resource or () if resource.type]
+    holders: list[_Rest | _Resource] = [*served, *(r for r in resources if r.type == "Group")]
     return Capabilities(
         statement.fhir_version[:20],
         {r.type: frozenset(i.code for i in r.interaction or ()) for r in resources},
-        {r.type: frozenset(p.name for p in r.search_param or ()) for r in resources},
+        any(
+            "export" in operation.name for holder in holders for operation in holder.operation or ()
+        ),
     )
 
 

@@ -38,7 +38,7 @@ class _Subdivision(NamedTuple):
     """Whether FHIR requires every resource to have one of the values."""
 
 
-_SUBDIVISIONS = {
+SUBDIVISIONS = {
     "Observation": _Subdivision(
         "category",
         (
@@ -135,10 +135,10 @@ class _Attempts:
             by_code = partial(client.by_code, kind, codes=search.codes)
             forms = in_each_size("code", by_code, is_whole=True) + forms
             forms += in_each_size("system and code", self._by_system_and_code, is_whole=False)
-        elif kind in _SUBDIVISIONS:
+        elif kind in SUBDIVISIONS:
             # The refusals so far may have been passing ones.
             forms.append(_Form("again", partial(client.query, kind, self._patient), is_whole=False))
-        if kind in _SUBDIVISIONS:
+        if kind in SUBDIVISIONS:
             forms += in_each_size("subdivided", self._subdivided, is_whole=False)
         return forms
 
@@ -149,7 +149,7 @@ class _Attempts:
 
     def _subdivided(self, given: dict[str, str]) -> list[Page]:
         kind = self._kind
-        parameter, (first, *others), covers_all = _SUBDIVISIONS[kind]
+        parameter, (first, *others), covers_all = SUBDIVISIONS[kind]
         pages = self._client.query_once(kind, given | {parameter: first})
         for value in others:
             try:

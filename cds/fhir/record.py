@@ -25,17 +25,13 @@ from cds.fhir.forms import TypeAbsent
 from cds.fhir.http import FetchError
 from cds.fhir.merges import GONE, search_merged
 from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan
-from cds.fhir.strangers import check_subjects
+from cds.fhir.strangers import AnotherPatient, check_subjects
 
 log = logging.getLogger(__name__)
 
 _REFERENCED = {kind.__name__ for kind in get_args(Referenced)}
 PATIENT_PART, _MERGE = "patient", "merge"
 _NO_SUCH_RESOURCE = ("not-found", "deleted")
-
-
-class _WrongPatient(FetchError):
-    """The Patient that was asked for is not the one that came."""
 
 
 class Record:
@@ -210,7 +206,7 @@ class Record:
             if page.resource_type not in ("Bundle", kind) or _holds_only_others(page, kind):
                 raise FetchError("the answer is a resource of another type")
             if kind == "Patient" and self._is_someone_else(page):
-                raise _WrongPatient("the answer is about another patient")
+                raise AnotherPatient("the answer is about another patient")
         if part in self.plan.searches:
             patients = [patient for page in self.patient_pages for patient in page.patients()]
             pages = [*pages, *check_subjects(pages, kind, chart, patients)]
@@ -255,7 +251,7 @@ class Record:
 
 
 def _denies_the_patient(error: FetchError) -> bool:
-    if isinstance(error, _WrongPatient) or error.status in GONE:
+    if isinstance(error, AnotherPatient) or error.status in GONE:
         return True
     try:
         return any(issue.code in _NO_SUCH_RESOURCE for issue in read_page(error.body).issues)

@@ -10,10 +10,14 @@ from cds.chart.resources import Clinical, Observation, Patient, Reference
 from cds.fhir.http import FetchError
 
 
+class AnotherPatient(FetchError):
+    """The server answered about someone else."""
+
+
 def check_subjects(
     pages: Sequence[Page], kind: str, chart: Chart, patients: Sequence[Patient]
 ) -> list[Page]:
-    """Raises FetchError if only other patients' resources came: the person's own may be elsewhere.
+    """Raises AnotherPatient if only others' resources came: the person's own may be elsewhere.
 
     If both came, the server's filter cannot be trusted, and a page that says so is returned.
     """
@@ -46,6 +50,6 @@ def check_subjects(
 
     strangers = sum(map(is_strangers, others))
     if strangers == len(results):
-        raise FetchError("the answer is about another patient")
+        raise AnotherPatient("the answer is about another patient")
     text = f"The EHR's search for {kind} records also gave another patient's, so it may be wrong."
     return [Page("Bundle", issues=[Shortfall(diagnostics=text)])] if strangers else []

@@ -1,0 +1,1 @@
+"""What `cds doctor` asks of a FHIR server."""

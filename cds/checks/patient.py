@@ -1,0 +1,135 @@
+"""Whether a test patient's record can be read whole, and its times fit the site's time zone."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from cds.chart.chart import Chart
+from cds.chart.events import as_event, result_time
+from cds.chart.matches import count_matches
+from cds.chart.omissions import Shortfall, omissions
+from cds.chart.pages import Page
+from cds.chart.resources import Clinical, Known, Observation
+from cds.checks.findings import Finding
+from cds.fhir.client import Client
+from cds.fhir.comparing import Comparison, Discrepancy
+from cds.fhir.forms import TypeAbsent, search_patient
+from cds.fhir.http import FetchError
+from cds.fhir.searches import Plan, Search
+from cds.fhir.strangers import AnotherPatient, check_subjects
+
+
+def check_patient(
+    new_client: Callable[[], Client], plan: Plan, patient_id: str, zone: ZoneInfo | None
+) -> Iterator[Finding]:
+    by_type: dict[str, list[Search]] = {}
+    for search in plan.searches.values():
+        by_type.setdefault(search.resource_type, []).append(search)
+    record: list[Known] = []
+    for kind, searches in by_type.items():
+        try:
+            answers = [_search(new_client(), plan, search, patient_id) for search in searches]
+        except TypeAbsent as absent:
+            yield absent_type_advice(kind, str(absent), plan)
+            continue
+        yield from (finding for finding, _ in answers)
+        if kind == "Patient":
+            continue
+        has_failed = any(pages is None for _, pages in answers)
+        usual = None if has_failed else [page for _, pages in answers for page in pages or ()]
+        comparison = Comparison(new_client(), plan, kind, patient_id, usual)
+        yield from _compared(comparison, kind, has_failed=has_failed)
+        record += comparison.seen.values()
+    if zone:
+        yield _offsets(record, zone)
+
+
+def absent_type_advice(kind: str, text: str, plan: Plan) -> Finding:
+    concepts = plan.terminology.concepts_in[kind]
+    weakened = [model.id for model in plan.models if not concepts.isdisjoint(model.tier_concepts)]
+    advice = "Cards will say so, and no tier rests on it."
+    if weakened:
+        advice = (
+            f"Cards will say so. These models cannot give a firm tier here, and may miss patients: "
+            f"{', '.join(weakened)}. To turn them off, list them under disable."
+        )
+    return Finding(kind, text, advice, is_advice=True)
+
+
+def _search(
+    client: Client, plan: Plan, search: Search, patient_id: str
+) -> tuple[Finding, list[Page] | None]:
+    """One of the service's own searches, and its pages unless it failed."""
+    kind, terminology = search.resource_type, plan.terminology
+    fix = f"Let this client read every kind of {kind}."
+    try:
+        pages = search_patient(client, search, patient_id)
+        if check_subjects(pages, kind, Chart(terminology, patient_id), []):
+            raise AnotherPatient("the answer also holds another patient's resources")
+    except TypeAbsent:
+        raise
+    except AnotherPatient as error:
+        fix = "The server must filter by patient. If this patient was merged, try another."
+        return Finding(search.key, str(error), fix), None
+    except FetchError as error:
+        if kind == "Patient":
+            fix = "Give --patient the FHIR id of a patient whom this client may read."
+        return Finding(search.key, str(error), fix), None
+    issues = [issue for page in pages for issue in page.issues]
+    if not (withheld := dict.fromkeys(omissions(issues, terminology))):
+        return Finding(search.key, f"{count_matches(pages, kind)} found"), pages
+    if any(isinstance(issue, Shortfall) for issue in issues):
+        fix = f"Cards will show this gap until the server answers a plain search of {kind} in full."
+    return Finding(search.key, " ".join(withheld), fix), pages
+
+
+def _compared(comparison: Comparison, kind: str, *, has_failed: bool) -> Iterator[Finding]:
+    subject = f"{kind} search forms"
+    try:
+        discrepancies = comparison.discrepancies()
+    except FetchError as error:
+        if not has_failed:
+            fix = (
+                "Run this again. If it lasts, the server's plain search or its paging is at fault."
+            )
+            yield Finding(subject, f"by patient alone, {error}", fix)
+        return
+    yield from (Finding(subject, found.text, _remedy(found)) for found in discrepancies)
+    if discrepancies or has_failed:
+        return
+    if len(comparison.seen) > 1:
+        yield Finding(subject, f"they agree on {len(comparison.seen)} resources")
+    elif kind == "Observation":
+        advice = "Run this again with a patient who has several laboratory results."
+        yield Finding(subject, "there are too few to compare", advice, is_advice=True)
+
+
+def _remedy(found: Discrepancy) -> str:
+    if found.parameter is None:
+        return "No setting makes up for this: the server must give a total or a next link."
+    return (
+        f'In a .toml file in your --mappings folder, under [searches], set without = ["'
+        f'{found.parameter}"].'
+    )
+
+
+def _offsets(record: Iterable[Known], zone: ZoneInfo) -> Finding:
+    """Times in UTC say nothing: many servers stamp everything so."""
+    subject = "timezone of the record"
+    whens = (
+        result_time(resource) if isinstance(resource, Observation) else as_event(resource, ()).when
+        for resource in record
+        if isinstance(resource, Observation | Clinical)
+    )
+    times = [when for when in whens if isinstance(when, datetime) and when.utcoffset()]
+    if not times:
+        return Finding(subject, f"its times have no offset but UTC's, so cannot confirm {zone}")
+    others = Counter(f"{t:%z}" for t in times if t.utcoffset() != t.astimezone(zone).utcoffset())
+    # A few results may have come from a laboratory elsewhere.
+    if others.total() * 2 <= len(times):
+        return Finding(subject, f"its offsets fit {zone}")
+    ((offset, _),) = others.most_common(1)
+    text = f"{others.total()} of its {len(times)} times do not fit {zone}"
+    fix = f"Set timezone to the hospital's zone: the record has UTC{offset[:3]}:{offset[3:]}."
+    return Finding(subject, text, fix)

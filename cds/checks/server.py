@@ -1,0 +1,137 @@
+"""Whether a FHIR server offers what the settings ask of it. Nothing is written to it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from urllib.parse import quote
+
+from cds.access.documents import smart_configuration
+from cds.access.ehrs import LinkedEhr
+from cds.app.writability import obstacle_to_writing
+from cds.checks.findings import PATIENCE, Finding, check
+from cds.checks.patient import absent_type_advice, check_patient
+from cds.fhir.capabilities import NEVER_ABSENT, Capabilities, parse_capabilities
+from cds.fhir.client import Client, FhirServer
+from cds.fhir.http import Budget, FetchError
+from cds.fhir.searches import Plan
+from cds.settings import Ehr, Settings
+from cds.site import Site
+
+
+def check_server(
+    linked: LinkedEhr, server: FhirServer, settings: Settings, site: Site | None
+) -> Iterator[Finding]:
+    ehr, base = linked.settings, server.connection.base
+    try:
+        statement = Client(server, lambda _: None, Budget(PATIENCE)).send("GET", "metadata").body
+        offered = parse_capabilities(statement)
+        if not offered.fhir_version.startswith(("3.", "4.")):
+            raise FetchError(f"it speaks FHIR {offered.fhir_version}, where R4 is needed")
+    except FetchError as error:
+        fix = "Check the base URL, the network path, and REQUESTS_CA_BUNDLE for a private CA."
+        yield Finding(base, str(error), fix)
+        return
+    yield Finding(base, f"FHIR {offered.fhir_version}")
+
+    def new_client() -> Client:
+        return linked.own_client(server, Budget(PATIENCE))
+
+    if ehr.app_client_id:
+        yield from _smart_app(ehr, base)
+    if ehr.client_id:
+        fix = "Register client_id, its public key and its system/ scopes with the EHR."
+        yield check("our credentials", partial(_token, new_client()), fix)
+    if ehr.write_entries:
+        fix = "Set write_entries = false: entries are kept and scored here without it."
+        yield check("write_entries", partial(_write_entries, statement), fix)
+    if ehr.write_alerts:
+        fix = "Set write_alerts = false, and give a webhook for alerts."
+        yield check("write_alerts", partial(_write_alerts, offered), fix)
+    yield from _finding_patients(ehr, settings, offered, new_client)
+    if site:
+        plan = Plan(list(site.models.values()))
+        if settings.patient:
+            yield from check_patient(new_client, plan, settings.patient, settings.timezone)
+        else:
+            yield from _listed_types(offered, plan)
+
+
+def _smart_app(ehr: Ehr, base: str) -> Iterator[Finding]:
+    try:
+        configuration = smart_configuration(ehr, base, Budget(PATIENCE))
+        if not configuration.authorization_endpoint:
+            raise FetchError("it names no authorization endpoint")
+    except FetchError as error:
+        fix = "The server must publish .well-known/smart-configuration, or unset app_client_id."
+        yield Finding("SMART app", str(error), fix)
+        return
+    yield Finding("SMART app", "its authorization server is published")
+    if issuers := [*filter(None, [configuration.issuer]), *ehr.app_issuer]:
+        yield Finding("SMART issuer", f"sign-ins are accepted from {', '.join(issuers)}")
+    else:
+        fix = "Set app_issuer to the iss of the EHR's id_tokens. A refused launch shows it."
+        yield Finding("SMART issuer", "its SMART configuration names no issuer", fix)
+
+
+def _token(client: Client) -> str:
+    client.headers()
+    return "a token was granted"
+
+
+def _write_entries(statement: bytes) -> str:
+    if obstacle := obstacle_to_writing(statement):
+        raise FetchError(obstacle)
+    return "its CapabilityStatement does not rule out writing Observations"
+
+
+def _write_alerts(offered: Capabilities) -> str:
+    for kind in ("RiskAssessment", "Flag"):
+        for interaction in ("create", "search-type", "update"):
+            if offered.supports(kind, interaction) is False:
+                raise FetchError(f"its CapabilityStatement lists no `{interaction}` for {kind}")
+    return "its CapabilityStatement does not rule out writing RiskAssessments and Flags"
+
+
+def _finding_patients(
+    ehr: Ehr, settings: Settings, offered: Capabilities, new_client: Callable[[], Client]
+) -> Iterator[Finding]:
+    if ehr.group:
+        fix = "Set group to the id of a Group that this client may read or export, or unset it."
+        yield check("group", partial(_group, new_client(), ehr.group, offered), fix)
+    if ehr.patient_list:
+        fix = "Set patient_list to the id of a List that this client may read, or use group."
+        yield check("patient_list", partial(_roster, new_client(), "List", ehr.patient_list), fix)
+    if (settings.webhook or ehr.write_alerts) and not (ehr.group or ehr.patient_list):
+        fix = "Set group or patient_list, so that `cds watch` knows whom to watch."
+        yield check("search across patients", partial(_across_patients, new_client()), fix)
+
+
+def _roster(client: Client, kind: str, name: str) -> str:
+    page, _ = client.get(f"{kind}/{quote(name, safe='')}")
+    if page.resource_type != kind:
+        raise FetchError(f"the answer is not a {kind}")
+    return f"the {kind} can be read"
+
+
+def _group(client: Client, name: str, offered: Capabilities) -> str:
+    try:
+        return _roster(client, "Group", name)
+    except FetchError:
+        if offered.supports("Group", "read") or not offered.exports_groups:
+            raise
+    return "Groups are offered only by $export, which was not started"
+
+
+def _across_patients(client: Client) -> str:
+    """The code is one that nobody has, so the search costs the server little."""
+    client.get("Condition?code=0")
+    return "the server allows it"
+
+
+def _listed_types(offered: Capabilities, plan: Plan) -> Iterator[Finding]:
+    """With no patient to search for, the CapabilityStatement's word is all there is."""
+    for kind in dict.fromkeys(search.resource_type for search in plan.searches.values()):
+        if offered.may_be_absent(kind):
+            yield absent_type_advice(kind, "its CapabilityStatement does not list it", plan)
+        elif kind in NEVER_ABSENT and offered.omits(kind):
+            fix = "Every model needs it. Check fhir_server, and try the search with --patient."
+            yield Finding(kind, "its CapabilityStatement does not list it", fix)
