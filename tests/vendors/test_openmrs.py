@@ -7,7 +7,7 @@ import pytest
 from cds.chart.story import LOINC, Story, coded
 from tests.support import answer
 from tests.support.hooks import Service, assessments
-from tests.support.stories import DAY_ZERO, EBOLA, EBOLA_DISEASE, ebola, status_code
+from tests.support.stories import DAY_ZERO, EBOLA, ebola, status_code
 from tests.vendors.test_absent_types import lack
 
 CIEL = "https://openconceptlab.org/orgs/CIEL/sources/CIEL"
@@ -43,13 +43,14 @@ def admitted(system=CIEL, pcr="703", certainty="provisional", discharged=None):
     story = Story("p", DAY_ZERO, 40)
     visit = encounter(story, "visit", 0, discharged)
     triage = encounter(story, "encounter", 1, partOf={"reference": f"Encounter/{visit['id']}"})
-    story.condition(
-        EBOLA_DISEASE,
-        None,
-        clinicalStatus=status_code("clinical", "unknown"),
-        verificationStatus=status_code("ver", certainty),
-        recordedDate=story.time(1),
-        encounter={"reference": f"Encounter/{triage['id']}"},
+    story.add(
+        "Condition",
+        {"code": concept("141564", system=system), "recordedDate": story.time(1)},
+        {
+            "clinicalStatus": status_code("clinical", "unknown"),
+            "verificationStatus": status_code("ver", certainty),
+            "encounter": {"reference": f"Encounter/{triage['id']}"},
+        },
     )
     if pcr:
         rna = concept("162599", system=system)
