@@ -8,24 +8,37 @@ from cds.chart.pages import Page
 from cds.chart.resources import Known
 
 
+def found_by_search(page: Page) -> list[Known]:
+    """Its contents, without those that were only sent along."""
+    if not (page.damaged or page.included):
+        return page.resources
+    included = set(map(id, page.included))
+    return [resource for resource in page.contents() if id(resource) not in included]
+
+
 def matches(page: Page, resource_type: str) -> set[Hashable]:
     """A key for each distinct resource that the search itself found: its id, or else all of it."""
-    included = set(map(id, page.included))
-    found: list[Known] = [r for r in page.contents() if type(r).__name__ == resource_type]
-    if included:
-        found = [resource for resource in found if id(resource) not in included]
-    return {resource.id or msgspec.json.encode(resource) for resource in found}
+    return {
+        resource.id or msgspec.json.encode(resource)
+        for resource in found_by_search(page)
+        if type(resource).__name__ == resource_type
+    }
 
 
 def count_matches(pages: Sequence[Page], resource_type: str) -> int:
     """An entry too damaged to identify counts too, since it is reported as a gap."""
-    nameless = sum(entry.remains is None for page in pages for entry in page.damaged)
-    return nameless + len(set().union(*(matches(page, resource_type) for page in pages)))
+    found: set[Hashable] = set()
+    nameless = 0
+    for page in pages:
+        found |= matches(page, resource_type)
+        for entry in page.damaged:
+            nameless += entry.remains is None
+    return len(found) + nameless
 
 
 def is_short(pages: Sequence[Page], resource_type: str) -> bool:
     """By the largest total: a row deleted between two pages makes the server skip another."""
-    total = max((page.total or 0 for page in pages), default=0)
+    total = max([page.total or 0 for page in pages])
     return total > 0 and count_matches(pages, resource_type) < total
 
 

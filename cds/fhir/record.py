@@ -166,7 +166,7 @@ class Record:
             if page.links.get("next"):
                 return remaining_pages
             may_be_limited = page.size == PAGE_SIZE and page.total is None
-            if may_be_limited or is_short([page], search.resource_type):
+            if may_be_limited or (page.total and is_short([page], search.resource_type)):
                 raise FetchError("the prefetched search is cut short")
             self._file(part, [page])
         except FetchError:
@@ -207,12 +207,11 @@ class Record:
                 raise FetchError("the answer is a resource of another type")
             if kind == "Patient" and self._is_someone_else(page):
                 raise AnotherPatient("the answer is about another patient")
-        if part in self.plan.searches:
-            patients = [patient for page in self.patient_pages for patient in page.patients()]
-            pages = [*pages, *check_subjects(pages, kind, chart, patients)]
+        if part in self.plan.searches and (len(pages) > 1 or not pages[0].is_empty):
+            pages = [*pages, *check_subjects(pages, kind, chart, self.patient_pages)]
         for page in pages:
             holds = self.plan.concepts.get(part)
-            if holds and any(type(i) is Shortfall and i.spares_screening for i in page.issues):
+            if holds and page.issues and _spares_screening(page):
                 holds -= self.plan.screening_concepts
                 if not holds:
                     continue
@@ -248,6 +247,10 @@ class Record:
             self.is_patient_unknown = _denies_the_patient(error)
         self.failed_types.append(kind)
         log.warning("could not read %s: %s", kind, error)
+
+
+def _spares_screening(page: Page) -> bool:
+    return any(isinstance(issue, Shortfall) and issue.spares_screening for issue in page.issues)
 
 
 def _denies_the_patient(error: FetchError) -> bool:

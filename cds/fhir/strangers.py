@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from cds.chart.chart import Chart
+from cds.chart.matches import found_by_search
 from cds.chart.omissions import Shortfall
 from cds.chart.pages import Page
 from cds.chart.references import resolve
-from cds.chart.resources import Clinical, Observation, Patient, Reference
+from cds.chart.resources import Clinical, Observation, Reference
 from cds.fhir.http import FetchError
+
+_OF_A_PATIENT = (Observation, Clinical)
 
 
 class AnotherPatient(FetchError):
@@ -15,23 +18,20 @@ class AnotherPatient(FetchError):
 
 
 def check_subjects(
-    pages: Sequence[Page], kind: str, chart: Chart, patients: Sequence[Patient]
+    pages: Sequence[Page], kind: str, chart: Chart, patient_pages: Sequence[Page]
 ) -> list[Page]:
     """Raises AnotherPatient if only others' resources came: the person's own may be elsewhere.
 
     If both came, the server's filter cannot be trusted, and a page that says so is returned.
     """
     own = {f"Patient/{patient_id}" for patient_id in chart.person.ids}
-    results: list[Observation | Clinical] = []
-    for page in pages:
-        found = [r for r in page.contents() if isinstance(r, Observation | Clinical)]
-        included = set(map(id, page.included))
-        results += [r for r in found if id(r) not in included] if included else found
+    results = [r for page in pages for r in found_by_search(page) if isinstance(r, _OF_A_PATIENT)]
     # Nearly every resource names its patient in the plainest way.
     others = [r for r in results if r.subject and r.subject.reference not in own]
     if not others:
         return []
     aliases = {name: target for page in pages for name, target in page.aliases.items()}
+    patients = [patient for page in patient_pages for patient in page.patients()]
     identifiers = {(i.system, i.value) for patient in patients for i in patient.identifier}
     systems = {system for system, _ in identifiers if system}
 
