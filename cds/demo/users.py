@@ -7,7 +7,12 @@ FIRST_USER = next(iter(USERS))
 
 
 def practitioners() -> list[Json]:
+    """SMART's launcher shows only a name's parts, so with `text` alone its login lists blanks."""
     return [
-        {"resourceType": "Practitioner", "id": user, "name": [{"text": role}]}
+        {
+            "resourceType": "Practitioner",
+            "id": user,
+            "name": [{"text": role, "given": [role], "family": "Demo"}],
+        }
         for user, role in USERS.items()
     ]
