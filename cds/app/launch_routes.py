@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+from urllib.parse import urlencode
 
 from flask import Blueprint, g, redirect, request
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from cds.store import sessions
 log = logging.getLogger(__name__)
 
 _TIME_TO_SIGN_IN = 600
+_TRIAL = sessions.Ticket("0" * 40, "opens-nothing")
 _PATIENT_ID = re.compile(r"(?!\.+$)[\w.-]{1,256}", re.ASCII)
 
 
@@ -42,6 +44,8 @@ def add_launch_routes(blueprint: Blueprint, pages: Pages) -> None:
             raise Forbidden("This app is not set up for the EHR that launched it.")
         ((ehr, server),) = owners
         g.app_ehr, base = ehr.name, server.connection.base
+        if request.headers.get("Sec-Fetch-Dest") == "iframe" and not presented(_TRIAL.id):
+            return try_a_cookie(urlencode({"iss": base, "launch": context or ""}))
         try:
             configuration = smart_configuration(ehr.settings, base, Budget(PATIENCE))
         except FetchError as error:
@@ -51,6 +55,15 @@ def add_launch_routes(blueprint: Blueprint, pages: Pages) -> None:
         scopes = app_scopes(ehr.settings, configuration, standalone=not context)
         begun = Launch(ehr.name, base, configuration, secrets.token_urlsafe(64), context, scopes)
         return to_sign_in(ehr.settings, begun)
+
+    def try_a_cookie(query: str) -> Response:
+        """Finds out whether a frame keeps cookies before the EHR's `launch` value is spent."""
+        path = f"{pages.root}/launch"
+        if "tried" in request.args:
+            return pages.render("own_window", launch_url=f"{path}?{query}")
+        response = redirect(f"{path}?{query}&tried")
+        hand_over(response, _TRIAL, path, _TIME_TO_SIGN_IN, public_url)
+        return response
 
     def to_sign_in(ehr: Ehr, begun: Launch) -> Response:
         ticket = sessions.begin(store, begun, _TIME_TO_SIGN_IN)

@@ -1,6 +1,8 @@
 """SMART App Launch, and the sessions that it opens."""
 
+import html
 import logging
+import re
 import time
 from base64 import b64encode
 
@@ -9,7 +11,7 @@ from sqlalchemy import select
 
 from cds.store.audit import trail
 from cds.store.tables import sessions
-from tests.app.smart import CLIENT_ID, USER, Clinic, Tab, tier, words
+from tests.app.smart import CLIENT_ID, USER, Clinic, Tab, sign_in, tier, words
 from tests.support.stories import MCL, lymphoma
 from tests.support.tokens import Issuer
 
@@ -77,6 +79,21 @@ def test_state_works_once_and_only_in_the_browser_that_began(clinic):
     same_browser = clinic.service.app.test_client(use_cookies=False)
     assert same_browser.get(callback, headers=cookies).status_code == 303
     assert same_browser.get(callback, headers=cookies).status_code == 400
+
+
+@pytest.mark.parametrize("keeps_cookies", [True, False])
+def test_a_frame_without_cookies_offers_a_window_and_spares_the_launch(clinic, keeps_cookies):
+    browser = clinic.service.app.test_client(use_cookies=keeps_cookies)
+    query, framed = {"iss": clinic.ehr.url, "launch": "p"}, {"Sec-Fetch-Dest": "iframe"}
+    reply = browser.get("/app/launch", query_string=query, headers=framed)
+    reply = browser.get(reply.location, headers=framed)
+    if not keeps_cookies:
+        assert not clinic.ehr.seen
+        (link,) = re.findall(r'href="([^"]*)" target="_blank"', reply.text)
+        browser = clinic.http
+        reply = browser.get(html.unescape(link), headers={"Sec-Fetch-Dest": "document"})
+    assert tier(browser.get(sign_in(reply), follow_redirects=True)) == "low"
+    assert clinic.authority.asked[0]["launch"] == "p"
 
 
 @pytest.mark.parametrize(

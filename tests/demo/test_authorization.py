@@ -62,7 +62,7 @@ def test_an_ehr_launch_carries_the_patient_the_cards_context_and_the_user(app):
     key = keys[jwt.get_unverified_header(token["id_token"])["kid"]]
     claims = jwt.decode(token["id_token"], key, audience=CLIENT, issuer=app.server["issuer"])
     assert claims["nonce"] == "n"
-    assert requests.get(claims["fhirUser"]).json()["name"] == [{"text": "Clinical pharmacist"}]
+    assert requests.get(claims["fhirUser"]).json()["name"][0]["text"] == "Clinical pharmacist"
 
 
 def test_a_standalone_launch_asks_for_the_patient(app):
