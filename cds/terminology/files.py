@@ -90,6 +90,8 @@ class Edition(Strict):
 class SystemEntry(Strict):
     uri: str
     aliases: list[str] = []
+    searched_as: list[str] = []
+    """Other names to send in searches, for servers on which a bare code finds nothing."""
     family: str | None = None
     edition: Edition | None = None
     local: bool = False

@@ -72,6 +72,7 @@ class Systems:
                 self._uris[plain_system(alias)] = entry.uri
                 self._uris[plain_system(alias).removeprefix("urn:oid:")] = entry.uri
         self._aliases = {entry.uri: entry.aliases for entry in file.systems.values()}
+        self._searched_as = {entry.uri: entry.searched_as for entry in file.systems.values()}
         self._families = {e.uri: e.family for e in file.systems.values() if e.family}
         self._standard = {e.uri for e in file.systems.values() if not e.local}
         self._editions = {e.uri: e.edition for e in file.systems.values() if e.edition}
@@ -103,6 +104,7 @@ class Systems:
         """
         if system not in self._families:
             yield system, code
+            yield from ((name, code) for name in self._searched_as.get(system, ()))
             if system in self._aliases:
                 yield "", code
             return
@@ -112,7 +114,8 @@ class Systems:
     def under_each_alias(self, system: str, code: str) -> Iterator[Code]:
         for uri, spelling in self.spellings(system, code):
             yield uri, spelling
-            yield from ((alias, spelling) for alias in self._aliases.get(uri, ()) if ":" in alias)
+            others = (*self._aliases.get(uri, ()), *self._searched_as.get(uri, ()))
+            yield from ((alias, spelling) for alias in dict.fromkeys(others) if ":" in alias)
 
     def is_edition(self, system: str) -> bool:
         return self.uri(system) in self._editions

@@ -97,7 +97,9 @@ class SiteToml:
             known = file.systems[same]
             aliases = [*known.aliases, name, *system.aliases]
             family = known.family or (system.family if is_open else None)
-            file.systems[same] = known.model_copy(update={"aliases": aliases, "family": family})
+            searched_as = [*known.searched_as, *system.searched_as]
+            changes = {"aliases": aliases, "family": family, "searched_as": searched_as}
+            file.systems[same] = known.model_copy(update=changes)
 
     def additions(self, file: MappingFile) -> Iterator[Addition]:
         for name, table in self._content.concepts.items():

@@ -66,12 +66,24 @@ def admitted(system=CIEL, pcr="703", certainty="provisional", discharged=None):
     return story
 
 
+def ignore_bare_codes(ehr):
+    """OpenMRS takes one for a concept's own id, and not for the code of a mapping."""
+    usual = ehr.answer
+
+    def answer_by_system(path, query):
+        tokens = [token for token in query.get("code", "").split(",") if "|" in token]
+        return usual(path, query | {"code": ",".join(tokens)} if "code" in query else query)
+
+    ehr.answer = answer_by_system
+
+
 @pytest.mark.parametrize(
     "system", [CIEL, "https://cielterminology.org", "urn:oid:2.16.840.1.113883.3.7201"]
 )
 def test_a_whole_record_gives_one_firm_card_that_offers_antibodies(ehr, system):
     ehr.resources = admitted(system).resources
     lack(ehr, "Procedure", "MedicationAdministration")
+    ignore_bare_codes(ehr)
     service = Service(as_of=DAY_ZERO + timedelta(days=2), fhir_server=[ehr.url], deadline=60)
     (card,) = service.cards("p", fhirServer=ehr.url)
     found = assessments([card])[EBOLA]
