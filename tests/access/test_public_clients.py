@@ -1,5 +1,7 @@
 """What the CDS Hooks Sandbox (3b7e255) and SMART's launcher (6437425) were seen to do."""
 
+from urllib.parse import parse_qsl
+
 import pytest
 
 from cds.demo.users import practitioners
@@ -62,3 +64,16 @@ def test_the_sandbox_signs_each_call_from_a_browser_and_overrides_with_a_bare_co
 def test_the_launchers_login_has_a_name_to_show_for_each_demo_practitioner():
     shown = [(*p["name"][0]["given"], p["name"][0]["family"]) for p in practitioners()]
     assert len(set(shown)) == 2
+
+
+def test_results_are_found_through_a_proxy_that_joins_double_slashes(ehr):
+    """The launcher does so in the query too, where `http://loinc.org` would match nothing."""
+    ehr.resources = STORY.resources
+
+    def join_slashes(seen):
+        path, _, query = seen.target.removeprefix("/fhir/").replace("//", "/").partition("?")
+        return ehr.answer(path, dict(parse_qsl(query)))
+
+    ehr.intercept = join_slashes
+    cards = Service(as_of=TODAY, fhir_server=ehr.url).cards(STORY.id, fhirServer=ehr.url)
+    assert assessments(cards)["rt-lymphopenia"].get("tier") == "high"
