@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint docs constraints
+.PHONY: demo test simulate lint docs constraints
 
 demo: .venv/installed
 	$(BIN)/cds demo $(if $(PORT),--port $(PORT))
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses logical --maxprocesses 8
+
+# The watcher against a model of what it should send, over thousands of random histories.
+simulate: .venv/installed-dev
+	SIMULATED_WARDS=80 $(BIN)/pytest tests/simulation --numprocesses logical --dist load
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -22,5 +22,9 @@ class Site:
     def as_of(self) -> date:
         return self.settings.as_of or datetime.now(self.settings.timezone or UTC)
 
+    def today(self) -> str:
+        """As an ISO date. With no time zone set, a patient's own day may differ from it."""
+        return self.as_of().isoformat()[:10]
+
     def assess(self, model: Model, chart: Chart, day: date | None = None) -> Assessment:
         return assess(model, chart, day or self.as_of(), self.settings.timezone)

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from threading import Event
 from typing import NamedTuple
@@ -23,6 +23,11 @@ from cds.fhir.http import FetchError
 from cds.fhir.searches import PAGE_SIZE, code_chunks, code_token
 from cds.models.model import Model
 from cds.population.group_members import exported_members
+from cds.store import watchlist
+from cds.store.cards import patients_with_cards
+from cds.store.database import Store
+from cds.store.entries import patients_with_entries
+from cds.store.homes import Home
 from cds.store.tables import LONGEST_ID
 from cds.terminology.index import Code
 
@@ -31,13 +36,18 @@ log = logging.getLogger(__name__)
 _REFUSED = (400, 403, 422, 501)
 _NO_READ = (*_REFUSED, 404, 405)
 _EXPORT_EVERY = 3600
-_EXPORT_AGAIN_AFTER_FAILING = 300
+_EXPORT_AGAIN_AFTER = 300
+_EXPORT_COUNTS_FOR = 26 * 3600
+# No built-in model's tier stays firm for longer than this.
+_CARDS_COUNT_FOR = 730 * 86_400
 
 
 class Found(NamedTuple):
     patients: set[str]
     troubles: list[str]
     """Why there may be others."""
+    has_failed: bool = False
+    """Whether the server named nobody because of them."""
 
 
 class _Member(msgspec.Struct):
@@ -72,33 +82,46 @@ class _NotOffered(FetchError):
 
 class Finder:
     def __init__(
-        self, ehr: LinkedEhr, server: FhirServer, models: Sequence[Model], stopping: Event
+        self,
+        store: Store,
+        ehr: LinkedEhr,
+        server: FhirServer,
+        home: Home,
+        models: Sequence[Model],
+        stopping: Event,
     ) -> None:
-        self._ehr, self._server, self._models, self._stopping = ehr, server, models, stopping
+        self._store, self._ehr, self._server, self._home = store, ehr, server, home
+        self._models, self._stopping = models, stopping
         self.is_roster = bool(ehr.settings.group or ehr.settings.patient_list)
         """Whether an up-to-date Group or List says who is watched, so that nobody else is."""
         self._exported = Found(set(), [])
         self._next_export = -math.inf
         self._has_warned = False
 
-    def find(self, client: Client, with_cards: Callable[[], set[str]]) -> Found:
-        """`with_cards` gives those whom hooks have found covered."""
+    def find(self, client: Client) -> Found:
         settings = self._ehr.settings
-        if settings.group or settings.patient_list:
-            patients, troubles = self._on_rosters(client)
-            patients |= set() if self.is_roster else with_cards()
-        else:
-            patients, troubles = self._by_diagnosis(client, with_cards())
+        has_roster = settings.group or settings.patient_list
+        patients, troubles, _ = (
+            self._on_rosters(client) if has_roster else self._by_diagnosis(client)
+        )
+        has_failed = bool(troubles and not patients)
+        if not self.is_roster:
+            patients = patients | self._known_from_clinicians()
         if too_long := {patient for patient in patients if not can_be_stored(patient)}:
             troubles.append(f"a patient's id is longer than {LONGEST_ID:,} bytes")
-        return Found(patients - too_long, troubles)
+        return Found(patients - too_long, troubles, has_failed)
 
-    def _by_diagnosis(self, client: Client, with_cards: set[str]) -> Found:
+    def _known_from_clinicians(self) -> set[str]:
+        """Those whom a hook found covered, and those whose diagnosis may be only in an entry."""
+        with_cards = patients_with_cards(self._store, self._home, time.time() - _CARDS_COUNT_FOR)
+        return with_cards | patients_with_entries(self._store, self._home.keys)
+
+    def _by_diagnosis(self, client: Client) -> Found:
         searches = _diagnosis_searches(client, self._models)
         patients, errors = _run(searches)
         is_all_refused = sum(isinstance(error, _NotOffered) for error in errors) == len(searches)
-        if not (is_all_refused and with_cards):
-            return Found(patients | with_cards, list(map(str, errors)))
+        if not (is_all_refused and self._known_from_clinicians()):
+            return Found(patients, list(map(str, errors)))
         if not self._has_warned:
             self._has_warned = True
             log.warning(
@@ -106,7 +129,7 @@ class Finder:
                 "watched. Set group to watch others too",
                 self._ehr.name,
             )
-        return Found(with_cards, [])
+        return Found(set(), [])
 
     def _on_rosters(self, client: Client) -> Found:
         group, patient_list = self._ehr.settings.group, self._ehr.settings.patient_list
@@ -115,25 +138,33 @@ class Finder:
         if group:
             members, errors = _run([_members(client, "Group", group)])
             if errors and errors[0].status in _NO_READ:
-                members, failures = self._export(group)
+                members, failures, _ = self._export(group)
                 troubles += [f"reading the Group failed: {errors[0]}; {why}" for why in failures]
             else:
                 troubles += map(str, errors)
-                self.is_roster = self.is_roster or not errors
+                self.is_roster |= not errors
             patients |= members
         return Found(patients, troubles)
 
     def _export(self, group: str) -> Found:
         """An export is costly for the server, so its list is kept for a while, and may be stale."""
-        if time.monotonic() >= self._next_export:
-            try:
-                members = exported_members(self._ehr, self._server, group, self._stopping)
-                self._exported, wait = Found(members, []), _EXPORT_EVERY
-                self.is_roster = False
-            except FetchError as error:
-                self._exported = Found(self._exported.patients, [str(error)])
-                wait = _EXPORT_AGAIN_AFTER_FAILING
-            self._next_export = time.monotonic() + wait
+        if time.monotonic() < self._next_export:
+            return self._exported
+        store, key = self._store, self._home.key
+        try:
+            members = exported_members(self._ehr, self._server, group, self._stopping)
+            self._exported = Found(members, [])
+            watchlist.note_export(store, key)
+        except FetchError as error:
+            # Epic allows one export of a Group a day (its Bulk Data tutorial).
+            kept = watchlist.found_by_export(store, key, time.time() - _EXPORT_COUNTS_FOR)
+            self._exported = Found(set(), [str(error)]) if kept is None else Found(kept, [])
+            log.warning("%s: %s", self._ehr.name, error)
+        has_failed = bool(self._exported.troubles)
+        self.is_roster = self.is_roster and has_failed
+        self._next_export = time.monotonic() + (
+            _EXPORT_AGAIN_AFTER if has_failed else _EXPORT_EVERY
+        )
         return self._exported
 
 

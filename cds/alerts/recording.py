@@ -1,5 +1,6 @@
 """Stores what a rescoring found: each spell's new state and the messages owed, all or nothing."""
 
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -73,7 +74,7 @@ class Recorder:
                 switched_off.end(spell, reading.today)
         after += self._carry_out(switched_off, [])
 
-        rows = encode_spells(after, reading.today)
+        rows = encode_spells(after)
         if visit.retired or set(rows) != set(stored):
             alerts.set_spells(connection, visit, rows)
         return after
@@ -99,7 +100,7 @@ class Recorder:
         self, notice: Notice, model: Model | None, group: list[Model], now: Assessment
     ) -> str:
         (kind, spell), visit = notice, self._visit
-        created = datetime.now(UTC).isoformat(timespec="seconds")
+        created = datetime.fromtimestamp(time.time(), UTC).isoformat(timespec="seconds")
         payload = Payload(kind, visit.ehr, created, "", now, server=visit.server)
         if kind in ("alert", "outcome"):
             assert model

@@ -12,7 +12,6 @@ from cds.alerts.recording import Policy, Recorder
 from cds.alerts.spells import decode_spells
 from cds.alerts.verdicts import Reading
 from cds.chart.chart import Chart
-from cds.chart.times import Calendar, iso
 from cds.fhir.client import Client
 from cds.fhir.gathering import Outcome, gather
 from cds.fhir.http import FetchError
@@ -72,7 +71,7 @@ class Rescorer:
         live = [s for s in decode_spells(spells) if s.is_open(today) and s.model in self._rules]
         # Under other rules, a source that is not in the chart may just not have been searched for.
         in_doubt = {
-            source for s in live if s.rules != self._rules[s.model] for source in s.sources()
+            source for s in live if self._rules[s.model] not in s.rules for source in s.sources()
         }
         try:
             while True:
@@ -90,7 +89,7 @@ class Rescorer:
         past = {day: found.assessments for day, found in on_day.items()}
         reading = Reading(today, outcome.assessments, past, self._rules, evidence)
         latest = max([known.latest_record, *(day for day in dates if day <= today)])
-        live_day = known.live_day if self._runtime.settings.as_of else self._today(Outcome())
+        live_day = known.live_day if self._runtime.settings.as_of else self._runtime.site.today()
         days_now = watchlist.Calendar(latest, live_day)
         changed = days_now if days_now != known else None
         error_of_record = _first_fault(outcome, *on_day.values())
@@ -103,9 +102,8 @@ class Rescorer:
 
     def _today(self, outcome: Outcome) -> str:
         """With no time zone set, it is the record that says which day it is on the ward."""
-        site = self._runtime.site
-        by_the_clock = iso(Calendar(site.as_of(), site.settings.timezone).today)
-        return max((found.as_of for found in outcome.assessments.values()), default=by_the_clock)
+        days = [found.as_of for found in outcome.assessments.values()]
+        return max(days) if days else self._runtime.site.today()
 
     def _why_today_is_wrong(
         self, today: str, dates: set[str], known: watchlist.Calendar

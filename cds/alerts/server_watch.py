@@ -24,9 +24,7 @@ from cds.logs import log_fault
 from cds.runtime import Runtime
 from cds.store import alerts, watchlist
 from cds.store.audit import Visit
-from cds.store.cards import patients_with_cards
 from cds.store.claims import Claims
-from cds.store.entries import patients_with_entries
 from cds.store.watchlist import Schedule, Turn
 
 log = logging.getLogger(__name__)
@@ -38,8 +36,6 @@ _RETRIES_AT_ONCE = 2
 # Nobody is waiting at a screen, so these are multiples of a hook's deadline.
 _PATIENT_DEADLINES = 10
 _SEARCH_DEADLINES = 100
-# No tier stays firm for longer than this after its day 0.
-_CARDS_COUNT_FOR = 730 * 86_400
 
 
 class ServerWatch:
@@ -58,7 +54,7 @@ class ServerWatch:
         self._runtime, self._store, self._claims = runtime, runtime.store, claims
         self.ehr, self._server, self._webhook = ehr, server, webhook
         self.home = runtime.homes.of(ehr.name, server.connection.base)
-        self._finder = Finder(ehr, server, plan.models, stopping)
+        self._finder = Finder(self._store, ehr, server, self.home, plan.models, stopping)
         channels = ["webhook"] * bool(webhook) + ["fhir"] * ehr.settings.write_alerts
         self._rescorer = Rescorer(
             runtime, plan, Policy(plan.models, runtime.settings.silent, channels)
@@ -132,40 +128,30 @@ class ServerWatch:
             error = found.troubles[0] if found.troubles else None
             if error:
                 log.error("could not search %s for patients: %s", self.ehr.name, error)
-            if error and not found.patients:
-                watchlist.search_failed(self._store, key, turn, error)
-            else:
-                watchlist.search_found(
-                    self._store,
-                    key,
-                    turn,
-                    found.patients | self._known_from_entries(),
-                    error,
-                    is_baseline=self._begins_baseline(turn),
-                    is_roster=self._finder.is_roster,
-                )
+            watchlist.search_done(
+                self._store,
+                key,
+                turn._replace(is_quiet=turn.is_quiet and found.has_failed),
+                found.patients,
+                error,
+                today=self._runtime.site.today(),
+                is_baseline=self._begins_baseline(turn),
+                is_roster=self._finder.is_roster,
+            )
         return "searches failed" if error else ""
 
     def _find(self) -> Found:
         try:
-            since = time.time() - _CARDS_COUNT_FOR
-            with_cards = partial(patients_with_cards, self._store, self.home, since)
-            return self._finder.find(self._client(_SEARCH_DEADLINES), with_cards)
+            return self._finder.find(self._client(_SEARCH_DEADLINES))
         except Exception as fault:
             log_fault("searching for patients", fault)
-            return Found(set(), [OUR_FAULT])
-
-    def _known_from_entries(self) -> set[str]:
-        """A qualifying diagnosis may be recorded nowhere but in a clinician's entry."""
-        if self._finder.is_roster:
-            return set()
-        return patients_with_entries(self._store, self.home.keys)
+            return Found(set(), [OUR_FAULT], has_failed=True)
 
     def _begins_baseline(self, search: Turn) -> bool:
         """The baseline lasts only as long as the watcher that began it holds this claim."""
         if not (self._runtime.settings.baseline and search.is_quiet):
             return False
-        # The claim can be taken only by a watcher that was killed just as it began one.
+        # If it is taken, that is by a watcher that was killed just as it began one.
         while not (self._claims.holds(self._baseline) or self._claims.take(self._baseline)):
             time.sleep(0.1)
         return True

@@ -6,11 +6,12 @@ is kept until the record takes it back, so the same thing is never told twice.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cds.assessment.result import Assessment
 from cds.chart.entries import Episode
@@ -20,6 +21,7 @@ Quiet: TypeAlias = Literal["baseline", "silent", "overridden"]
 
 CORRECTABLE_DAYS = 30
 """For how long after its end a spell is still checked against the record."""
+_MOST_RULES = 5
 
 
 class Spell(Struct, frozen=True):
@@ -30,8 +32,8 @@ class Spell(Struct, frozen=True):
     """The message that announced it."""
     quiet: Quiet | None = None
     """Or else, why none did."""
-    rules: str = ""
-    """The release, model, mappings and time zone under which it was last borne out."""
+    rules: tuple[str, ...] = ()
+    """The sets of rules under which it has been borne out: release, time zone, model, mappings."""
     ended: str | None = None
     """The day on which it stopped being the patient's present state. Its Flag is then inactive."""
     unexplained: str | None = None
@@ -41,8 +43,20 @@ class Spell(Struct, frozen=True):
     def model(self) -> str:
         return self.assessment.model
 
+    @property
+    def open_until(self) -> str:
+        """The last day on which it is still checked against the record."""
+        return days_after(self.ended, CORRECTABLE_DAYS) if self.ended else date.max.isoformat()
+
     def is_open(self, today: str) -> bool:
-        return self.ended is None or days_between(self.ended, today) <= CORRECTABLE_DAYS
+        return today <= self.open_until
+
+    def borne_out_under(self, rules: str) -> "Spell":
+        return (
+            self
+            if rules in self.rules
+            else replace(self, rules=(*self.rules[-_MOST_RULES:], rules))
+        )
 
     def sources(self) -> set[str]:
         """The addresses of the resources and entries that it rests on."""
@@ -57,19 +71,19 @@ class Spell(Struct, frozen=True):
         }
 
 
-def days_between(earlier: str, later: str) -> int:
-    return (date.fromisoformat(later) - date.fromisoformat(earlier)).days
+def days_after(day: str, days: int) -> str:
+    return (date.fromisoformat(day) + timedelta(days)).isoformat()
 
 
 def decode_spells(rows: Iterable[ModelsSpells]) -> list[Spell]:
     return [spell for row in rows for spell in msgspec.json.decode(row.content, type=list[Spell])]
 
 
-def encode_spells(spells: Iterable[Spell], today: str) -> list[ModelsSpells]:
+def encode_spells(spells: Iterable[Spell]) -> list[ModelsSpells]:
     by_model: dict[str, list[Spell]] = defaultdict(list)
     for spell in spells:
         by_model[spell.model].append(spell)
     return [
-        ModelsSpells(model, msgspec.json.encode(own).decode(), any(s.is_open(today) for s in own))
+        ModelsSpells(model, msgspec.json.encode(own).decode(), max(s.open_until for s in own))
         for model, own in by_model.items()
     ]

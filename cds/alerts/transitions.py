@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cds.advice import questions
 from cds.advice.cards import is_shown
 from cds.alerts.payload import Kind
-from cds.alerts.spells import Quiet, Spell, days_between
+from cds.alerts.spells import Quiet, Spell, days_after
 from cds.alerts.verdicts import (
     Reading,
     basis,
@@ -92,7 +92,7 @@ def _bears_out(model: Model, spell: Spell, reading: Reading) -> bool:
         return bool(now.outcome) or now.stage == was.stage or not stage_number(was, model)
     # Other rules may count the same illness from another day 0. That is no new episode.
     has_begun_since = now.anchor is not None and (now.anchor.date or "") > was.as_of
-    has_other_rules = spell.rules != reading.rules.get(spell.model)
+    has_other_rules = reading.rules[spell.model] not in spell.rules
     return has_other_rules and spell.ended is None and not has_begun_since
 
 
@@ -115,7 +115,7 @@ def _judge(spell: Spell, model: Model, reading: Reading, changes: Changes) -> No
         changes.end(spell, today)
     elif verdict == "unread" or spell.ended:
         changes.spells.append(spell)
-    elif days_between(spell.unexplained or today, today) > UNEXPLAINED_DAYS:
+    elif today > days_after(spell.unexplained or today, UNEXPLAINED_DAYS):
         changes.end(spell, today)
     else:
         changes.spells.append(replace(spell, unexplained=min(spell.unexplained or today, today)))
@@ -132,21 +132,19 @@ def _continue(
     if spell.ended:
         changes.notices.append(Notice("resume", spell))
     spell = replace(spell, ended=None, unexplained=None)
-    has_changed = (model.id, rules, basis(now)) != (spell.model, spell.rules, basis(was))
     episode = episode_of(model, now)
     assert episode
-    if now.outcome:
-        # A correction must name the result that was told, and not a later one.
-        spell = replace(spell, rules=rules)
-    elif (has_changed or episode != spell.episode) and not has_new_gaps(was, now):
-        spell = replace(spell, episode=episode, assessment=now, rules=rules)
-    changes.spells.append(spell)
+    has_changed = (model.id, episode, basis(now)) != (spell.model, spell.episode, basis(was))
+    # The correction of an event must name the result that was told, and not a later one.
+    if has_changed and not (now.outcome or has_new_gaps(was, now)):
+        spell = replace(spell, episode=episode, assessment=now)
+    changes.spells.append(spell.borne_out_under(rules))
 
 
 def _begin(model: Model, reading: Reading, quiet: Quiet | None, changes: Changes) -> None:
     now = reading.now[model]
     episode = episode_of(model, now)
     assert episode
-    spell = Spell(episode, now, None if quiet else str(uuid4()), quiet, reading.rules[model.id])
+    spell = Spell(episode, now, None if quiet else str(uuid4()), quiet, (reading.rules[model.id],))
     changes.spells.append(spell)
     changes.notices.append(Notice("outcome" if now.outcome else "alert", spell))

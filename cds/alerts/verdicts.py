@@ -40,8 +40,9 @@ def verdict_on(spell: Spell, model: Model, reading: Reading) -> Verdict:
     against = next((view for view in views if _contradicts(view, spell, model)), None)
     if against is None:
         return "ended" if is_today_later or then.ended or now.ended else "unread"
-    # With the same rules and all of the record accounted for, only the record can have changed.
-    if spell.rules == reading.rules[model.id] and not reading.evidence.unconfirmed:
+    # With rules that once bore it out, and all of the record accounted for, only the
+    # record can have changed.
+    if reading.rules[model.id] in spell.rules and not reading.evidence.unconfirmed:
         return "taken-back"
     if _record_shows_why(spell, against, reading.evidence):
         return "taken-back"

@@ -29,14 +29,14 @@ class ModelsSpells(NamedTuple):
     model: str
     content: str
     """A JSON list."""
-    is_open: bool
-    """Whether any of them may still need a correction, which keeps the patient watched."""
+    open_until: str
+    """The last day on which any of them may need a correction. It keeps the patient watched."""
 
 
 def spells(connection: Connection, visit: Visit) -> list[ModelsSpells]:
     """The person's, under any of their ids. Those of the record in use come first."""
     theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
-    query = select(highs.c.model, highs.c.content, highs.c.is_open).where(theirs)
+    query = select(highs.c.model, highs.c.content, highs.c.open_until).where(theirs)
     order = highs.c.patient != visit.patient, highs.c.patient, highs.c.model
     return list(map(ModelsSpells._make, connection.execute(query.order_by(*order))))
 

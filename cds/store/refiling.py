@@ -54,6 +54,7 @@ def _join_spells(connection: Connection, old: str, new: str) -> None:
     """A patient who was alerted on under both keys keeps both alerts. Each row is a JSON list."""
     for row in connection.execute(select(highs).filter_by(server=old)).all():
         key = {"server": new, "patient": row.patient, "model": row.model}
-        if later := connection.scalar(select(highs.c.content).filter_by(**key)):
-            both = f"{later.removesuffix(']')},{row.content.removeprefix('[')}"
-            connection.execute(highs.update().filter_by(**key).values(content=both, is_open=True))
+        if later := connection.execute(select(highs).filter_by(**key)).first():
+            both = f"{later.content.removesuffix(']')},{row.content.removeprefix('[')}"
+            joined = {"content": both, "open_until": max(later.open_until, row.open_until)}
+            connection.execute(highs.update().filter_by(**key).values(joined))

@@ -139,6 +139,7 @@ watches = Table(
     Column("ehr", Text, nullable=False),
     Column("latest_record", Text, nullable=False),
     Column("live_day", Text, nullable=False),
+    Column("exported", Double),
 )
 
 watched = Table(
@@ -160,7 +161,7 @@ highs = Table(
     Column("patient", Text, primary_key=True),
     Column("model", Text, primary_key=True),
     Column("content", Text, nullable=False),
-    Column("is_open", Boolean, nullable=False),
+    Column("open_until", Text, nullable=False),
 )
 
 outbox = Table(

@@ -84,24 +84,22 @@ def search_turn(store: Store, server: str, schedule: Schedule) -> Turn | None:
     return _turn(store, watches, schedule, server=server)
 
 
-def search_failed(store: Store, server: str, turn: Turn, error: str) -> None:
-    done = _finished(watches, turn, error)
-    with store.writing() as connection:
-        connection.execute(watches.update().filter_by(server=server).values(done))
-
-
-def search_found(
+def search_done(
     store: Store,
     server: str,
     turn: Turn,
     patients: Collection[str],
     error: str | None,
     *,
+    today: str,
     is_baseline: bool,
     is_roster: bool,
 ) -> None:
-    """Watches these patients. Unless part of the search failed, others may be dropped."""
-    is_high = (highs.c.server == server) & highs.c.is_open
+    """Watches these patients. Unless part of the search failed, others may be dropped.
+
+    `turn` stays quiet if no search has worked yet, so that the baseline is still to come.
+    """
+    is_high = (highs.c.server == server) & (highs.c.open_until >= today)
     with store.writing(durable=True) as connection:
         # One watcher may have found a patient high just as another was dropping them.
         patients = {*patients, *connection.scalars(select(highs.c.patient).where(is_high))}
@@ -114,7 +112,7 @@ def search_found(
             own = watched.update().filter_by(server=server, patient=patient)
             connection.execute(own.values(is_found=True))
 
-        done = _finished(watches, turn, error) | {"quiet": False}
+        done = _finished(watches, turn, error) | {"quiet": turn.is_quiet}
         connection.execute(watches.update().filter_by(server=server).values(done))
         if is_roster:
             # A notification since this search began may be about a member whom it missed.
@@ -126,6 +124,21 @@ def search_found(
         for patient in () if error else known.keys() - patients:
             own_row = watched.delete().filter_by(server=server, patient=patient)
             connection.execute(own_row.where(is_unwanted, is_low))
+
+
+def note_export(store: Store, server: str) -> None:
+    with store.writing() as connection:
+        connection.execute(watches.update().filter_by(server=server).values(exported=time.time()))
+
+
+def found_by_export(store: Store, server: str, since: float) -> set[str] | None:
+    """Those who are being watched, if the Group has been exported since then."""
+    exported = select(watches.c.exported).filter_by(server=server)
+    with store.reading() as connection:
+        if (connection.scalar(exported) or 0) < since:
+            return None
+        found = select(watched.c.patient).filter_by(server=server, is_found=True)
+        return set(connection.scalars(found))
 
 
 def patients_due(

@@ -110,7 +110,7 @@ main()
 @pytest.mark.parametrize(
     ("step", "repeats"),
     [
-        ("cds.store.watchlist:search_found:before", 1),
+        ("cds.store.watchlist:search_done:before", 1),
         ("cds.alerts.rescoring:Rescorer._read:after", 1),
         ("cds.store.alerts:enqueue:after", 1),
         ("cds.alerts.webhook:Webhook.deliver:before", 1),

@@ -41,12 +41,13 @@ def upgrade() -> None:
 
     for name in ("ehr", "latest_record", "live_day"):
         op.add_column("watches", Column(name, Text, nullable=False, server_default=""))
+    op.add_column("watches", Column("exported", Double))
     op.execute("UPDATE watches SET ehr = server")
     op.add_column("watched", _flag("is_urgent", false()))
     op.add_column("watched", _flag("is_found", true()))
     op.add_column("watched", _flag("is_covered", false()))
     op.add_column("watched", Column("seen", Text, nullable=False, server_default="{}"))
-    op.add_column("highs", _flag("is_open", true()))
+    op.add_column("highs", Column("open_until", Text, nullable=False, server_default="9999-12-31"))
     op.execute("UPDATE highs SET content = '[' || content || ']'")
     op.create_table(
         "claims",

@@ -1,0 +1,203 @@
+"""Drives the real watcher and store through random histories, and checks all that was sent.
+
+The model of what should be sent is `owed`. `make simulate` runs thousands of histories.
+"""
+
+import json
+import os
+import random
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+import pytest
+
+from cds.alerts.watcher import Watcher
+from cds.runtime import Runtime
+from cds.settings import Settings
+from cds.store.database import StoreError
+from cds.terminology.loader import load_terminology
+from tests.simulation.people import MAPPINGS, EbolaPatient, TransplantPatient
+from tests.simulation.ward import CLINICAL_TYPES, SERVER, WEBHOOK, Ward
+from tests.support.databases import migrated_database, new_database
+from tests.support.stories import DAY_ZERO, EBOLA, EBV
+
+WARDS = int(os.environ.get("SIMULATED_WARDS", "2"))
+PATIENTS_A_WARD, STEPS = 25, 14
+OTHER_MODELS = ["aml-relapse", "mcl-emipi", "mcl-mipi", "rt-lymphopenia"]
+
+# With these, everything that is owed must be found in the same step.
+HARMLESS = ("none", "none", "none", "twins", "renamed EHR", "webhook down", "answer lost")
+HARMFUL = (
+    "outage",
+    "empty replies",
+    "patients not found",
+    "kill",
+    "fast clock",
+    "slow clock",
+    "old as-of",
+    "mappings forgotten",
+    "model disabled",
+)
+
+
+class Step(NamedTuple):
+    fault: str
+    truths: dict
+    changes: dict
+
+
+def owed(truth, told):
+    """Each standing claim that is untrue is corrected, and a present one is told if it is new."""
+    corrections = {("correction", claim) for claim in told if claim not in truth.true}
+    return corrections | {("told", truth.present) for _ in {truth.present} - {None, *told}}
+
+
+class Run:
+    def __init__(self, seed, mappings, monkeypatch):
+        self.chance = chance = random.Random(seed)
+        kinds = [EbolaPatient, TransplantPatient]
+        self.people = [chance.choice(kinds)(f"p{n}", chance) for n in range(PATIENTS_A_WARD)]
+        self.ward = ward = Ward(self.people, chance)
+        self.steps, self._runtimes, self._mappings = {}, {}, mappings
+        self._database = new_database("postgresql") if seed % 8 == 1 else migrated_database()
+        monkeypatch.setattr("time.time", ward.time)
+        monkeypatch.setattr("cds.site.Site.as_of", lambda site: site.settings.as_of or ward.now)
+        monkeypatch.setattr("cds.site.load_terminology", lambda folders: terminology(*folders))
+        monkeypatch.setattr("cds.fhir.http.Connection.send", lambda _, *call: ward.send(*call))
+        monkeypatch.setattr("cds.alerts.watcher._LOOK_EVERY", 0.02)
+
+    def play(self):
+        day, has_known_rules = 1, True
+        faults = ["none", *self.chance.choices(HARMLESS + HARMFUL, k=STEPS - 2), "none"]
+        for fault in faults:
+            day += self.chance.random() < 0.3
+            changing = [person for person in self.people if self.chance.random() < 0.7]
+            # A backdated result that comes just as the rules change cannot be told from them.
+            changes = {p.name: p.change(day, may_supersede=has_known_rules) for p in changing}
+            self.ward.begin_step(day)
+            self.steps[self.ward.step] = Step(
+                fault, {p.name: p.truth() for p in self.people}, changes
+            )
+            self._watch(fault)
+            has_known_rules = fault in HARMLESS or (
+                has_known_rules and fault != "mappings forgotten"
+            )
+        for runtime in self._runtimes.values():
+            runtime.store.close()
+
+    def _watch(self, fault):
+        ward, chance, settings = self.ward, self.chance, {}
+        match fault:
+            case "webhook down" | "answer lost":
+                ward.webhook = fault.removeprefix("webhook ")
+            case "outage":
+                ward.failing = set(chance.sample([*CLINICAL_TYPES, "Patient", "Flag"], 2))
+            case "empty replies":
+                ward.empty = set(chance.sample(CLINICAL_TYPES, chance.randint(1, 4)))
+            case "patients not found":
+                ward.has_lost_patients = True
+            case "fast clock":
+                ward.set_clock(ward.day + chance.choice([1, 100, 400]))
+            case "slow clock":
+                ward.set_clock(ward.day - chance.choice([1, 2, 30]))
+            case "old as-of":
+                settings["as_of"] = DAY_ZERO
+            case "mappings forgotten":
+                settings["mappings"] = []
+            case "model disabled":
+                settings["disable"] = [*OTHER_MODELS, chance.choice([EBOLA, EBV])]
+            case "renamed EHR":
+                table = {"fhir_server": [SERVER], "write_alerts": True}
+                settings |= {"fhir_server": [], "write_alerts": False, "ehr": {"main": table}}
+        watchers = [Watcher(self._runtime(settings)) for _ in range(1 + (fault == "twins"))]
+        if fault == "kill":
+            ward.actions_before_kill = chance.randrange(PATIENTS_A_WARD * 14)
+        with ThreadPoolExecutor() as pool, suppress(*[StoreError] * (fault == "kill")):
+            list(pool.map(Watcher.make_pass, watchers))
+
+    def _runtime(self, changed):
+        if repr(changed) not in self._runtimes:
+            usual = {"fhir_server": [SERVER], "webhook": WEBHOOK, "write_alerts": True}
+            usual |= {"database": self._database, "timezone": "UTC", "disable": OTHER_MODELS}
+            settings = Settings(**usual | {"mappings": [self._mappings]} | changed)
+            runtime = self._runtimes[repr(changed)] = Runtime(settings, only_watches=True)
+            runtime.store.writing = self.ward.mortal(runtime.store.writing)
+        return self._runtimes[repr(changed)]
+
+
+@cache
+def terminology(*folders):
+    return load_terminology(list(folders))
+
+
+@pytest.fixture(scope="module")
+def mappings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mappings")
+    (folder / "local.csv").write_text(MAPPINGS)
+    return folder
+
+
+def messages_by_person_and_step(run):
+    """Each key once, as `(kind, claim, key told)`. A repeat must be the very same message."""
+    bodies, claims, messages = {}, {}, defaultdict(list)
+    for key, body in run.ward.received:
+        if key in bodies:
+            assert body == bodies[key]
+            continue
+        bodies[key], message = body, json.loads(body)
+        found = message["assessment"]
+        if message["type"] == "correction":
+            assert message["corrects"] in claims, "a correction overtook its alert"
+            sent = "correction", claims[message["corrects"]], message["corrects"]
+        else:
+            claims[key] = "outcome" if message["type"] == "outcome" else found.get("stage", "tier")
+            sent = "told", claims[key], key
+        person = found["patient"].partition(".")[0]
+        messages[person, run.ward.step_at[message["created"]]].append(sent)
+    return messages
+
+
+def check_history(run, name, messages):
+    """Gives the key of each claim that stands at the end."""
+    told, unseen, story = {}, [], []
+    for number, step in run.steps.items():
+        truth, sent = step.truths[name], messages[name, number]
+        story.append((step.changes.get(name), step.fault, [message[:2] for message in sent]))
+        unseen.append(truth)
+        expected, said = owed(truth, told), Counter(message[:2] for message in sent)
+        if step.fault in HARMLESS:
+            assert said == Counter(expected), f"{name} is owed {expected}: {story}"
+            unseen = [truth]
+        else:
+            # An empty reply can hide a result that was never seen, which leaves an earlier state.
+            possible = unseen if step.fault == "empty replies" else [truth]
+            allowed = {("told", claim) for state in possible for claim in state.true - told.keys()}
+            allowed |= {m for state in possible for m in owed(state, told) if m[0] == "correction"}
+            assert said <= Counter(allowed), f"{name} was sent something false: {story}"
+        for kind, claim, key in sent:
+            if kind == "correction":
+                assert told.pop(claim) == key
+            else:
+                told[claim] = key
+    return told
+
+
+@pytest.mark.parametrize("seed", range(WARDS))
+def test_nothing_is_lost_false_or_repeated(seed, mappings, monkeypatch):
+    run = Run(seed, mappings, monkeypatch)
+    run.play()
+    messages = messages_by_person_and_step(run)
+    sent = [message for some in messages.values() for message in some]
+    assert {kind for kind, _, _ in sent} == {"told", "correction"}
+
+    flags = {key: "entered-in-error" for _, _, key in sent}
+    for person in run.people:
+        for claim, key in check_history(run, person.name, messages).items():
+            flags[key] = "active" if claim == person.truth().present else "inactive"
+    written = [r for r in run.ward.written.values() if r["resourceType"] == "Flag"]
+    assert sorted((r["identifier"][0]["value"], r["status"]) for r in written) == sorted(
+        flags.items()
+    )
