@@ -101,7 +101,7 @@ class Evidence:
         for concept, facts in self._facts().items():
             filed = (_resource_of(fact.source) for fact in facts)
             seen.setdefault(concept, set()).update(filter(None, filed))
-        kept = {name: sorted(seen[name]) for name in self._concepts if seen.get(name)}
+        kept = {name: sorted(seen[name]) for name in sorted(seen) if seen[name]}
         return msgspec.json.encode(kept).decode()
 
     def dates(self) -> set[str]:

@@ -69,15 +69,12 @@ class Rescorer:
         evidence = Evidence(record.chart, client, self._concepts, seen)
         today = self._today(outcome)
         live = [s for s in decode_spells(spells) if s.is_open(today) and s.model in self._rules]
-        # Under other rules, a source that is not in the chart may just not have been searched for.
-        in_doubt = {
-            source for s in live if self._rules[s.model] not in s.rules for source in s.sources()
-        }
+        sources = {source for spell in live for source in spell.sources()}
         try:
             while True:
                 days = {spell.assessment.as_of for spell in live}
                 on_day = {day: self._assess(record, date.fromisoformat(day)) for day in days}
-                if not evidence.look_for_vanished(in_doubt):
+                if not evidence.look_for_vanished(sources):
                     break
                 outcome = self._assess(record, None)
         except FetchError as error:
@@ -121,7 +118,7 @@ class Rescorer:
         is_covered = bool(reading) and any(
             found.status != "not-applicable" for found in (reading.now if reading else {}).values()
         )
-        with self._store.writing(durable=True) as connection:
+        with watchlist.changing(self._store, visit.server, durable=True) as connection:
             finished = watchlist.finish_turn(
                 connection, asked, turn, error, is_covered=is_covered, seen=findings.seen
             )

@@ -172,7 +172,7 @@ class ServerWatch:
             except Exception as fault:
                 # One patient's trouble must not stop anybody else's alert, or go unlisted. If
                 # the store as a whole is down, this write fails too, and says so.
-                with self._store.writing() as connection:
+                with watchlist.changing(self._store, visit.server) as connection:
                     watchlist.finish_turn(connection, visit, turn, OUR_FAULT)
                 log_fault("rescoring a patient", fault)
                 error = OUR_FAULT

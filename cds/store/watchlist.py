@@ -5,7 +5,8 @@ that it saw when it began, so one that arrives meanwhile is never lost.
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, case, exists, or_, select
@@ -62,6 +63,14 @@ class Calendar(NamedTuple):
     """The day of the last rescoring that went by the clock, and not by `as_of`."""
 
 
+@contextmanager
+def changing(store: Store, server: str, *, durable: bool = False) -> Iterator[Connection]:
+    """A transaction on one server's watch list. They take turns, so that none can deadlock."""
+    with store.writing(durable=durable) as connection:
+        store.lock(connection, "watch list", server)
+        yield connection
+
+
 def _turn(store: Store, table: Table, schedule: Schedule, **key: str) -> Turn | None:
     query = select(table.c.tried, table.c.pokes, table.c.quiet).filter_by(**key)
     with store.reading() as connection:
@@ -100,7 +109,7 @@ def search_done(
     `turn` stays quiet if no search has worked yet, so that the baseline is still to come.
     """
     is_high = (highs.c.server == server) & (highs.c.open_until >= today)
-    with store.writing(durable=True) as connection:
+    with changing(store, server, durable=True) as connection:
         # One watcher may have found a patient high just as another was dropping them.
         patients = {*patients, *connection.scalars(select(highs.c.patient).where(is_high))}
         rows = select(watched.c.patient, watched.c.is_found).filter_by(server=server)
@@ -185,7 +194,7 @@ def finish_turn(
     What that one stored is then the later news, and this turn's findings must be thrown away.
     """
     unchanged = _own(visit) & (watched.c.tried == turn.tried)
-    is_quiet = connection.scalar(select(watched.c.quiet).where(unchanged).with_for_update())
+    is_quiet = connection.scalar(select(watched.c.quiet).where(unchanged))
     if is_quiet is None:
         return None
     # A patient gets one chance at being baseline, or a record that fails would never alert.
@@ -216,7 +225,7 @@ def has_baseline_left(store: Store, server: str) -> bool:
 
 
 def abandon_baseline(store: Store, server: str) -> None:
-    with store.writing() as connection:
+    with changing(store, server) as connection:
         left = watched.update().filter_by(server=server, quiet=True)
         connection.execute(left.values(quiet=False))
 
@@ -236,8 +245,10 @@ def note_days(connection: Connection, server: str, days: Calendar) -> None:
 def poke(store: Store, ehr: str, servers: Collection[str], patients: Collection[str]) -> None:
     """Pokes them on each watched server of the EHR. With no patient named, it pokes everyone."""
     is_its_own = (watches.c.ehr == ehr) | watches.c.server.in_(servers)
-    with store.writing() as connection:
-        for server in connection.scalars(select(watches.c.server).where(is_its_own)).all():
+    with store.reading() as connection:
+        watched_servers = connection.scalars(select(watches.c.server).where(is_its_own)).all()
+    for server in watched_servers:
+        with changing(store, server) as connection:
             has_strangers = _poke_patients(store, connection, server, patients)
             if has_strangers or not patients:
                 search = watches.update().filter_by(server=server)

@@ -22,17 +22,18 @@ class Truth(NamedTuple):
     """The claims that the record bears out, for today or for their own day."""
     present: str | None
     """The one of them that describes the patient today."""
+    has_died: bool
 
 
 class Person:
-    """`deciding` is the result that sets the first tier; `later` adds a stage, or shows the event."""
+    """The `deciding` result sets the first tier. The `later` adds a stage, or shows the event."""
 
     def __init__(self, name, chance):
         self.story = Story(name, DAY_ZERO, self.AGE, "male")
         self.chance, self.name, self.ids = chance, name, [name]
         self.has_local_code = chance.random() < 0.5
         self.diagnosis = self.deciding = self.later = None
-        self.is_high = self.is_later_high = self.has_ended = False
+        self.is_high = self.is_later_high = self.has_died = False
         self.superseded = []
         self.admit()
         self.diagnose()
@@ -50,7 +51,7 @@ class Person:
             self.retract_later: self.later,
             self.retract_diagnosis: self.diagnosis and self.chance.random() < 0.3,
             self.merge: len(self.ids) < 3 and self.chance.random() < 0.4,
-            self.end: day >= 2 and not self.has_ended and self.chance.random() < 0.2,
+            self.die: day >= 2 and not self.has_died and self.chance.random() < 0.2,
         }
         change = self.chance.choice([change for change, can in possible.items() if can])
         change()
@@ -98,8 +99,8 @@ class Person:
         else:
             resource["status"] = "entered-in-error"
 
-    def end(self):
-        self.has_ended = self.story.patient["deceasedBoolean"] = True
+    def die(self):
+        self.has_died = self.story.patient["deceasedBoolean"] = True
 
     def merge(self):
         """A new record replaces the one in use. Any of its resources may move with it."""
@@ -169,7 +170,7 @@ class EbolaPatient(Person):
         }
         true = frozenset(claim for claim, is_true in holds.items() if is_true)
         stage = "days-1-2" if self.later else "admission"
-        return Truth(true, stage if stage in true and not self.has_ended else None)
+        return Truth(true, stage if stage in true and not self.has_died else None, self.has_died)
 
 
 class TransplantPatient(Person):
@@ -213,4 +214,4 @@ class TransplantPatient(Person):
         }
         true = frozenset(claim for claim, is_true in holds.items() if is_true)
         latest = "outcome" if "outcome" in true else "tier"
-        return Truth(true, latest if latest in true and not self.has_ended else None)
+        return Truth(true, latest if latest in true and not self.has_died else None, self.has_died)

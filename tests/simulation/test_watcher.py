@@ -51,6 +51,8 @@ class Step(NamedTuple):
 
 def owed(truth, told):
     """Each standing claim that is untrue is corrected, and a present one is told if it is new."""
+    if truth.has_died:
+        return set()
     corrections = {("correction", claim) for claim in told if claim not in truth.true}
     return corrections | {("told", truth.present) for _ in {truth.present} - {None, *told}}
 
