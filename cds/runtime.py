@@ -10,6 +10,7 @@ from sqlalchemy import Table
 from cds.access.ehrs import Ehrs
 from cds.chart.chart import Chart
 from cds.chart.entries import Entry, add_entries, leave_out_entries
+from cds.chart.merges import Person
 from cds.chart.traits import Traits, traits_of
 from cds.errors import UserError
 from cds.fhir.addresses import is_loopback
@@ -121,8 +122,11 @@ class Runtime:
             self._withhold(chart, error)
             return
         is_settled = identify(record, saved.linked)
-        person, entries = chart.person, saved.entries
+        entries = saved.entries
         try:
+            if further := self._merged_before(keys, chart.person):
+                is_settled = identify(record, [*saved.linked, *further])
+            person = chart.person
             if person.retired:
                 entries = saved_entries(self.store, keys, *person.ids)
                 saved = saved_under(self.store, keys, person.id)
@@ -135,6 +139,11 @@ class Runtime:
                 leave_out_entries(chart, self._doubtful_entries(chart, visit), entries)
         except StoreError as error:
             self._withhold(chart, error)
+
+    def _merged_before(self, keys: Sequence[str], person: Person) -> set[str]:
+        """The ids that were last seen merged into one of the person's retired records."""
+        linked = (saved_under(self.store, keys, retired).linked for retired in person.retired)
+        return set().union(*linked).difference(person.ids)
 
     def _doubtful_entries(self, chart: Chart, visit: Visit) -> Iterator[Entry]:
         """Those saved for the same id under a key that may be this server's, namesakes aside."""

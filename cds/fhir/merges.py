@@ -37,7 +37,7 @@ def find_person(
     client: Client, patient_id: str, own: Sequence[Page], linked: Collection[str]
 ) -> tuple[Person, list[Page]]:
     """Follows links to their end. `own` holds the Patient, as do the pages that are returned."""
-    pages, asked = list(own), {patient_id}
+    pages, asked, linked = list(own), {patient_id}, set(linked)
     while True:
         patients = [patient for page in pages for patient in page.patients()]
         merges = Merges(pair for patient in patients for pair in replacements(patient, {}))
@@ -49,6 +49,8 @@ def find_person(
             raise FetchError(f"more than {MOST_MERGED} records are linked")
         for other in unread:
             pages += unless_gone(partial(client.read, "Patient", other))
+            # That record may itself have replaced one that only says so on its own side.
+            linked.update(linking_to(client, other))
     person = merges.person(patient_id)
     if person is None or person.id not in {patient.id for patient in patients}:
         raise FetchError("the links lead to no single record in use")

@@ -22,7 +22,8 @@ class Truth(NamedTuple):
     """The claims that the record bears out, for today or for their own day."""
     present: str | None
     """The one of them that describes the patient today."""
-    has_died: bool
+    is_over: bool
+    """After a death or the predicted event, the model no longer says what the tier was."""
 
 
 class Person:
@@ -213,5 +214,6 @@ class TransplantPatient(Person):
             "outcome": self.diagnosis and self.later and self.is_later_high,
         }
         true = frozenset(claim for claim, is_true in holds.items() if is_true)
+        is_over = self.has_died or "outcome" in true
         latest = "outcome" if "outcome" in true else "tier"
-        return Truth(true, latest if latest in true and not self.has_died else None, self.has_died)
+        return Truth(true, latest if latest in true and not self.has_died else None, is_over)

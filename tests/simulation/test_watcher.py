@@ -51,8 +51,6 @@ class Step(NamedTuple):
 
 def owed(truth, told):
     """Each standing claim that is untrue is corrected, and a present one is told if it is new."""
-    if truth.has_died:
-        return set()
     corrections = {("correction", claim) for claim in told if claim not in truth.true}
     return corrections | {("told", truth.present) for _ in {truth.present} - {None, *told}}
 
@@ -171,7 +169,8 @@ def check_history(run, name, messages):
         unseen.append(truth)
         expected, said = owed(truth, told), Counter(message[:2] for message in sent)
         if step.fault in HARMLESS:
-            assert said == Counter(expected), f"{name} is owed {expected}: {story}"
+            needed = {message for message in expected if message[0] == "told" or not truth.is_over}
+            assert Counter(needed) <= said <= Counter(expected), f"{name} is owed {needed}: {story}"
             unseen = [truth]
         else:
             # An empty reply can hide a result that was never seen, which leaves an earlier state.
