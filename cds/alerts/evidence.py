@@ -10,12 +10,14 @@ from typing import TypeAlias
 
 import msgspec
 
+from cds.assessment.describing import quote
 from cds.chart import resources as fhir
 from cds.chart.chart import Chart
 from cds.chart.entries import Entered
 from cds.chart.events import is_void
 from cds.chart.facts import Fact, Result
 from cds.chart.pages import Page
+from cds.chart.results import as_recorded
 from cds.chart.times import first_day, iso
 from cds.chart.versions import CORRECTED, step_of
 from cds.fhir.client import Client
@@ -128,6 +130,11 @@ class Evidence:
             return address in self._gone
         own = {f"Patient/{patient}" for patient in self._chart.person.ids}
         return is_void(resource) or self._chart.address_of(resource.subject) not in {*own, None}
+
+    def values_of(self, source: str) -> set[str]:
+        """What the results from this source say, worded as an assessment's `original`."""
+        own = (f for facts in self._facts().values() for f in facts if f.source == source)
+        return {quote(as_recorded(fact.part)) for fact in own if isinstance(fact, Result)}
 
     def is_a_correction(self, source: str) -> bool:
         resource = self._chart.received().get(source)

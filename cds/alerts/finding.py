@@ -4,8 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from threading import Event
 from typing import NamedTuple
 from urllib.parse import quote
@@ -136,15 +135,26 @@ class Finder:
         patients, errors = _run([_members(client, "List", patient_list)] if patient_list else [])
         troubles = list(map(str, errors))
         if group:
-            members, errors = _run([_members(client, "Group", group)])
-            if errors and errors[0].status in _NO_READ:
-                members, failures, _ = self._export(group)
-                troubles += [f"reading the Group failed: {errors[0]}; {why}" for why in failures]
-            else:
-                troubles += map(str, errors)
-                self.is_roster |= not errors
-            patients |= members
+            members, failures, _ = self._in_group(client, group)
+            patients, troubles = patients | members, troubles + failures
         return Found(patients, troubles)
+
+    def _in_group(self, client: Client, group: str) -> Found:
+        """Some servers tell a Group's members only by exporting them."""
+        members, errors = _run([_members(client, "Group", group)])
+        if members and not errors:
+            self.is_roster = True
+        if members or (errors and errors[0].status not in _NO_READ):
+            return Found(members, list(map(str, errors)))
+        exported = self._export(group)
+        if errors:
+            failures = [
+                f"reading the Group failed: {errors[0]}; {why}" for why in exported.troubles
+            ]
+            return Found(exported.patients, failures)
+        if not exported.patients:
+            self.is_roster = True  # It was read, and is simply empty.
+        return Found(exported.patients, [])
 
     def _export(self, group: str) -> Found:
         """An export is costly for the server, so its list is kept for a while, and may be stale."""
@@ -207,7 +217,7 @@ def _diagnosis_searches(
 
     def diagnosed(kind: str) -> Iterator[fhir.Reference | None]:
         withheld: list[str] = []
-        for page in _pages(client, kind, sorted(codes[kind])):
+        for page in _pages(client, kind, sorted(codes[kind]), terminology.file.searches.without):
             withheld += omissions(page.issues, terminology)
             # A damaged entry may be a diagnosis too. Rescoring its patient will say.
             yield from (getattr(damaged.remains, "subject", None) for damaged in page.damaged)
@@ -222,15 +232,18 @@ def _diagnosis_searches(
     return [diagnosed(kind) for kind in sorted(codes) if codes[kind]]
 
 
-def _pages(client: Client, kind: str, codes: list[Code]) -> list[Page]:
-    """Tries ever plainer forms of the search until the server accepts one."""
+def _pages(client: Client, kind: str, codes: list[Code], without: Collection[str]) -> list[Page]:
+    """Tries ever plainer forms of the search, `without` these parameters, until one is accepted."""
 
     def by_code(given: dict[str, str]) -> list[Page]:
         chunks = (tuple(map(code_token, chunk)) for chunk in code_chunks(codes))
         return [page for chunk in chunks for page in client.by_code(kind, given, chunk)]
 
-    for way in (by_code, partial(client.query, kind)):
-        for given in ({"_count": str(PAGE_SIZE)}, {}):
+    def uncoded(given: dict[str, str]) -> list[Page]:
+        return client.query(kind, given)
+
+    for way in [uncoded] if "code" in without else [by_code, uncoded]:
+        for given in [{}] if "_count" in without else [{"_count": str(PAGE_SIZE)}, {}]:
             try:
                 return way(given)
             except FetchError as error:

@@ -91,6 +91,9 @@ def _record_shows_why(spell: Spell, against: Assessment, evidence: Evidence) -> 
         if (new := against.inputs.get(name)) and _replaces(new, old, was.as_of, evidence)
         for source in old.sources
     }
+    if was.outcome and was.outcome.original:
+        values = {source: evidence.values_of(source) for source in was.outcome.sources}
+        replaced |= {s for s, said in values.items() if said and was.outcome.original not in said}
     others = spell.sources() - retracted - replaced
     return bool(retracted or replaced) and all(map(evidence.is_counted, others))
 
