@@ -7,18 +7,21 @@ from itertools import product
 import numpy as np
 from lifelines import KaplanMeierFitter
 from lifelines.utils import restricted_mean_survival_time
-from sklearn.cluster import AgglomerativeClustering
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import RFE, RFECV
 from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
 
+from cds.errors import UserError
 from cds.study.fit.arrays import Floats, Ints, Mask, varying
+from cds.study.fit.ward import ward
 
 _TREES = 25
 _ELIMINATION_FOLDS = 3
 _TOLERANCE = 0.02
+_MOST_INPUTS = 16
+"""The rules cover every profile, and each input doubles their number."""
 
 
 class TooFewProfiles(Exception):
@@ -67,11 +70,7 @@ def _positions(x: Floats) -> Ints:
 def _ward(x: Floats, count: int) -> Ints:
     if len(np.unique(x, axis=0)) < count:
         raise TooFewProfiles
-    # Distances between yes/no rows often tie. Sorting keeps the rows' order from breaking ties.
-    order = np.lexsort(x.T)
-    clusters = np.empty(len(x), dtype=np.int64)
-    clusters[order] = AgglomerativeClustering(count, linkage="ward").fit_predict(x[order])
-    return clusters
+    return ward(x, count)
 
 
 def _eliminate(x: Floats, clusters: Ints, seed: int) -> Mask:
@@ -96,6 +95,8 @@ def group(x: Floats, days: Floats, y: Ints, count: int, seed: int) -> Grouping:
     selected = varying(x)
     first = _ward(x, count)
     selected[selected] = _eliminate(x[:, selected], first, seed)
+    if selected.sum() > _MOST_INPUTS:
+        raise UserError(f"nothing was fitted: the clusters need over {_MOST_INPUTS} inputs")
     kept = x[:, selected]
     clusters = _ward(kept, count)
     members = [clusters == cluster for cluster in range(count)]
