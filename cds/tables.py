@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,10 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cds.errors import UserError
+from cds.limits import MIB, TooLarge
 from cds.schema import read_text
 
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_ROW = 20
+_MOST_LINES = 2**20 + 1  # A spreadsheet may save all of its rows, blank or not.
+_MOST_COLUMNS = 2**14
+MOST_ROWS = 100_000
+MOST_CELLS = 2_000_000
+_LINE = re.compile(r".*\n|.+")
 _UNCLOSED = "a quotation mark is never closed"
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -70,11 +77,11 @@ class _Header(NamedTuple):
 
 def read_table(path: Path, required_columns: Collection[str]) -> list[Row]:
     """The rows that are not blank, below the first row that names the required columns."""
-    lines = io.StringIO(read_text(path)).readlines()
+    lines = _LINE.findall(read_text(path, _check_lines))
     header, delimiter, names = _header(path, lines, required_columns)
     if header.fault:
         raise UserError(f"{path}: line {header.line}: {header.fault}")
-    if repeated := [name for name in names if name and names.count(name) > 1]:
+    if repeated := [name for name, times in Counter(names).items() if name and times > 1]:
         raise UserError(f"{path}: line {header.line}: there are two columns named {repeated[0]!r}")
     rows = []
     for record in _records(lines, delimiter, after=header.last_line):
@@ -87,7 +94,16 @@ def read_table(path: Path, required_columns: Collection[str]) -> list[Row]:
             raise row.error(f"a cell has no column name; quote any that holds {delimiter!r}")
         if any(cells) and list(map(_column_name, cells)) != names:
             rows.append(row)
+            if len(rows) > MOST_ROWS or len(rows) * len(row.cells) > MOST_CELLS:
+                raise row.error(f"a table may have {MOST_ROWS:,} rows and {MOST_CELLS:,} cells")
     return rows
+
+
+def _check_lines(content: bytes) -> None:
+    if max(content.count(b"\n"), content.count(b"\r")) > _MOST_LINES:
+        raise TooLarge(f"it has more than {_MOST_LINES:,} lines")
+    if max(map(len, content.splitlines()), default=0) > MIB:
+        raise TooLarge("it has a line of more than 1 MiB")
 
 
 def _records(lines: list[str], delimiter: str, after: int) -> Iterator[_Record]:
@@ -95,6 +111,8 @@ def _records(lines: list[str], delimiter: str, after: int) -> Iterator[_Record]:
     line = after + 1
     try:
         for cells in reader:
+            if len(cells) > _MOST_COLUMNS:
+                raise csv.Error(f"it has more than {_MOST_COLUMNS:,} columns")
             last_line = after + reader.line_num
             runs_on = any("\n" in cell for cell in cells)
             is_open = runs_on and not _quotes_close(lines[line - 1 : last_line], delimiter)

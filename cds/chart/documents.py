@@ -5,6 +5,7 @@ import binascii
 import codecs
 import io
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Raw
@@ -13,18 +14,22 @@ from msgspec.json import Decoder
 from cds.chart.pages import NotFhir, Page, decoded, read_page
 from cds.chart.paperwork import Paper, read_paper
 from cds.chart.resources import Element
+from cds.limits import MIB, MOST_MEMORY, TooHeavy, TooLarge, check_document, weight
 
-GZIP_MAGIC = b"\x1f\x8b"
-_LONGEST_FIRST_LINE = 32 * 2**20
+_LONGEST_FIRST_LINE = 32 * MIB
+_MOST_BLANK_LINES = 10_000
+_MOST_ENTRIES = 200_000
+_WHITESPACE = b" \t\r\n"
 
 
 class _Binary(Element):
     resource_type: str = ""
     content_type: str = ""
-    data: str = ""
+    data: Raw = Raw(b'""')
 
 
 _binary = Decoder(_Binary).decode
+_text = Decoder(str).decode
 _any_json = Decoder(Raw).decode
 
 
@@ -38,7 +43,7 @@ def is_named_ndjson(name: str) -> bool:
 
 def holds_lines(file: io.BufferedIOBase, name: str = "") -> bool:
     """Whether it has a record on each line, and is not one document, whatever it is called."""
-    lines = iter(lambda: file.readline(_LONGEST_FIRST_LINE), b"")
+    lines = islice(iter(lambda: file.readline(_LONGEST_FIRST_LINE), b""), _MOST_BLANK_LINES)
     texts = filter(None, (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines))
     first = next(texts, b"")
     if is_named_ndjson(name):
@@ -56,7 +61,7 @@ def unwrapped(document: bytes) -> bytes | None:
     if not (binary and binary.resource_type == "Binary" and may_wrap_records(binary.content_type)):
         return None
     try:
-        lines = base64.b64decode("".join(binary.data.split()), validate=True)
+        lines = base64.b64decode(_without_spaces(binary.data), validate=True)
     except (binascii.Error, ValueError):
         raise NotFhir("a Binary's data is not base64") from None
     if "fhir" not in binary.content_type.lower() and b'"resourceType"' not in lines:
@@ -66,19 +71,31 @@ def unwrapped(document: bytes) -> bytes | None:
     return lines
 
 
+def _without_spaces(text: Raw) -> bytes:
+    return _text(text).encode("ascii").translate(None, _WHITESPACE)
+
+
 def read_pieces(record: bytes, is_line: bool) -> Iterator[Page | Paper | NotFhir]:
     """What the record is, or why it cannot be read. A Binary gives a piece for each line in it."""
     piece = _piece(record, is_line)
     if isinstance(piece, Page) and piece.resource_type == "Binary":
         try:
-            lines = unwrapped(record.removeprefix(codecs.BOM_UTF8))
-        except NotFhir as error:
-            piece, lines = error, None
-        if lines is not None:
-            yield from _wrapped_pieces(lines)
-            return
+            if lines := unwrapped(record.removeprefix(codecs.BOM_UTF8)):
+                _check_wrapped(lines, len(record))
+                yield from _wrapped_pieces(lines)
+                return
+        except (NotFhir, TooLarge) as error:
+            piece = NotFhir(str(error))
     if piece is not None:
         yield piece
+
+
+def _check_wrapped(lines: bytes, wrapper_bytes: int) -> None:
+    """A Binary is one record, so all that is in it is held at once."""
+    if lines.count(b"\n") > _MOST_ENTRIES:
+        raise TooLarge(f"a Binary holds more than {_MOST_ENTRIES:,} lines")
+    if weight(lines) + wrapper_bytes > MOST_MEMORY:
+        raise TooHeavy
 
 
 def _wrapped_pieces(lines: bytes) -> Iterator[Page | Paper | NotFhir]:
@@ -90,13 +107,17 @@ def _wrapped_pieces(lines: bytes) -> Iterator[Page | Paper | NotFhir]:
 
 def _piece(record: bytes, is_line: bool) -> Page | Paper | NotFhir | None:
     content = record.removeprefix(codecs.BOM_UTF8)
-    if is_line and not content.strip():
-        return None
     try:
-        content.decode()
-        page = read_page(content)
-    except UnicodeDecodeError:
-        return NotFhir("it is not UTF-8 text")
+        check_document(content)
+        if is_line and (not content or content.isspace()):
+            return None
+        if not content.isascii():
+            content.decode()
+        page = read_page(content, _MOST_ENTRIES)
+    except TooLarge as error:
+        return NotFhir(f"{error}; save it as NDJSON, with one resource on each line")
+    except UnicodeDecodeError as error:
+        return NotFhir(f"it is not UTF-8 text (byte {error.start}); save it as UTF-8")
     except NotFhir as error:
         return read_paper(content) or error
     if is_line and page.resource_type == "OperationOutcome":

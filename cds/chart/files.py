@@ -1,8 +1,6 @@
 """Reads patients' charts from FHIR JSON files."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +9,14 @@ from cds.chart import resources as fhir
 from cds.chart.chart import Chart
 from cds.chart.charting import Charting
 from cds.chart.documents import (
-    GZIP_MAGIC,
     holds_lines,
     holds_records,
     is_named_ndjson,
     read_pieces,
     suffix_of,
 )
+from cds.chart.export_types import LeftOut, check_usable, coverage_of, left_out_of_files
+from cds.chart.holding import Holding
 from cds.chart.pages import NotFhir, Page
 from cds.chart.paperwork import (
     EMPTY,
@@ -28,13 +27,15 @@ from cds.chart.paperwork import (
     lost_download,
 )
 from cds.chart.people import People
+from cds.chart.streams import UNREADABLE, cause_of, opened, whole
 from cds.errors import UserError
-from cds.terminology.index import Terminology
+from cds.limits import LARGEST_DOCUMENT, MIB, MOST_MEMORY, weight
+from cds.terminology.index import RESOURCE_TYPES, Terminology
 
 _OTHER_FORMATS = {".csv": "CSV", ".fsh": "FHIR Shorthand", ".xml": "XML"}
-_BLOCK_BYTES = 2**20
-# Records shrink some 10 to 50 times. Far more is likelier a file that would exhaust memory.
-_MOST_EXPANSION = 200
+_PAGE_BYTES = 1000
+_USE_SCREEN = "`cds screen` reads NDJSON exports of any size"
+_TOO_MUCH = f"the records so far take more than {MOST_MEMORY // MIB} MiB of memory; {_USE_SCREEN}"
 
 
 class File(NamedTuple):
@@ -42,12 +43,19 @@ class File(NamedTuple):
     papers: list[Paper]
 
 
-def read_file(path: Path) -> File:
-    content, found = _content(path), File([], [])
-    by_line = holds_lines(io.BytesIO(content), path.name)
-    for number, record in enumerate(io.BytesIO(content) if by_line else [content], start=1):
-        place = f"{path}: line {number}" if by_line else path
-        for piece in read_pieces(record, by_line):
+def read_file(path: Path, holding: Holding | None = None) -> File:
+    """`holding` counts this file's records together with those that were read before."""
+    found, holding = File([], []), holding or Holding()
+    for number, record in _records(path):
+        place = f"{path}: line {number}" if number else path
+        estimate = weight(record) + _PAGE_BYTES
+        # A record that is too heavy by itself is refused below, in other words.
+        if estimate <= MOST_MEMORY and holding.exceeds(MOST_MEMORY - estimate):
+            raise UserError(f"{place}: {_TOO_MUCH}")
+        pieces = list(read_pieces(record, is_line=bool(number)))
+        # Undecoded fields keep the record itself in memory.
+        holding.add((record, pieces), estimate)
+        for piece in pieces:
             if isinstance(piece, NotFhir):
                 raise UserError(f"{place}: {piece}")
             if isinstance(piece, Paper):
@@ -60,37 +68,31 @@ def read_file(path: Path) -> File:
     return found
 
 
-def _content(path: Path) -> bytes:
+def _records(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each line and its number, or with 0 the one document that the file is."""
     if (suffix := suffix_of(path.name)) in _OTHER_FORMATS:
         raise UserError(f"{path}: it is {_OTHER_FORMATS[suffix]}; only FHIR JSON or NDJSON is read")
     try:
-        content = path.read_bytes()
-        content = _unzipped(content, path) if content.startswith(GZIP_MAGIC) else content
-        return content.decode("utf-8-sig").encode()
-    except UnicodeDecodeError as error:
-        raise UserError(
-            f"{path}: it is not UTF-8 text (byte {error.start}); save it as UTF-8"
-        ) from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _unzipped(zipped: bytes, path: Path) -> bytes:
-    most, parts = max(len(zipped) * _MOST_EXPANSION, _BLOCK_BYTES * 64), []
-    with gzip.GzipFile(fileobj=io.BytesIO(zipped)) as file:
-        while part := file.read(_BLOCK_BYTES):
-            parts.append(part)
-            if file.tell() > most:
-                cause = f"it unzips to over {_MOST_EXPANSION} times its size"
-                raise UserError(f"{path}: {cause}; if that is right, unzip it first")
-    return b"".join(parts)
+        with opened(path) as file:
+            content = whole(file)  # It may be a pipe, which can be read only once.
+    except UNREADABLE as error:
+        raise UserError(f"{path}: {cause_of(error)}") from error
+    if len(content) > LARGEST_DOCUMENT:
+        raise UserError(f"{path}: it is larger than {LARGEST_DOCUMENT // MIB} MiB; {_USE_SCREEN}")
+    if holds_lines(io.BytesIO(content), path.name):
+        yield from (
+            (n, line) for n, line in enumerate(io.BytesIO(content), 1) if not line.isspace()
+        )
+    else:
+        yield 0, content
 
 
 def read_charts(
     paths: Sequence[Path], terminology: Terminology, warn: Callable[[str], None] = lambda _: None
 ) -> Iterator[Chart]:
     """One chart for each person. A record may be spread over several files."""
-    files = {path: read_file(path) for path in paths}
+    holding = Holding()
+    files = {path: read_file(path, holding) for path in paths}
     for path, file in files.items():
         if lost_download(file.papers):
             raise UserError(f"{path}: {LOST_DOWNLOAD}")
@@ -110,7 +112,26 @@ def read_charts(
     for first, other in filter(None, map(people.namesakes, ids)):
         cause = f"a different patient in {_file_of(first, files)} has the same id"
         raise UserError(f"{_file_of(other, files)}: {cause}")
-    return Charting(people, terminology).charts(ids)
+    left_out = _left_out(files, pages) if ids else []
+    check_usable(paths[0], left_out)
+    charts = Charting(people, terminology).charts(ids)
+    return _marked(charts, {found.resource_type for found in left_out})
+
+
+def _left_out(files: Mapping[Path, File], pages: Sequence[Page]) -> list[LeftOut]:
+    """The types that may be missing from an export whose manifest is among the files."""
+    if not (coverage := coverage_of([paper for file in files.values() for paper in file.papers])):
+        return []
+    held = {fhir.type_of(resource) for page in pages for resource in page.contents()}
+    lacking = {kind for kinds in RESOURCE_TYPES.values() for kind in kinds} - held
+    blank = [path.name for path, file in files.items() if not any(file)]
+    return list(left_out_of_files(coverage, lacking, blank))
+
+
+def _marked(charts: Iterable[Chart], absent_types: set[str]) -> Iterator[Chart]:
+    for chart in charts:
+        chart.absent_types = absent_types
+        yield chart
 
 
 def _is_empty_export(files: Mapping[Path, File]) -> bool:

@@ -20,12 +20,14 @@ from cds.chart.resources import (
     Patient,
     is_modified,
 )
+from cds.limits import MIB, weight
 
 T = TypeVar("T")
 _TYPES: dict[str, type[Known]] = {kind.__name__: kind for kind in get_args(Known)}
 _FOLDED_TYPES = {name.lower() for name in (*_TYPES, "Bundle")}
 _TYPE_NAME = re.compile("[A-Z][A-Za-z]+")
 _MAX_NESTED_BUNDLES = 4
+_HEAVIEST_SALVAGED = 16 * MIB
 _NOT_MATCHES = ("include", "outcome")
 MODIFIER = "modifierExtension"
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError)
@@ -278,6 +280,8 @@ def _add_raw(page: Page, raw: bytes | Raw, full_url: object, most: int, depth: i
         page.issues += inner.issues
         page.aliases |= inner.aliases
         page.links |= inner.links
+    elif header.resource_type in _TYPES and not _can_salvage(raw):
+        page.damaged.append(Damaged("it is malformed, and too large to be read in part"))
     elif header.resource_type in _TYPES:
         remains, bad = _salvage(header.resource_type, raw)
         if bad:
@@ -294,6 +298,11 @@ def _add_raw(page: Page, raw: bytes | Raw, full_url: object, most: int, depth: i
     elif isinstance(full_url, str):
         page.aliases[full_url] = f"{header.resource_type}/{header.id}"
     return None
+
+
+def _can_salvage(raw: bytes | Raw) -> bool:
+    """Salvaging makes several copies of a resource."""
+    return len(raw) <= _HEAVIEST_SALVAGED and weight(bytes(raw)) <= _HEAVIEST_SALVAGED
 
 
 def _salvage(resource_type: str, raw: bytes | Raw) -> tuple[Known, list[str]]:

@@ -1,10 +1,13 @@
 """The few FHIR fields that the models need, in the shapes that R4 and STU3 servers send."""
 
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
-from msgspec import Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 ABSENT = Raw(b"null")
+Text: TypeAlias = Annotated[str, Meta(max_length=2**20)]
+"""FHIR allows no longer a string (https://hl7.org/fhir/R4/datatypes.html#string)."""
+Texts: TypeAlias = Annotated[tuple[Text, ...], Meta(max_length=10_000)]
 
 
 class Element(Struct, rename="camel", gc=False):
@@ -12,14 +15,14 @@ class Element(Struct, rename="camel", gc=False):
 
 
 class Coding(Element):
-    system: str | None = None
-    code: str | None = None
-    display: str | None = None
+    system: Text | None = None
+    code: Text | None = None
+    display: Text | None = None
 
 
 class CodeableConcept(Struct, frozen=True, gc=False):
     coding: tuple[Coding, ...] = ()
-    text: str | None = None
+    text: Text | None = None
 
     def wording(self) -> list[str]:
         return [text for text in (self.text, *(c.display for c in self.coding)) if text]
@@ -29,33 +32,33 @@ UNCODED = CodeableConcept()
 
 
 class Identifier(Element):
-    system: str | None = None
-    value: str | None = None
+    system: Text | None = None
+    value: Text | None = None
 
 
 class Reference(Element):
-    reference: str | None = None
-    type: str | None = None
+    reference: Text | None = None
+    type: Text | None = None
     identifier: Identifier | None = None
-    display: str | None = None
+    display: Text | None = None
 
 
 class Quantity(Element):
-    value: float | str | None = None
-    comparator: str | None = None
-    unit: str | None = None
-    code: str | None = None
+    value: float | Text | None = None
+    comparator: Text | None = None
+    unit: Text | None = None
+    code: Text | None = None
 
 
 class Range(Element):
     low: Quantity | None = None
     high: Quantity | None = None
-    text: str | None = None
+    text: Text | None = None
 
 
 class Period(Element):
-    start: str | None = None
-    end: str | None = None
+    start: Text | None = None
+    end: Text | None = None
 
 
 class Repeat(Element):
@@ -63,7 +66,7 @@ class Repeat(Element):
 
 
 class Timing(Element):
-    event: tuple[str, ...] = ()
+    event: Texts = ()
     repeat: Repeat | None = None
 
     def periods(self) -> list[Period]:
@@ -74,9 +77,9 @@ class Timing(Element):
 
 
 class Extension(Element):
-    url: str = ""
+    url: Text = ""
     value_codeable_concept: CodeableConcept | None = None
-    value_date_time: str | None = None
+    value_date_time: Text | None = None
     extension: "tuple[Extension, ...]" = ()
 
 
@@ -99,10 +102,10 @@ class Valued(Modifiable):
     code: CodeableConcept = UNCODED
     value_quantity: Quantity | None = None
     value_codeable_concept: CodeableConcept | None = None
-    value_string: str | None = None
+    value_string: Text | None = None
     value_boolean: bool | None = None
-    value_integer: float | str | None = None
-    value_date_time: str | None = None
+    value_integer: float | Text | None = None
+    value_date_time: Text | None = None
     value_range: Range | None = None
     value_ratio: Raw = ABSENT
     value_time: Raw = ABSENT
@@ -116,12 +119,12 @@ class Valued(Modifiable):
 
 
 class Observation(Valued, tag_field="resourceType", tag=True):
-    id: str | None = None
-    status: str | None = None
+    id: Text | None = None
+    status: Text | None = None
     subject: Reference | None = None
-    effective_date_time: str | None = None
-    issued: str | None = None
-    effective_instant: str | None = None
+    effective_date_time: Text | None = None
+    issued: Text | None = None
+    effective_instant: Text | None = None
     effective_period: Period | None = None
     effective_timing: Timing | None = None
     focus: tuple[Reference, ...] = ()
@@ -133,7 +136,7 @@ class Observation(Valued, tag_field="resourceType", tag=True):
 
 
 class ContainedObservation(Observation, tag="Observation"):
-    container: str = ""
+    container: Text = ""
     """The address of the resource that holds it."""
 
 
@@ -143,19 +146,19 @@ class _Versioned(Modifiable, kw_only=True):
 
 
 class Resource(_Versioned, tag_field="resourceType", tag=True):
-    id: str | None = None
+    id: Text | None = None
 
 
 class Link(Modifiable):
     other: Reference | None = None
-    type: str | None = None
+    type: Text | None = None
 
 
 class Patient(Resource):
-    gender: str | None = None
-    birth_date: str | None = None
+    gender: Text | None = None
+    birth_date: Text | None = None
     deceased_boolean: bool | None = None
-    deceased_date_time: str | None = None
+    deceased_date_time: Text | None = None
     identifier: tuple[Identifier, ...] = ()
     name: Raw = ABSENT
     """Left undecoded, since no model reads it."""
@@ -164,9 +167,9 @@ class Patient(Resource):
 
 
 class HumanName(Element):
-    text: str | None = None
-    family: str | None = None
-    given: tuple[str, ...] = ()
+    text: Text | None = None
+    family: Text | None = None
+    given: Texts = ()
 
 
 class RelatedPerson(Resource):
@@ -183,18 +186,18 @@ class Specimen(Resource):
 
 class Clinical(Resource):
     subject: Reference | None = None
-    status: str | None = None
+    status: Text | None = None
 
 
 class Condition(Clinical):
     code: CodeableConcept = UNCODED
-    clinical_status: CodeableConcept | str | None = None
-    verification_status: CodeableConcept | str | None = None
-    onset_date_time: str | None = None
+    clinical_status: CodeableConcept | Text | None = None
+    verification_status: CodeableConcept | Text | None = None
+    onset_date_time: Text | None = None
     onset_period: Period | None = None
-    onset_string: str | None = None
-    recorded_date: str | None = None
-    asserted_date: str | None = None
+    onset_string: Text | None = None
+    recorded_date: Text | None = None
+    asserted_date: Text | None = None
     encounter: Reference | None = None
     extension: tuple[Extension, ...] = ()
 
@@ -202,9 +205,9 @@ class Condition(Clinical):
 class DiagnosticReport(Clinical):
     """Read only for the Observations that it contains."""
 
-    effective_date_time: str | None = None
+    effective_date_time: Text | None = None
     effective_period: Period | None = None
-    issued: str | None = None
+    issued: Text | None = None
     specimen: tuple[Reference, ...] = ()
 
 
@@ -217,18 +220,18 @@ class Treatment(Clinical):
 
 
 class Procedure(Treatment):
-    performed_date_time: str | None = None
+    performed_date_time: Text | None = None
     performed_period: Period | None = None
-    performed_string: str | None = None
+    performed_string: Text | None = None
     not_done: bool | None = None
     based_on: tuple[Reference, ...] = ()
 
 
 class ServiceRequest(Treatment):
-    intent: str | None = None
+    intent: Text | None = None
     do_not_perform: bool | None = None
-    authored_on: str | None = None
-    occurrence_date_time: str | None = None
+    authored_on: Text | None = None
+    occurrence_date_time: Text | None = None
     occurrence_period: Period | None = None
     occurrence_timing: Timing | None = None
 
@@ -251,7 +254,7 @@ class DrugUse(Clinical):
 
 
 class MedicationAdministration(DrugUse):
-    effective_date_time: str | None = None
+    effective_date_time: Text | None = None
     effective_period: Period | None = None
     not_given: bool | None = None
 
@@ -261,9 +264,9 @@ class Dosage(Modifiable):
 
 
 class MedicationRequest(DrugUse):
-    intent: str | None = None
+    intent: Text | None = None
     do_not_perform: bool | None = None
-    authored_on: str | None = None
+    authored_on: Text | None = None
     dosage_instruction: tuple[Dosage, ...] = ()
 
 
@@ -282,10 +285,10 @@ class Substance(Resource):
 
 
 class Issue(Element):
-    severity: str | None = None
-    code: str | None = None
+    severity: Text | None = None
+    code: Text | None = None
     details: CodeableConcept = UNCODED
-    diagnostics: str | None = None
+    diagnostics: Text | None = None
 
 
 class OperationOutcome(Resource):

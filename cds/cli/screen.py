@@ -59,12 +59,13 @@ def command(path: Path | None, **flags: Any) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         file = stack.enter_context(output.replacing(out))
         progress = stack.enter_context(_progress())
+        probe = None
         if path is None:
             from cds.population.bulk_export import BulkExport, chosen_server
 
             ehr, server = chosen_server(settings)
             export = BulkExport(ehr, server, settings.group or ehr.settings.group, progress, warn)
-            path = stack.enter_context(export.saved())
+            path, probe = stack.enter_context(export.saved()), export.left_out
             exported_by: str | None = server.connection.base
         else:
             exported_by = exporting_server(path)
@@ -79,6 +80,7 @@ def command(path: Path | None, **flags: Any) -> None:
             also=entries.patients,
             run=run,
             progress=progress,
+            probe=probe,
         )
         screening = Screening(site, cohort.faults)
         file.write(header)
@@ -98,6 +100,8 @@ def command(path: Path | None, **flags: Any) -> None:
     if warning := entries.warning():
         warn(warning)
     click.echo("\n".join([*screening.summary(), f"Wrote {out}."]))
+    for line in cohort.type_warnings():
+        warn(line)
     if has_faults:
         for line in [*screening.warnings(), f"Each is listed in {report}."]:
             warn(line)

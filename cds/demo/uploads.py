@@ -12,12 +12,14 @@ from uuid import uuid4
 
 import msgspec
 
+from cds.allowance import current_allowance
 from cds.chart.pages import NotFhir, read_page
 from cds.chart.references import relative
 from cds.chart.story import Json
 from cds.demo.elements import address, dig, each, owner
 from cds.demo.fhir_server import FHIR_ID
 from cds.errors import UserError
+from cds.limits import TooLarge, weight
 from cds.terminology.index import RESOURCE_TYPES
 
 MAX_MEGABYTES = 20
@@ -67,6 +69,11 @@ def _is_stranger(resource: Json, held: dict[str, Json]) -> bool:
 def _document(content: bytes) -> Any:
     if len(content) > MAX_BYTES:
         raise UserError(TOO_LARGE)
+    try:
+        # The mock EHR keeps plain objects, and a renamed copy of them.
+        current_allowance().take(2 * weight(content), may_wait=lambda: False)
+    except TooLarge as error:
+        raise UserError(str(error)) from None
     try:
         text = content.decode("utf-8-sig").strip()
     except UnicodeDecodeError as error:

@@ -1,5 +1,6 @@
 """HTTP to one listed server, within a deadline."""
 
+import io
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,13 +10,19 @@ from urllib.parse import urljoin
 import requests
 import urllib3
 
+from cds.allowance import current_allowance
 from cds.fhir.addresses import parse_address, repaired
 from cds.fhir.transport import Adapter, StaleConnection
+from cds.limits import HELD_PER_BYTE, MIB, TooLarge, weight
 
 CONNECTIONS = 128
-MAX_BYTES = 128 * 2**20
+MAX_BYTES = 128 * MIB
+MAX_PLAIN_BYTES = 2 * MIB
+"""For an answer that is not FHIR, such as a token or a key set."""
+MAX_ERROR_BYTES = MIB
 MAX_REDIRECTS = 3
 REDIRECTS = (301, 302, 303, 307, 308)
+_CHUNK_BYTES = 2**16
 
 Sink: TypeAlias = Callable[[bytes], object]
 
@@ -37,11 +44,14 @@ class FetchError(Exception):
 
 
 class Budget:
-    """The time and bytes that all the requests of one call share."""
+    """The time, bytes and memory that all the requests of one call share."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, plain_bytes: int = MAX_PLAIN_BYTES) -> None:
+        self.plain_bytes = plain_bytes
         self._ends = time.monotonic() + seconds
         self._bytes = MAX_BYTES
+        self.allowance = current_allowance()
+        """Held until the request that made the budget is over, or else the budget is dropped."""
 
     def seconds_left(self) -> float:
         left = self._ends - time.monotonic()
@@ -53,6 +63,13 @@ class Budget:
         self._bytes -= size
         if self._bytes < 0:
             raise FetchError(f"the server sent more than {MAX_BYTES >> 20} MiB")
+
+    def hold(self, memory: int) -> None:
+        """Waits, until the deadline at most, for this many more bytes of the process's memory."""
+        try:
+            self.allowance.take(memory, lambda: time.monotonic() < self._ends)
+        except TooLarge as error:
+            raise FetchError(str(error)) from None
 
     def end(self) -> None:
         """Makes any request that is still paging or reading give up."""
@@ -139,15 +156,39 @@ class Connection:
             adapter = self._single_use
         timeout: Any = urllib3.Timeout(total=budget.seconds_left())
         with adapter.send(prepared, timeout=timeout, **self._environment) as answer:
-            chunks = []
-            while chunk := answer.raw.read1(2**20, decode_content=True):
-                budget.seconds_left()
-                if sink and answer.status_code == 200:
+            body = b""
+            if sink and answer.status_code == 200:
+                while chunk := answer.raw.read1(MIB, decode_content=True):
+                    budget.seconds_left()
                     sink(chunk)
-                    continue
+            else:
+                body = _body(answer, budget, is_fhir="fhir" in request.headers.get("Accept", ""))
+            return Reply(request.url, answer.status_code, answer.headers, body)
+
+
+def _body(answer: requests.Response, budget: Budget, *, is_fhir: bool) -> bytes:
+    """The unzipped body, once the budget holds enough memory to decode it."""
+    held = 0
+    try:
+        with io.BytesIO() as buffer:
+            while chunk := answer.raw.read1(_CHUNK_BYTES, decode_content=True):
+                budget.seconds_left()
+                size = buffer.tell() + len(chunk)
+                if answer.status_code >= 300 and size > MAX_ERROR_BYTES:
+                    break  # Its status says enough.
+                if not is_fhir and size > budget.plain_bytes:
+                    raise FetchError(f"the answer is larger than {budget.plain_bytes // MIB} MiB")
                 budget.spend(len(chunk))
-                chunks.append(chunk)
-            return Reply(request.url, answer.status_code, answer.headers, b"".join(chunks))
+                budget.hold(HELD_PER_BYTE * len(chunk))
+                held += HELD_PER_BYTE * len(chunk)
+                buffer.write(chunk)
+            budget.hold(weight(buffer.getvalue()) - held)
+            return buffer.getvalue()
+    except Exception:
+        budget.allowance.give_back(
+            held
+        )  # The call's other searches may yet give a model its answer.
+        raise
 
 
 def joined(url: str, link: str) -> str:

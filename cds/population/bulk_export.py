@@ -1,7 +1,7 @@
 """Saves a server's `$export` in a folder for `cds screen`, resuming a job that was left."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,16 +9,19 @@ from tempfile import TemporaryDirectory
 
 from cds.access.backend import READ_TYPES
 from cds.access.ehrs import Ehrs, LinkedEhr
+from cds.chart.export_types import Coverage, LeftOut, counts_by_type
 from cds.errors import UserError
 from cds.fhir.client import FhirServer
-from cds.fhir.http import FetchError
+from cds.fhir.http import Budget, FetchError
 from cds.population.export_job import File, Job, UnlistedHost, is_transient
 from cds.population.index import Progress
 from cds.population.kept_jobs import JobFile
+from cds.population.type_probe import probe
 from cds.settings import Settings
 
 _JOB_SECONDS = 48 * 3600
 _RELEASE_SECONDS = 20
+_PROBE_SECONDS = 30
 _RESUMED_FOR = timedelta(hours=72)
 """An older export would hide too many new results."""
 _EXPIRED = (404, 410)
@@ -54,6 +57,8 @@ class BulkExport:
         self._base, self._group = server.connection.base, group
         self._progress, self._warn = progress, warn
         self._job = Job(ehr, server, _JOB_SECONDS, threading.Event())
+        self._new_client = lambda: ehr.own_client(server, Budget(_PROBE_SECONDS))
+        self._coverage = Coverage(frozenset(), {}, has_errors=False)
         self._job_file = JobFile(self._base, ehr.settings.client_id, group)
         self._is_kept = False
         """Whether the next run can resume the job."""
@@ -82,6 +87,10 @@ class BulkExport:
                 )
             else:
                 self._release()
+
+    def left_out(self, resource_type: str, patients: Sequence[str]) -> LeftOut | None:
+        """For a type that the saved files lack. None if these patients truly have none."""
+        return probe(self._new_client, resource_type, patients, self._coverage)
 
     def _save(self, folder: Path) -> None:
         self._progress("Exporting", 0, 0)
@@ -133,13 +142,19 @@ class BulkExport:
 
     def _download(self, files: list[File], folder: Path) -> None:
         self._progress("Exporting", 1, 1)
+        counts = []
         for number, file in enumerate(files, start=1):
-            self._job.download(file, folder / f"{file.role}-{number}.ndjson")
+            self._job.download(file, path := folder / f"{file.role}-{number}.ndjson")
+            if file.role == "output":
+                counts.append((file.resource_type, file.lines if path.stat().st_size else 0))
             self._progress("Downloading", number, len(files))
         if all(file.role != "output" for file in files):
             (folder / "output.ndjson").touch()  # A folder with no output would be no export.
         if errors := sum(file.role == "error" for file in files):
             self._warn(f"The server reported problems with the export. Error files: {errors:,}.")
+        assert self._job.ticket
+        asked = frozenset(self._job.ticket.types)
+        self._coverage = Coverage(asked, counts_by_type(counts), has_errors=bool(errors))
 
     def _release(self) -> None:
         self._is_kept = False

@@ -15,14 +15,15 @@ from urllib3.util import Retry
 
 from cds.access.backend import BackendClient
 from cds.access.ehrs import LinkedEhr
-from cds.chart.documents import GZIP_MAGIC, holds_lines, unwrapped
+from cds.chart.documents import holds_lines, unwrapped
 from cds.chart.pages import NotFhir, decoded, read_page
 from cds.chart.resources import Element
+from cds.chart.streams import GZIP_MAGIC, UNREADABLE, opened, whole
 from cds.errors import UserError
 from cds.fhir.addresses import parse_address, repaired
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import MAX_REDIRECTS, REDIRECTS, Budget, Connection, FetchError, Reply, joined
-from cds.population.sources import UNREADABLE, opened
+from cds.limits import MIB
 
 T = TypeVar("T")
 
@@ -31,6 +32,7 @@ _REQUEST_SECONDS = 300
 _DOWNLOAD_SECONDS = 6 * 3600
 _LONGEST_BACKOFF = 60
 _ATTEMPTS = 5
+_LARGEST_MANIFEST = 32 * MIB
 _MOST_FILES = 100_000
 _MOST_MANIFEST_PAGES = 5_000
 _TRANSIENT_STATUSES = (408, 502, 503, 504)
@@ -107,7 +109,7 @@ class Job:
         return replace(self._ehr.own_client(self._server, budget), server=self._origin)
 
     def _budget(self, seconds: float) -> Budget:
-        return Budget(min(seconds, self._seconds_left()))
+        return Budget(min(seconds, self._seconds_left()), _LARGEST_MANIFEST)
 
     def _seconds_left(self) -> float:
         if self._stopping.is_set():
@@ -255,11 +257,11 @@ def _has_lines(path: Path, wanted: int) -> bool:
 def _unwrap(path: Path) -> None:
     """Replaces a Binary by the lines in it, which can then be counted, and read in shards."""
     try:
-        with opened(str(path)) as saved:
+        with opened(path) as saved:
             if holds_lines(saved):
                 return
-        with opened(str(path)) as saved:
-            lines = unwrapped(saved.read())
+        with opened(path) as saved:
+            lines = unwrapped(whole(saved))
     except _BAD_FILE:
         return  # It fails again, and is reported, when the file is read.
     if lines:

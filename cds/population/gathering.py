@@ -3,15 +3,19 @@
 It decides nothing about them: every version, deletion and merged record is handed on.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import get_args
 
 from cds.chart import resources as fhir
 from cds.chart.aliases import URN, references_in, urn_of
 from cds.chart.charting import gaps_for_a_stranger
+from cds.chart.holding import Holding
 from cds.chart.merges import Merges
 from cds.chart.pages import Page
 from cds.chart.people import People
+from cds.limits import MIB
 from cds.population.compacting import compact
 from cds.population.criteria import is_partial
 from cds.population.faults import Place
@@ -26,6 +30,9 @@ from cds.population.owners import (
     owner_of,
 )
 from cds.terminology.index import Terminology
+
+MOST_FOR_A_PATIENT = 200 * MIB
+_REFERENCED = {kind.__name__ for kind in get_args(fhir.Referenced)}
 
 
 class Gathering:
@@ -50,6 +57,13 @@ class Gathering:
         self.strays: dict[int, Place] = {}
         """Where each resource was that names no single patient, by its Python identity."""
 
+        self.unexported: set[str] = set()
+        """The addresses that records refer to, of a type such as Specimen that the export lacks."""
+
+        self.oversized: set[str] = set()
+        """The subjects whose records take too much memory. Only some of them were kept."""
+
+        self._holdings: dict[str, Holding] = defaultdict(Holding)
         self._loose = Page("")
         self._compound: dict[Place, list[Page]] = {}
         """What is kept of Bundles and Binaries. A later look at one can only keep more."""
@@ -67,7 +81,10 @@ class Gathering:
 
     def people(self) -> People:
         self._collect()
+        lacking = tuple(f"{kind}/" for kind in _REFERENCED - self._index.types())
+        self.unexported = {address for address in self._sought if address.startswith(lacking)}
         self._finished, self._sought, self._with_meta = set(), set(), set()  # They are large.
+        self._holdings.clear()
         compound = (page for _, pages in sorted(self._compound.items()) for page in pages)
         return People([*compound, self._loose], self._aliases)
 
@@ -80,8 +97,8 @@ class Gathering:
         while (new := self._sought - asked) or owners:
             asked |= new
             ids = filter(None, map(_id_of, new))
-            for place, pages in self._index.pages_of(owners, ids, self._finished, step):
-                self._take(place, pages)
+            for place, pages, weight in self._index.pages_of(owners, ids, self._finished, step):
+                self._take(place, pages, weight)
             self._explain_references()
             owners, step = [], "Following references"
 
@@ -93,8 +110,8 @@ class Gathering:
     def _is_unclear(self, name: str) -> bool:
         return name.startswith(NOBODY) and name not in self.subjects.sure
 
-    def _take(self, place: Place, pages: list[Page]) -> None:
-        kept = [self._needed_part(place, page) for page in pages]
+    def _take(self, place: Place, pages: list[Page], estimate: int) -> None:
+        kept = [self._needed_part(place, page, estimate) for page in pages]
         is_whole = all(_size(part) == _size(page) for part, page in zip(kept, pages, strict=True))
         if is_whole:
             self._finished.add(place)
@@ -104,13 +121,15 @@ class Gathering:
         else:
             self._compound[place] = [p for p in kept if _size(p) or p.links or is_partial(p)]
 
-    def _needed_part(self, place: Place, page: Page) -> Page:
+    def _needed_part(self, place: Place, page: Page, estimate: int) -> Page:
         aliases, is_bundle = own_aliases(page), page.resource_type == "Bundle"
         owned = [(resource, owner_of(resource, aliases) or NOBODY) for resource in page.contents()]
         is_ours = any(self._is_wanted(owner) for _, owner in owned)
         is_shared = not (is_bundle and page.patients())
-        kept = set()
+        kept, counted = set(), set()
         for resource, owner in owned:
+            if owner in self.oversized:
+                continue
             if isinstance(resource, fhir.Patient):
                 is_read = self._is_sought(resource)
             elif not self._is_unclear(owner):
@@ -125,6 +144,10 @@ class Gathering:
                 kept.add(id(resource))
                 compact(resource)
                 self._hand_on(owner, self.subjects.meanings(owner))
+                if not isinstance(resource, fhir.Medication | fhir.Substance):
+                    self._holdings[owner].add(resource, 0 if owner in counted else estimate)
+                    counted.add(owner)
+        self.oversized.update(o for o in counted if self._holdings[o].exceeds(MOST_FOR_A_PATIENT))
         return replace(
             page,
             resources=[resource for resource in page.resources if id(resource) in kept],

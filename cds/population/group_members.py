@@ -12,12 +12,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cds.access.ehrs import LinkedEhr
+from cds.chart.streams import UNREADABLE
 from cds.errors import UserError
 from cds.fhir.client import FhirServer
 from cds.fhir.http import FetchError
 from cds.population.export_job import STOPPED, File, Job
 from cds.population.records import read_record
-from cds.population.sources import UNREADABLE, Export, blocks
+from cds.population.sources import Export, blocks
 
 MOST_MEMBERS = 200_000
 _JOB_SECONDS = 2 * 3600

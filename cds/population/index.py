@@ -10,15 +10,17 @@ from typing import Any, NamedTuple, TypeAlias
 from cds.chart.aliases import Aliases
 from cds.chart.documents import is_named_ndjson
 from cds.chart.pages import Page
-from cds.chart.paperwork import LOST_DOWNLOAD, is_empty_export, lost_download
+from cds.chart.paperwork import LOST_DOWNLOAD, Paper, is_empty_export, lost_download
+from cds.chart.streams import UNREADABLE
 from cds.errors import UserError
+from cds.limits import weight
 from cds.population import tasks
 from cds.population.criteria import Criteria
 from cds.population.faults import Fault, Place
 from cds.population.keys import Keys, id_keys, owner_key
 from cds.population.owners import NOBODY, PATIENT
 from cds.population.records import read_record
-from cds.population.sources import UNREADABLE, Export, Shard, blocks
+from cds.population.sources import Export, Shard, blocks
 
 Map: TypeAlias = Callable[..., Iterator[Any]]
 """The built-in `map`, or an executor's."""
@@ -102,9 +104,18 @@ class Index:
         """Whether it is a finished export with no records, and not a failed one or none at all."""
         if self.has_records() or any(fault.is_anyones for fault in self.faults):
             return False
-        papers = [paper for part in self._parts for paper in part.survey.papers]
-        has_blank = any(is_named_ndjson(p.shard.name) and p.survey.is_blank for p in self._parts)
-        return is_empty_export(papers, has_blank)
+        return is_empty_export(self.papers(), bool(self.blank_files()))
+
+    def papers(self) -> list[Paper]:
+        return [paper for part in self._parts for paper in part.survey.papers]
+
+    def blank_files(self) -> set[str]:
+        """The names of the NDJSON files that have nothing in them."""
+        names = {part.shard.name for part in self._parts if is_named_ndjson(part.shard.name)}
+        return names - {part.shard.name for part in self._parts if not part.survey.is_blank}
+
+    def types(self) -> set[str]:
+        return {kind for part in self._parts for kind in part.survey.types}
 
     def _aliases(self) -> Iterator[tuple[str, str]]:
         return (pair for part in self._parts for pair in part.survey.aliases())
@@ -120,8 +131,11 @@ class Index:
 
     def pages_of(
         self, owners: Iterable[str], ids: Iterable[str], but: Container[Place], step: str
-    ) -> Iterator[tuple[Place, list[Page]]]:
-        """Each record with a resource of these owners or ids, or its deletion, and a few others."""
+    ) -> Iterator[tuple[Place, list[Page], int]]:
+        """Each record with a resource of these owners or ids, or its deletion, and a few others.
+
+        With its pages comes its `weight`.
+        """
         wanted = list(self._positions(set(map(owner_key, owners)), set(id_keys(ids)), but))
         results = self._run(tasks.fetch, [p.shard for p, _ in wanted], [at for _, at in wanted])
         for done, (part, positions) in enumerate(wanted, start=1):
@@ -134,7 +148,7 @@ class Index:
                 pages, _, flaws = read_record(record, part.shard.by_line)
                 if position not in noted:
                     self.faults += [Fault(part.place(position), *flaw) for flaw in flaws]
-                yield part.place(position), pages
+                yield part.place(position), pages, weight(record)
             self._progress(step, done, len(wanted))
         self._export.check_unchanged()
 

@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from cds.chart.paperwork import Paper
+from cds.chart.streams import UNREADABLE, opened
 from cds.errors import UserError
 from cds.fhir.addresses import parse_address, repaired
 from cds.population.records import read_record
-from cds.population.sources import UNREADABLE, Export, blocks, opened
+from cds.population.sources import Export, blocks
 
 _KICK_OFF = re.compile(r"([^?#]+?)(?:/Group/[^/?]+|/Patient(?:/[^/?]+)?)?/(?:\$|%24)export\b")
 _PAPERS_FIELD = re.compile(rb'"(?:transactionTime|requiresAccessToken|output|exportId|eventId)"')

@@ -27,7 +27,7 @@ class Screening:
                     self.counts[found.model, found.status, found.tier or "-"] += 1
                     self.with_gaps += bool(found.gaps)
                     yield found
-                elif found.gaps:
+                elif found.gaps or found.absent_types:
                     self.doubtful.append(found)
 
     def summary(self) -> Iterator[str]:
@@ -57,5 +57,5 @@ class Screening:
         for fault in self.faults:
             yield f"{fault} (Patient/{fault.patient})" if fault.patient else str(fault)
         for found in self.doubtful:
-            gaps = " ".join(found.gaps)
+            gaps = " ".join(found.gaps or found.notes)
             yield f"Patient/{found.patient}: {found.model}: {found.reason} But: {gaps}"

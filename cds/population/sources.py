@@ -2,21 +2,18 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any, cast
 
-from isal import igzip, isal_zlib
 from msgspec import Struct
 
-from cds.chart.documents import GZIP_MAGIC, holds_lines, is_named_ndjson, suffix_of
+from cds.chart.documents import holds_lines, is_named_ndjson, suffix_of
+from cds.chart.streams import UNREADABLE, line_blocks, opened, skip_line, whole
 from cds.errors import UserError
 from cds.terminology.folders import files_under
 
 SHARD_BYTES = 32 * 2**20
-UNREADABLE: tuple[type[Exception], ...] = (OSError, EOFError, cast(Any, isal_zlib.error))
-_BLOCK_BYTES = 2**18
 
 
 class Shard(Struct, frozen=True):
@@ -31,34 +28,18 @@ class Shard(Struct, frozen=True):
     end: int | None = None
 
 
-@contextmanager
-def opened(path: str) -> Iterator[io.BufferedIOBase]:
-    with io.BufferedReader(io.FileIO(path), _BLOCK_BYTES) as file:
-        if file.peek(2).startswith(GZIP_MAGIC):
-            with igzip.IGzipFile(fileobj=file) as unzipped:  # type: ignore[no-untyped-call]
-                # Its own `readlines` goes through Python for each line.
-                yield io.BufferedReader(cast(Any, unzipped), _BLOCK_BYTES)
-        else:
-            yield file
-
-
 def blocks(shard: Shard) -> Iterator[list[bytes]]:
     """A shard's records, a few at a time: lines, or the one document that the file is."""
     with opened(shard.path) as file:
         if not shard.by_line:
-            yield [file.read()]
-            return
-        if shard.start:
-            file.seek(shard.start - 1)
-            file.readline()
-        while shard.end is None or file.tell() < shard.end:
-            size = min(_BLOCK_BYTES, shard.end - file.tell()) if shard.end else _BLOCK_BYTES
-            if not (lines := file.readlines(size)):
-                return
-            # `readlines` can take one more line when the last ends exactly at the limit.
-            if shard.end and file.tell() - len(lines[-1]) >= shard.end:
-                lines.pop()
-            yield lines
+            yield [whole(file)]
+        elif shard.end is None:
+            yield from line_blocks(file)
+        else:
+            if shard.start:
+                file.seek(shard.start - 1)
+                skip_line(file, shard.end - file.tell())
+            yield from line_blocks(file, shard.end - file.tell())
 
 
 def _shards(path: Path, name: str) -> list[Shard]:

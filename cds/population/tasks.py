@@ -16,6 +16,8 @@ from cds.chart.aliases import alias_pairs
 from cds.chart.documents import holds_records, may_wrap_records
 from cds.chart.pages import Page
 from cds.chart.paperwork import Paper
+from cds.chart.streams import UNREADABLE, cause_of
+from cds.limits import MIB, TooLarge
 from cds.population.criteria import Criteria, is_partial
 from cds.population.keys import Keys, id_keys, owner_key
 from cds.population.owners import (
@@ -29,7 +31,7 @@ from cds.population.owners import (
     owner_of,
 )
 from cds.population.records import Flaw, read_record
-from cds.population.sources import UNREADABLE, Shard, blocks
+from cds.population.sources import Shard, blocks
 
 _CODED = frozenset(["Observation", "Condition", "Procedure", "ServiceRequest"])
 _WITH_A_SUBJECT = _CODED | {
@@ -38,6 +40,10 @@ _WITH_A_SUBJECT = _CODED | {
 }
 _ALIASES_IN_A_PACK = 20_000
 _KEYS_IN_A_PACK = 8000
+_BYTES_IN_A_PACK = MIB
+_MOST_LINES = 10_000_000
+_MOST_ODD_LINES = 200_000
+_LONGEST_SKIMMED = MIB
 _is_an_address = re.compile(r"Patient/[A-Za-z0-9.-]+").fullmatch
 
 
@@ -75,6 +81,8 @@ class Survey(Struct):
     has_records: bool = False
     """Whether any is a FHIR resource, and not a remark, a deletion or paperwork."""
     is_blank: bool = True
+    types: set[str] = set()
+    """The resource types, of those that charts are made from, that it has any of."""
     candidates: dict[str, int] = {}
     """Those who may be in a population, and the first record that says so."""
     deferred: set[str] = set()
@@ -112,12 +120,21 @@ class _Surveyor:
         self._ids: list[str] = []
         """Those of the block's records so far. It is quicker to make their keys together."""
         self._unused_types: set[str] = set()
+        self._odd_lines = 0
+        """Those that are unreadable, an export tool's, or blank beyond double spacing."""
+        self._last_blank = -2
 
     def read(self, records: list[bytes]) -> None:
-        if self._by_line:
+        if self.found.records >= _MOST_LINES:
+            raise TooLarge(f"it has over {_MOST_LINES:,} lines; split it")
+        if self._odd_lines > _MOST_ODD_LINES:
+            raise TooLarge(f"over {_MOST_ODD_LINES:,} of its lines hold no FHIR resource")
+        # Only a block's last line can be long. A long one must be weighed before it is decoded.
+        if self._by_line and not (records and len(records[-1]) > _LONGEST_SKIMMED):
             self._skim(records)
         else:
-            self._examine(records[0])
+            self._skim(records[:-1])
+            self._examine(records[-1])
         self.found.records += len(records)
         self.found.is_blank = self.found.is_blank and not any(map(_has_text, records))
         self._keys.ids.single.extend(id_keys(self._ids))
@@ -128,7 +145,7 @@ class _Surveyor:
     def _skim(self, lines: list[bytes]) -> None:
         """The hot loop. A line that is in any way unusual, or may qualify, goes to `_examine`."""
         decode, codes = Decoder(_Head).decode, self._criteria.codes
-        table = self._criteria.table
+        table, add_type = self._criteria.table, self.found.types.add
         add_owner, add_id = self._keys.owners.single.append, self._ids.append
         coded, plain = _CODED & self._criteria.kinds, _WITH_A_SUBJECT - self._criteria.kinds
         for line in lines:
@@ -157,6 +174,7 @@ class _Surveyor:
                 key, deferred = _keyed(subject.reference)
                 add_owner(key)
                 add_id(head.id)
+                add_type(kind)
                 if deferred:
                     self.found.deferred.add(deferred)
             else:
@@ -167,6 +185,11 @@ class _Surveyor:
         position = self._keys.start + in_run
         pages, papers, flaws = read_record(record, self._by_line)
         found.papers += papers
+        if papers or flaws:
+            self._odd_lines += len(papers) + sum(flaw.is_anyones for flaw in flaws)
+        elif not pages:
+            self._odd_lines += position == self._last_blank + 1
+            self._last_blank = position
         for flaw in flaws:
             found.note(position, flaw)
         owners: set[str] = set()
@@ -185,6 +208,7 @@ class _Surveyor:
     def _examine_page(self, page: Page, position: int) -> set[str]:
         """Returns the names of its owners."""
         found, aliases, resources = self.found, own_aliases(page), page.contents()
+        found.types.update(map(fhir.type_of, resources))
         owners = set(filter(None, (owner_of(resource, aliases) for resource in resources)))
         if (page.links or is_partial(page)) and not page.patients():
             owners.add(NOBODY)
@@ -218,7 +242,8 @@ class _Surveyor:
 
 
 def _has_text(record: bytes) -> bool:
-    return bool(record.removeprefix(codecs.BOM_UTF8).strip())
+    text = record.removeprefix(codecs.BOM_UTF8)
+    return bool(text) and not text.isspace()
 
 
 def _has_any(parts: Iterable[_Component], codes: frozenset[str]) -> bool:
@@ -245,8 +270,7 @@ def survey(criteria: Criteria, shard: Shard) -> Survey:
         for records in blocks(shard):
             surveyor.read(records)
     except UNREADABLE as error:
-        cause = getattr(error, "strerror", None) or "its gzip data is damaged or cut short"
-        flaw = Flaw(f"nothing could be read from here on: {cause}", is_anyones=True)
+        flaw = Flaw(f"nothing could be read from here on: {cause_of(error)}", is_anyones=True)
         found.note(found.records, flaw)
     surveyor.pack_keys()
     surveyor.pack_aliases()
@@ -262,7 +286,7 @@ def fetch(shard: Shard, positions: Sequence[int]) -> list[bytes]:
             held.append(records[positions[taken] - start])
             taken += 1
         start += len(records)
-        if len(held) > 500 or taken == len(positions):
+        if sum(map(len, held)) > _BYTES_IN_A_PACK or taken == len(positions):
             packs.append(zlib.compress(msgpack.encode(held), 1))
             held = []
         if taken == len(positions):

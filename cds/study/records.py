@@ -95,6 +95,8 @@ def _from_fhir(model: Model, path: Path, wanted: Collection[str]) -> Records:
         raise UserError(f"{path}: it holds no Patient resource")
     found = Records(sorted(ids), export.conflicts, records(), export.merged)
     found.faults = list(map(str, export.faults))
+    if left_out := [kind for kind, *_ in export.left_out]:
+        found.warnings.append(f"Types that the export may have left out: {', '.join(left_out)}.")
     if losses:
         found.warnings.append(f"Files that are not FHIR, and were passed over: {len(losses):,}.")
     if others := sum(fault.size for fault in export.faults if not fault.is_anyones):

@@ -1,7 +1,11 @@
 """Assembles the WSGI application."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from flask import Flask
 
+from cds.allowance import one_allowance
 from cds.app.blueprint import app_blueprint
 from cds.models.loader import ALL_MODELS
 from cds.runtime import Runtime
@@ -12,14 +16,22 @@ from cds.web.hooks import hooks_blueprint
 from cds.web.metrics import Metrics
 from cds.web.notifications import notifications_blueprint
 from cds.web.operations import add_operations
-from cds.web.replies import error_reply
+from cds.web.overload import answer_overloads
+from cds.web.replies import PATIENCE, error_reply
 
 MAX_BODY = 64 * 2**20
 
 
+class _App(Flask):
+    def wsgi_app(self, *arguments: Any, **options: Any) -> Iterable[bytes]:
+        with one_allowance():
+            return super().wsgi_app(*arguments, **options)
+
+
 def create_app(runtime: Runtime) -> Flask:
-    app = Flask(__name__, static_folder=None)
+    app = _App(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
+    app.config[PATIENCE] = runtime.settings.deadline
     app.url_map.strict_slashes = False
     metrics = Metrics(runtime.store)
     add_operations(app, runtime.store, metrics, {*runtime.site.models, ALL_MODELS})
@@ -30,6 +42,7 @@ def create_app(runtime: Runtime) -> Flask:
         require_tokens(app, runtime.settings, runtime.store)
     if runtime.settings.cors_origin:
         allow_origins(app, runtime.settings.cors_origin)
+    answer_overloads(app, runtime)
     app.register_error_handler(Exception, error_reply)
     return app
 

@@ -1,16 +1,22 @@
 """The body of a hook call. Prefetched values stay undecoded until a model needs them."""
 
+from itertools import count
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Raw
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
-from werkzeug.exceptions import BadRequest
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from cds.chart.references import relative
+from cds.chart.resources import ABSENT
+from cds.limits import MIB
 from cds.schema import explain
 from cds.store.tables import LONGEST_ID
+
+_LARGEST_FIELD = MIB
+_MOST_PREFETCH_KEYS = 1000
 
 
 def _bare_id(text: str) -> str:
@@ -59,22 +65,38 @@ class HookCall(Message):
         return self
 
 
+class _Key(str):
+    """A prefetch key. Its type makes the decoder call back, so that keys can be counted."""
+
+
 class _Body(msgspec.Struct):
-    hook: Any = None
-    hookInstance: Any = None
-    context: Any = None
-    fhirServer: Any = None
-    fhirAuthorization: Any = None
-    prefetch: dict[str, Raw] | None = None
+    hook: Raw = ABSENT
+    hookInstance: Raw = ABSENT
+    context: Raw = ABSENT
+    fhirServer: Raw = ABSENT
+    fhirAuthorization: Raw = ABSENT
+    prefetch: dict[_Key, Raw] | None = None
 
 
-_decode = msgspec.json.Decoder(_Body).decode
+def _small_field(name: str, raw: Raw) -> Any:
+    if len(raw) > _LARGEST_FIELD:
+        raise RequestEntityTooLarge(f"{name} is larger than {_LARGEST_FIELD // MIB} MiB.")
+    return msgspec.json.decode(raw)
 
 
 def read_call(content: bytes) -> tuple[HookCall, dict[str, Raw]]:
+    keys = count(1)
+
+    def counted(_: type, key: str) -> _Key:
+        if next(keys) > _MOST_PREFETCH_KEYS:
+            raise RequestEntityTooLarge(f"prefetch has more than {_MOST_PREFETCH_KEYS:,} keys.")
+        return _Key(key)
+
     try:
-        body = _decode(content)
-        return HookCall.model_validate(msgspec.structs.asdict(body)), body.prefetch or {}
+        fields = msgspec.structs.asdict(msgspec.json.decode(content, type=_Body, dec_hook=counted))
+        prefetch = fields.pop("prefetch") or {}
+        call = {name: _small_field(name, raw) for name, raw in fields.items()}
+        return HookCall.model_validate(call), prefetch
     except ValidationError as error:
         raise BadRequest(explain(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -3,15 +3,17 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, model_validator
-from werkzeug.exceptions import BadRequest
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from cds.advice.overrides import reason_for
+from cds.limits import MIB
 from cds.schema import explain
 from cds.store.cards import Response
 from cds.web.envelope import Message
 
 MAX_FEEDBACK = 1000
 _LONGEST_COMMENT = 4000
+_LARGEST_BODY = 2 * MIB
 
 
 def _first(value: Any) -> Any:
@@ -36,7 +38,7 @@ class _Item(Message):
     card: Annotated[str, Field(pattern=r"^[ -~]{1,200}$")]
     outcome: Literal["accepted", "overridden"]
     outcome_timestamp: str
-    accepted_suggestions: list[_Suggestion] | None = None
+    accepted_suggestions: Annotated[list[_Suggestion], Field(fail_fast=True)] | None = None
     override_reason: Annotated[_Override | None, BeforeValidator(_first)] = Field(
         None, validation_alias=AliasChoices("overrideReason", "overrideReasons")
     )
@@ -58,10 +60,12 @@ class _Item(Message):
 
 
 class _Feedback(Message):
-    feedback: Annotated[list[_Item], Field(max_length=MAX_FEEDBACK)]
+    feedback: Annotated[list[_Item], Field(max_length=MAX_FEEDBACK, fail_fast=True)]
 
 
 def read_feedback(content: bytes) -> list[Response]:
+    if len(content) > _LARGEST_BODY:
+        raise RequestEntityTooLarge(f"Feedback may be at most {_LARGEST_BODY // MIB} MiB.")
     try:
         return [item.response() for item in _Feedback.model_validate_json(content).feedback]
     except ValidationError as error:

@@ -1,20 +1,52 @@
 """Request bodies and JSON answers, errors included."""
 
-import msgspec
-from flask import Response, request
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+import io
+import sys
+import time
+from collections.abc import Iterator
 
+import msgspec
+from flask import Response, current_app, request
+from werkzeug.exceptions import HTTPException
+
+from cds.allowance import current_allowance
+from cds.limits import HELD_PER_BYTE, TooLarge, weight
 from cds.logs import log_fault
 
+PATIENCE = "SECONDS_TO_WAIT_FOR_MEMORY"
+"""A key of the application's configuration."""
+_CHUNK_BYTES = 2**18
 _encode = msgspec.json.Encoder().encode
 
 
 def request_body() -> bytes:
-    content = request.get_data(cache=False)
-    # With no Content-Length to refuse, Werkzeug just stops reading at the limit.
-    if request.content_length is None and len(content) == request.max_content_length:
-        raise RequestEntityTooLarge
-    return content
+    """Raises TooLarge unless there is, or soon comes, enough memory to decode it."""
+    allowance, ends = current_allowance(), time.monotonic() + current_app.config[PATIENCE]
+    chunks = _chunks()
+
+    def take(memory: int) -> None:
+        allowance.take(memory, lambda: time.monotonic() < ends)
+
+    try:
+        with io.BytesIO() as buffer:
+            for chunk in chunks:
+                take(HELD_PER_BYTE * len(chunk))
+                buffer.write(chunk)
+            take(weight(buffer.getvalue()) - HELD_PER_BYTE * buffer.tell())
+            return buffer.getvalue()
+    except TooLarge:
+        allowance.give_back()
+        for _ in chunks:
+            pass  # A client that is cut off while sending would not see the answer.
+        raise
+
+
+def _chunks() -> Iterator[bytes]:
+    """With no Content-Length, Werkzeug refuses to read on once the limit is reached."""
+    left = sys.maxsize if request.content_length is None else request.content_length
+    while left and (chunk := request.stream.read(min(left, _CHUNK_BYTES))):
+        left -= len(chunk)
+        yield chunk
 
 
 def json_reply(content: object, status: int = 200) -> Response:

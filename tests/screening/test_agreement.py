@@ -8,6 +8,7 @@ import uuid
 import pytest
 from msgspec.structs import replace
 
+from cds.chart import streams
 from cds.population import sources, tasks
 from tests.screening import (
     agreed,
@@ -109,7 +110,7 @@ def compounded(rng, resources):
 @pytest.fixture(params=SEEDS)
 def rng(request, monkeypatch):
     monkeypatch.setattr(sources, "SHARD_BYTES", 4000)
-    monkeypatch.setattr(sources, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(streams, "_BLOCK_BYTES", 1000)
     monkeypatch.setattr(tasks, "_KEYS_IN_A_PACK", 3)
     return random.Random(request.param)
 
