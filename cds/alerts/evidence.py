@@ -117,7 +117,7 @@ class Evidence:
 
     def is_counted(self, source: str) -> bool:
         """Whether the chart files anything from this source."""
-        is_filed = any(f.source == source for facts in self._facts().values() for f in facts)
+        is_filed = any(fact.source == source for fact in self._chart.filed())
         return is_filed or source.startswith("Patient/")
 
     def is_retracted(self, source: str) -> bool:
@@ -133,7 +133,7 @@ class Evidence:
 
     def values_of(self, source: str) -> set[str]:
         """What the results from this source say, worded as an assessment's `original`."""
-        own = (f for facts in self._facts().values() for f in facts if f.source == source)
+        own = (fact for fact in self._chart.filed() if fact.source == source)
         return {quote(as_recorded(fact.part)) for fact in own if isinstance(fact, Result)}
 
     def is_a_correction(self, source: str) -> bool:

@@ -1,7 +1,8 @@
 """One patient's facts, filed by concept, together with what is known to be absent from them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TypeAlias, cast
 
 from cds.chart import resources as fhir
@@ -122,6 +123,10 @@ class Chart:
     def received(self) -> dict[str, fhir.Known]:
         """By address, every resource on the chart's pages, whether or not it counts."""
         return {fhir.address(r): r for page, _ in self._pages for r in page.contents()}
+
+    def filed(self) -> Iterator[Fact]:
+        """Every fact so far, even of a concept that has not been read in full."""
+        return chain(*self._filing.facts.values(), *self._stated.values())
 
     def address_of(self, reference: fhir.Reference | None) -> str | None:
         return resolve(reference, self._filing.aliases)

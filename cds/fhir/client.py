@@ -132,9 +132,9 @@ class Client:
         return again
 
     def query_as_given(self, resource_type: str, parameters: dict[str, str]) -> list[Page]:
-        page, url = self.get(
-            f"{resource_type}?{urlencode(parameters, safe=':/,', quote_via=quote)}"
-        )
+        # Slashes are escaped, since proxies such as SMART's launcher turn `//` into `/`.
+        query = urlencode(parameters, safe=":,", quote_via=quote)
+        page, url = self.get(f"{resource_type}?{query}")
         if page.resource_type != "Bundle":
             raise FetchError("the server did not answer the search with a Bundle")
         return self.rest_of(page, resource_type, url)

@@ -71,8 +71,7 @@ class _OneEhr:
         address = address or _UNKNOWN_SERVER
         key = f"{self.name} {address}"
         if self.lists_a_server:
-            # It may be another address of a listed server.
-            return Home(key, _other_than(key, self._in_store([], [address])), tuple(self.servers))
+            return Home(key, _other_than(key, self._in_store([], [address])))
         return Home(key, _other_than(key, [self.name, *self._in_store(self.names, [address])]))
 
     def _in_store(self, bare_names: list[str], addresses: list[str]) -> list[str]:
@@ -95,7 +94,7 @@ class Homes:
 
         A watcher is often told of just one server, so it cannot say that any other was dropped.
         """
-        self._stored = stored
+        self._stored, self._has_all = stored, has_all
         self._ehrs = {name: _OneEhr(name, e, len(ehrs) == 1, stored) for name, e in ehrs.items()}
         self.stranded = tuple(
             key
@@ -108,7 +107,10 @@ class Homes:
         """The home of the patients on the server that one of this EHR's calls names."""
         own = self._ehrs.get(ehr) or _OneEhr(ehr, Ehr(), False, self._stored)
         home = own.home(server_key(url) if url else None)
-        return home._replace(doubtful=home.doubtful + self.stranded) if self.stranded else home
+        # Two addresses that one EHR uses may be one server, which the site has not said.
+        siblings = own.servers if own.lists_a_server and self._has_all else []
+        doubtful = _other_than(home.key, [*siblings, *self.stranded])
+        return Home(home.key, home.former, doubtful) if doubtful else home
 
     def of_each_server(self, ehr: str) -> list[Home]:
         own = self._ehrs.get(ehr)

@@ -19,6 +19,7 @@ from fhir.resources.R4B.riskassessment import RiskAssessment
 
 from cds.alerts.watcher import Watcher
 from cds.demo.patients import PATIENTS
+from tests.alerts.killing import KILLED_AT
 from tests.support.databases import new_database
 from tests.support.hooks import TODAY, demo
 from tests.support.processes import CDS, cds, medplum
@@ -86,25 +87,6 @@ def test_with_the_store_down_nothing_is_sent_or_forgotten(ward):
     with store.runtime.store.writing() as connection:
         connection.exec_driver_sql("ALTER TABLE outbox RENAME COLUMN broken TO body")
     assert ward.watch() == EBOLA
-
-
-# Runs `cds watch`, which kills itself just before or after one of its steps.
-KILLED_AT = """
-import importlib, os, signal, sys
-module, name, when = sys.argv.pop(1).split(":")
-owner = importlib.import_module(module)
-*path, name = name.split(".")
-for part in path:
-    owner = getattr(owner, part)
-step = getattr(owner, name)
-def killing(*arguments, **options):
-    if when == "after":
-        step(*arguments, **options)
-    os.kill(os.getpid(), signal.SIGKILL)
-setattr(owner, name, killing)
-from cds.cli import main
-main()
-"""
 
 
 @pytest.mark.parametrize(

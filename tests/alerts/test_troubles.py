@@ -173,9 +173,7 @@ def test_an_acknowledgement_outlasts_a_result_that_was_unreadable_for_a_while(wa
     ward.settings["disable"] = ["mcl-mipi"]
     ward.admit(story)
     (card,) = service.cards_for(story, "mcl-emipi")
-    item = {"card": card["uuid"], "outcome": "overridden", "outcomeTimestamp": "2026-06-15T00:00Z"}
-    item["overrideReason"] = {"reason": {"code": "acknowledged"}}
-    service.http.post("/cds-services/all-models/feedback", json={"feedback": [item]})
+    service.dismiss(card)
     ki67 = next(r for r in story.resources if "29593-1" in json.dumps(r))
     value, ki67["valueQuantity"] = ki67["valueQuantity"], ["45 %"]
     assert ward.watch() == []

@@ -157,13 +157,7 @@ def test_only_a_team_override_holds_an_alert_back_and_only_until_undone(ward, re
     story, service = demo("ebola-high"), ward.service()
     ward.admit(story)
     (card,) = service.cards_for(story)
-    item = {
-        "card": card["uuid"],
-        "outcome": "overridden",
-        "outcomeTimestamp": "2026-06-15T00:00:00Z",
-    }
-    item["overrideReason"] = {"reason": {"code": reason}}
-    service.http.post("/cds-services/all-models/feedback", json={"feedback": [item]})
+    service.dismiss(card, reason)
     assert ward.watch() == sent
     overrides.undo(service.runtime.store, service.visit(story.id, "Practitioner/u1"), 1)
     assert ward.watch() + sent == EBOLA

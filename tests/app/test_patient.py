@@ -2,6 +2,8 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -200,3 +202,19 @@ def test_an_override_survives_a_what_if_and_can_be_undone(authority):
     assert not by_hook(clinic, story, MCL)
     tab.post({"override": re.search(r'name="override" value="(\d+)"', tab.reply.text)[1]}, "undo")
     assert by_hook(clinic, story, MCL)["tier"] == "high"
+
+
+def test_saves_that_arrive_together_leave_one_in_force(authority, database):
+    clinic = Clinic(authority, lymphoma(ki67=None), database=database)
+    tabs = [clinic.open(MCL) for _ in range(6)]
+    with ThreadPoolExecutor(len(tabs)) as pool:
+        list(pool.map(lambda tab, ki67: tab.save({"ki67": str(ki67)}), tabs, range(40, 46)))
+    assert sorted(entry.withdrawn is None for entry in entries(clinic)) == [False] * 5 + [True]
+
+
+def test_nothing_is_called_saved_once_the_store_has_been_deleted(authority):
+    clinic = Clinic(authority, lymphoma(ki67=None))
+    tab = clinic.open(MCL)
+    Path(clinic.store.engine.url.database).unlink()
+    reply = tab.save({"ki67": "45"})
+    assert (reply.status_code, "Saved" in words(reply)) == (503, False)

@@ -246,3 +246,18 @@ def test_retention_deletes_old_records_but_no_override_in_force(ward):
     purge(ward.store, days=30)
     assert [row["user"] for row in trail(ward.store)] == ["Practitioner/u2"]
     assert ward.open() == []
+
+
+def test_purging_goes_through_every_batch_and_keeps_what_is_recent(database, monkeypatch):
+    monkeypatch.setattr("cds.store.retention._BATCH", 2)
+    ward = Ward(database)
+    for user in range(5):
+        (card,) = ward.open(f"u{user}")
+        ward.send(overridden(card, "snooze"))
+    ward.let_days_pass(40)
+    (recent,) = ward.open()
+    ward.send(overridden(recent, "snooze"))
+    purge(ward.store, 30)
+    with ward.store.reading() as connection:
+        left = [connection.execute(t.select()).all() for t in (tables.cards, tables.feedback)]
+    assert [[row[0] for row in rows] for rows in left] == [[recent["uuid"]]] * 2

@@ -3,8 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,7 +15,7 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.databases import new_database, postgres
-from tests.support.hooks import TODAY, Service, call, demo
+from tests.support.hooks import TODAY, Service, call, demo, is_unreadable
 from tests.support.processes import cds, running
 
 
@@ -98,3 +101,26 @@ def test_a_worker_stops_whichever_of_its_threads_catches_the_signal():
         thread = min(thread.id for thread in worker.threads() if thread.id != worker.pid)
         os.kill(thread, signal.SIGTERM)
         assert psutil.wait_procs([worker], timeout=30) == ([worker], [])
+
+
+@pytest.mark.parametrize("trouble", ["locked", "read-only", "deleted"])
+def test_readiness_and_metrics_tell_of_a_store_that_cannot_be_written(trouble, monkeypatch):
+    monkeypatch.setattr("cds.store.database._PATIENCE", 0.05)
+    service = Service(as_of=TODAY)
+    engine = service.runtime.store.engine
+    with closing(sqlite3.connect(engine.url.database)) as other:
+        if trouble == "locked":
+            other.execute("BEGIN IMMEDIATE")
+        elif trouble == "read-only":
+            with engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA query_only = ON")
+        else:
+            Path(engine.url.database).unlink()
+        (card,) = service.cards_for(demo("ebola-high"), "ebola-mortality")
+        assert is_unreadable(card)
+        assert service.http.get("/readyz").status_code == 503
+        page = samples(service.http.get("/metrics").text)
+    assert page["cds_store_up",] == 0
+    assert [key[1:] for key in page if key[0] == "cds_assessments_total"] == [
+        ("", "ebola-mortality", "unread")
+    ]

@@ -1,16 +1,31 @@
 """What a site stored with the first release still opens, whole."""
 
+import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import make_url, select
 
 from cds.alerts.watcher import Watcher
+from cds.store.database import Store
+from cds.store.tables import metadata
 from tests.support.ehr import Ehr
 from tests.support.hooks import Service, assessments
+from tests.support.processes import cds
 from tests.support.released import ROWS, restore_released
-from tests.support.stories import EBV, HIGH_RISK, outcome, site_with, transplant
+from tests.support.stories import (
+    DAY_ZERO,
+    EBV,
+    HIGH_RISK,
+    outcome,
+    site_with,
+    status_code,
+    transplant,
+)
 
 HERE = Path(__file__).parent
+PENDING = ROWS["outbox"][0]["key"]
 
 
 @pytest.fixture(scope="module")
@@ -24,16 +39,86 @@ def test_a_model_file_loads_and_scores(site, model):
     assert outcome(HIGH_RISK[model](), model, site=site) == "high"
 
 
-def test_a_store_keeps_its_entries_overrides_and_pending_alerts(ehr, database):
-    restore_released(database)
+def opened(ehr, database, /, **settings):
+    """The models that have a card, the keys that the webhook gets, and EBV's assessment."""
     story = transplant(hla_mismatches=None)
     ehr.resources = story.resources
     with Ehr() as receiver:
         receiver.intercept = lambda seen: (200, b"")
-        settings = {"fhir_server": [ehr.url], "webhook": f"{receiver.origin}/alerts"}
-        service = Service(as_of=story.date(10), database=database, **settings)
+        settings |= {"as_of": story.date(10), "database": database}
+        settings["webhook"] = f"{receiver.origin}/alerts"
+        service = Service(**settings)
         found = assessments(service.cards(story.id, fhirServer=ehr.url))
         Watcher(service.runtime).make_pass()
-    assert list(found) == [EBV]
-    assert found[EBV]["inputs"]["hla-mismatches"]["sources"] == ["Entry/e1"]
-    assert [seen.headers["Idempotency-Key"] for seen in receiver.seen] == [ROWS["outbox"][0]["key"]]
+    return list(found), [seen.headers["Idempotency-Key"] for seen in receiver.seen], found[EBV]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "formerly"),
+    [
+        ("default", "default", []),
+        ("default", "main", []),
+        ("north", "north", []),
+        ("a", "b", ["a"]),
+    ],
+)
+def test_a_store_keeps_its_entries_overrides_and_pending_alerts(ehr, database, was, now, formerly):
+    restore_released(database, was)
+    table = {"fhir_server": [ehr.url], "also_known_as": formerly}
+    shown, sent, found = opened(ehr, database, ehr={now: table})
+    assert (shown, sent) == ([EBV], [PENDING])
+    assert found["inputs"]["hla-mismatches"]["sources"] == ["Entry/e1"]
+    # From then on they are the server's, whatever the EHR is called.
+    shown, sent, found = opened(ehr, database, ehr={"renamed": {"fhir_server": [ehr.url]}})
+    assert (shown, sent, found["tier"]) == ([EBV], [], "high")
+
+
+def test_every_row_is_kept(database):
+    restore_released(database)
+    with closing(Store(make_url(database))) as store, store.reading() as connection:
+        for name, rows in ROWS.items():
+            kept = connection.execute(select(metadata.tables[name])).mappings().all()
+            assert len(kept) == len(rows)
+            for old, new in zip(rows, kept, strict=True):
+                if name == "highs":
+                    old = old | {"content": f"[{old['content']}]"}
+                assert {key: new.get(key, new.get("server")) for key in old} == old
+
+
+def test_it_opens_with_no_server_listed(database):
+    restore_released(database)
+    story = transplant(hla_mismatches=None)
+    service = Service(as_of=story.date(10), database=database)
+    for named in ({}, {"fhirServer": "https://ehr.example/fhir"}):
+        found = assessments(service.cards(story.id, prefetch=service.prefetch(story), **named))
+        assert {model: found[model]["tier"] for model in found} == {EBV: "high"}
+
+
+@pytest.mark.parametrize(("was", "others"), [("north", []), ("main", ["https://other.example"])])
+def test_entries_that_may_be_another_servers_are_a_gap_and_are_reported(ehr, database, was, others):
+    restore_released(database, was)
+    ehr.resources = transplant(hla_mismatches=None).resources
+    table = {"fhir_server": [ehr.url, *others]}
+    service = Service(as_of=DAY_ZERO.replace(day=20), database=database, ehr={"main": table})
+    found = assessments(service.cards("p", fhirServer=ehr.url))[EBV]
+    assert "hla-mismatches" in found["missing"]
+    assert "another server" in found["gaps"][0]
+    (advice,) = service.runtime.homes.advice()
+    assert f'add "{was}"' in advice
+
+
+@pytest.mark.parametrize(("refutes", "sent"), [(True, ["alert", "correction"]), (False, ["alert"])])
+def test_an_old_alert_is_corrected_only_on_evidence(ehr, database, refutes, sent):
+    restore_released(database)
+    story = transplant(hla_mismatches=None)
+    ehr.resources = story.resources
+    if refutes:
+        story.resources[1]["verificationStatus"] = status_code("ver", "refuted")
+    else:
+        empty = {"resourceType": "Bundle", "type": "searchset"}
+        ehr.intercept = lambda seen: (200, empty) if seen.query else None
+    with Ehr() as receiver:
+        receiver.intercept = lambda seen: (200, b"")
+        arguments = ["--fhir-server", ehr.url, "--webhook", receiver.origin, "--once"]
+        cds("watch", *arguments, "--database", database, "--as-of", story.date(10))
+    assert [json.loads(seen.body)["type"] for seen in receiver.seen] == sent

@@ -89,6 +89,13 @@ class Service:
     def visit(self, patient, user=None, ehr="default"):
         return self.runtime.visit(ehr, None, patient, user)
 
+    def dismiss(self, card, reason="acknowledged"):
+        item = {"card": card["uuid"], "outcome": "overridden"}
+        item |= {"outcomeTimestamp": "2026-06-15T00:00:00Z"}
+        item["overrideReason"] = {"reason": {"code": reason}}
+        reply = self.http.post("/cds-services/all-models/feedback", json={"feedback": [item]})
+        assert reply.status_code == 200
+
     def templates(self, name="all-models"):
         services = self.http.get("/cds-services").json["services"]
         return next(service["prefetch"] for service in services if service["id"] == name)
