@@ -45,12 +45,14 @@ class Allowance:
             while not self._fits(after := _held.get(self, 0) + size):
                 if not may_wait():
                     raise Busy
+                _return_freed_memory()
                 if not _changed.wait(_LOOK_EVERY_SECONDS):
                     _collect_now_and_then()
             _held[self] = after
         if after - size <= SHARED < after:
-            _return_freed_memory()
             gc.collect()  # The last large call's pages may linger in a reference cycle.
+        if after > MOST_MEMORY // 2:
+            _return_freed_memory()
 
     def _fits(self, wanted: int) -> bool:
         if wanted > MOST_MEMORY:
@@ -72,7 +74,10 @@ class Allowance:
 
 @cache
 def _return_freed_memory() -> None:
-    """glibc would keep the large blocks that a thread frees for that thread alone: mallopt(3)."""
+    """glibc keeps the large blocks that a thread frees for that thread alone: see mallopt(3).
+
+    That is faster, so it is changed only once memory has been short.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, MIB)
