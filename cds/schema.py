@@ -14,7 +14,7 @@ from cds.limits import MIB, TooLarge, weight
 _LARGEST_TEXT = 32 * MIB
 # Checking a parsed file against its schema takes several times the memory that parsing does.
 _HEAVIEST_SETTINGS = 40 * MIB
-_PER_LINE = 64
+_PER_TOML_KEY = 128
 
 
 class Strict(BaseModel):
@@ -24,7 +24,7 @@ class Strict(BaseModel):
 
 
 def _check_settings(content: bytes) -> None:
-    if weight(content) + content.count(b"\n") * _PER_LINE > _HEAVIEST_SETTINGS:
+    if weight(content) + content.count(b"=") * _PER_TOML_KEY > _HEAVIEST_SETTINGS:
         raise TooLarge("it is too large to read; split it into several files")
 
 
@@ -52,7 +52,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def explain(error: ValidationError) -> str:
     """The first fault's place and cause, without the offending value, which may be private."""
-    fault = error.errors()[0]
+    fault = error.errors(include_url=False, include_context=False, include_input=False)[0]
     place = ".".join(str(step) for step in fault["loc"])
     cause = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":

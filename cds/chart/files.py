@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,15 +29,17 @@ from cds.chart.paperwork import (
     lost_download,
 )
 from cds.chart.people import People
-from cds.chart.streams import UNREADABLE, cause_of, opened, whole
+from cds.chart.streams import UNREADABLE, cause_of, line_blocks, opened, whole
 from cds.errors import UserError
-from cds.limits import LARGEST_DOCUMENT, MIB, MOST_MEMORY, weight
+from cds.limits import MIB, MOST_MEMORY, check_document, weight
 from cds.terminology.index import RESOURCE_TYPES, Terminology
 
 _OTHER_FORMATS = {".csv": "CSV", ".fsh": "FHIR Shorthand", ".xml": "XML"}
 _PAGE_BYTES = 1000
-_USE_SCREEN = "`cds screen` reads NDJSON exports of any size"
-_TOO_MUCH = f"the records so far take more than {MOST_MEMORY // MIB} MiB of memory; {_USE_SCREEN}"
+_TOO_MUCH = (
+    f"the records so far take more than {MOST_MEMORY // MIB} MiB of memory; "
+    "`cds screen` reads exports of any size"
+)
 
 
 class File(NamedTuple):
@@ -73,18 +77,29 @@ def _records(path: Path) -> Iterator[tuple[int, bytes]]:
     if (suffix := suffix_of(path.name)) in _OTHER_FORMATS:
         raise UserError(f"{path}: it is {_OTHER_FORMATS[suffix]}; only FHIR JSON or NDJSON is read")
     try:
-        with opened(path) as file:
-            content = whole(file)  # It may be a pipe, which can be read only once.
+        reopened = _reopener(path)
+        with reopened() as file:
+            by_line = holds_lines(file, path.name)
+        with reopened() as file:
+            if not by_line:
+                yield 0, whole(file)
+                return
+            first = 1
+            for block in line_blocks(file):
+                if not all(map(bytes.isspace, block)):
+                    yield from enumerate(block, first)
+                first += len(block)
     except UNREADABLE as error:
         raise UserError(f"{path}: {cause_of(error)}") from error
-    if len(content) > LARGEST_DOCUMENT:
-        raise UserError(f"{path}: it is larger than {LARGEST_DOCUMENT // MIB} MiB; {_USE_SCREEN}")
-    if holds_lines(io.BytesIO(content), path.name):
-        yield from (
-            (n, line) for n, line in enumerate(io.BytesIO(content), 1) if not line.isspace()
-        )
-    else:
-        yield 0, content
+
+
+def _reopener(path: Path) -> Callable[[], AbstractContextManager[io.BufferedIOBase]]:
+    if path.is_file():
+        return partial(opened, path)
+    with opened(path) as pipe:  # It can be read only once.
+        content = whole(pipe)
+    check_document(content)
+    return partial(io.BytesIO, content)
 
 
 def read_charts(

@@ -31,7 +31,7 @@ from cds.population.owners import (
 )
 from cds.terminology.index import Terminology
 
-MOST_FOR_A_PATIENT = 200 * MIB
+MOST_FOR_A_PATIENT = 160 * MIB
 _REFERENCED = {kind.__name__ for kind in get_args(fhir.Referenced)}
 
 
