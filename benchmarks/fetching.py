@@ -27,6 +27,10 @@ class SlowEhr(Ehr):
         self._answers = {}
         self.intercept = self._slowly
 
+    def forget(self, patient):
+        """After this patient's record has changed."""
+        self._answers = {t: a for t, a in self._answers.copy().items() if f"={patient}&" not in t}
+
     def _slowly(self, seen):
         time.sleep(ROUND_TRIP)
         if seen.method == "POST":

@@ -89,7 +89,7 @@ def test_an_alert_that_our_own_change_leaves_unexplained_is_listed(ward, story):
 def test_a_search_that_loses_a_known_exclusion_brings_no_alert(ward):
     story = transplant()
     relapse = story.condition((SNOMED, "12281000132104"), 5)
-    ward.settings["as_of"] = story.date(10)
+    ward.settings |= {"as_of": story.date(10), "disable": ["ebv-reactivation"]}
     ward.admit(story)
     assert ward.watch() == []
     without_it = search([r for r in story.resources if r is not relapse], "Condition", {})
@@ -98,7 +98,7 @@ def test_a_search_that_loses_a_known_exclusion_brings_no_alert(ward):
     )
     assert (ward.watch(), ward.tally) == ([], {"patients rescored": 1})
     story.resources.remove(relapse)
-    assert len(ward.watch()) == 2
+    assert ward.watch() == [("alert", "aml-relapse")]
 
 
 @pytest.mark.parametrize("change", ["none", "retracted", "deleted", "corrected"])
