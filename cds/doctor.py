@@ -36,7 +36,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield check("callers", partial(_callers, settings), "Change those settings.")
     fix = "Check --database, that its server is up, and that this user may write to it."
     yield check("store", partial(_store, settings), fix)
-    if any(ehr.trust or ehr.client_id for ehr in settings.ehrs().values()):
+    if any(ehr.trust or ehr.signs_in() for ehr in settings.ehrs().values()):
         yield check("timezone", partial(_timezone, settings), "Add that setting.")
     if settings.as_of:
         yield Finding("clock", f"fixed at {settings.as_of}", "Remove as_of, which is for tests.")

@@ -109,6 +109,8 @@ class Ehr(BaseModel):
     client_key_id: str | None = None
     client_scope: str | None = None
     token_url: Url | None = None
+    username: Annotated[str, Field(pattern="^[^:]+$")] | None = None
+    password: SecretStr | None = None
     app_client_id: str | None = None
     app_client_secret: SecretStr | None = None
     app_issuer: Several[Url] = []
@@ -129,6 +131,10 @@ class Ehr(BaseModel):
         is_private = address.scheme == "https" or is_loopback(address.host)
         return is_private or any(base.holds(address) for base in allowed)
 
+    def signs_in(self) -> bool:
+        """Whether this service has credentials of its own for the EHR."""
+        return bool(self.client_id or self.username)
+
     def urls(self) -> list[str]:
         key_urls = [source for source in self.trust.values() if "://" in source]
         return [*self.fhir_server, *key_urls, *([self.token_url] if self.token_url else [])]
@@ -139,6 +145,10 @@ class Ehr(BaseModel):
             raise ValueError(f"{unsafe[0]}: use HTTPS, or list the address under allow_http")
         if bool(self.client_id) != bool(self.client_key):
             raise ValueError("client_id and client_key go together")
+        if bool(self.username) != bool(self.password):
+            raise ValueError("username and password go together")
+        if self.username and self.client_id:
+            raise ValueError("choose either client_id or username, not both")
         return self
 
 

@@ -1,6 +1,7 @@
 """Each EHR's own FHIR servers, and the credentials with which they may be called."""
 
 from cds.access.backend import BackendClient, BackendCredentials
+from cds.access.password import PasswordClient
 from cds.fhir.addresses import parse_address
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget
@@ -25,6 +26,9 @@ class LinkedEhr:
         """A client with this service's own credentials, if it has any."""
         if credentials := self._credentials.get(server):
             return BackendClient(server, credentials.token, budget, credentials)
+        username, password = self.settings.username, self.settings.password
+        if username and password:
+            return PasswordClient(server, lambda _: None, budget, username, password)
         return Client(server, lambda _: None, budget)
 
     def client_for_call(
@@ -32,8 +36,8 @@ class LinkedEhr:
     ) -> Client | str:
         """A client for a hook call, or the reason why there is none."""
         server = self.server(url)
-        if not url and authenticated and len(self._credentials) == 1:
-            (server,) = self._credentials
+        if not url and authenticated and self.settings.signs_in() and len(self._servers) == 1:
+            (server,) = self._servers.values()
         if server is None:
             return "its FHIR server is not listed" if url else "the call names no FHIR server"
         # Our credentials reach every patient, so they are lent only to callers whom we know.

@@ -21,8 +21,14 @@ def check_server(
     linked: LinkedEhr, server: FhirServer, settings: Settings, site: Site | None
 ) -> Iterator[Finding]:
     ehr, base = linked.settings, server.connection.base
+
+    def new_client() -> Client:
+        return linked.own_client(server, Budget(PATIENCE))
+
     try:
-        statement = Client(server, lambda _: None, Budget(PATIENCE)).send("GET", "metadata").body
+        # A token is checked by itself, below. A proxy may want a password even for this.
+        client = new_client() if ehr.username else Client(server, lambda _: None, Budget(PATIENCE))
+        statement = client.send("GET", "metadata").body
         offered = parse_capabilities(statement)
         if not offered.fhir_version.startswith(("3.", "4.")):
             raise FetchError(f"it speaks FHIR {offered.fhir_version}, where R4 is needed")
@@ -32,14 +38,14 @@ def check_server(
         return
     yield Finding(base, f"FHIR {offered.fhir_version}")
 
-    def new_client() -> Client:
-        return linked.own_client(server, Budget(PATIENCE))
-
     if ehr.app_client_id:
         yield from _smart_app(ehr, base)
     if ehr.client_id:
         fix = "Register client_id, its public key and its system/ scopes with the EHR."
         yield check("our credentials", partial(_token, new_client()), fix)
+    if ehr.username:
+        fix = "Check username and password, and that this user may read patients."
+        yield check("our credentials", partial(_password, new_client()), fix)
     if ehr.write_entries:
         fix = "Set write_entries = false: entries are kept and scored here without it."
         yield check("write_entries", partial(_write_entries, statement), fix)
@@ -75,6 +81,12 @@ def _smart_app(ehr: Ehr, base: str) -> Iterator[Finding]:
 def _token(client: Client) -> str:
     client.headers()
     return "a token was granted"
+
+
+def _password(client: Client) -> str:
+    """The id is one that nobody has. OpenMRS gives its CapabilityStatement to anyone."""
+    client.get("Patient?_id=0")
+    return "the password was accepted"
 
 
 def _write_entries(statement: bytes) -> str:

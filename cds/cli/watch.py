@@ -31,7 +31,7 @@ from cds.runtime import Runtime
 def command(**flags: Any) -> None:
     """Alert when a patient enters a firm high tier."""
     started, settings = time.time(), options.settings_from(flags)
-    if any(ehr.client_id for ehr in settings.ehrs().values()):
+    if any(ehr.signs_in() for ehr in settings.ehrs().values()):
         settings.require_timezone()
     start_logging()
     runtime = Runtime(settings, only_watches=True)

@@ -52,14 +52,16 @@ class Client:
     _shared: dict[str, Future[list[Page]]] = field(default_factory=dict, init=False, repr=False)
 
     def headers(self) -> dict[str, str]:
-        headers = {
+        return {
             "Accept": "application/fhir+json",
             "Accept-Encoding": "gzip",
             "Cache-Control": "no-cache",
+            **self.authorization(),
         }
-        if token := self.token(self.budget):
-            headers["Authorization"] = f"Bearer {token}"
-        return headers
+
+    def authorization(self) -> dict[str, str]:
+        token = self.token(self.budget)
+        return {"Authorization": f"Bearer {token}"} if token else {}
 
     def send(
         self,

@@ -42,7 +42,9 @@ RESULTS = {
     "2823-3": ("1133", "2823-3", "mmol/L", 1),
     "1988-5": ("161500", "1988-5", "mg/L", 1),
 }
-POSITIVE = {"10828004": "703"}
+# For a SNOMED CT code in the cases, the CIEL concept. "Positive" is in Dictionary, and Ebola virus
+# disease in the copy of CIEL in projectbuendia/db-snapshot.
+FINDINGS = {"10828004": "703", "37109004": "141564"}
 # Each resource provider's search method.
 PARAMETERS = {
     "Patient": "_id identifier",
@@ -110,7 +112,9 @@ class OpenMrs(HapiRestServer):
         return {"coding": [{"code": uuid}, *mapped]}
 
     def _as_concept(self, concept):
-        return self._concept({coding["system"]: coding["code"] for coding in codings(concept)})
+        mappings = {coding["system"]: coding["code"] for coding in codings(concept)}
+        ciel = FINDINGS.get(mappings.get(SNOMED))
+        return self._concept(({CIEL: ciel} if ciel else {}) | mappings)
 
     def store(self, resource):
         match resource["resourceType"]:
@@ -144,9 +148,7 @@ class OpenMrs(HapiRestServer):
                 result["valueQuantity"] = {"value": quantity["value"] * factor}
                 result["valueQuantity"] |= {"unit": unit} if unit else {}
             else:
-                (value,) = codings(result["valueCodeableConcept"])
-                mappings = {CIEL: POSITIVE[value["code"]], SNOMED: value["code"]}
-                result["valueCodeableConcept"] = self._concept(mappings)
+                result["valueCodeableConcept"] = self._as_concept(result["valueCodeableConcept"])
         else:
             result["code"] = self._as_concept(result["code"])
         self.put(result)
