@@ -50,8 +50,17 @@ class Stays:
             first, last = item.day, self._last_day(item, calendar)
             return item.source in named or bisect_left(days, first) < bisect_right(days, last)
 
-        encounters = filter(self._may_be_a_stay, self._in_order(ANY_ENCOUNTER))
-        return self.joined(list(filter(covers, encounters)))
+        kept: list[Dated] = []
+        for item in filter(self._may_be_a_stay, self._in_order(ANY_ENCOUNTER)):
+            if covers(item) or self._is_transfer(item, kept):
+                kept.append(item)
+        return self.joined(kept)
+
+    def _is_transfer(self, item: Dated, earlier: list[Dated]) -> bool:
+        """An OpenMRS visit that follows on from the stay, although it covers no diagnosis."""
+        if not (earlier and isinstance(item.fact, Event) and is_visit(item.fact.resource)):
+            return False
+        return len(self.joined([*earlier, item])) == len(self.joined(earlier))
 
     def joined(self, encounters: list[Dated]) -> list[Stay]:
         def stay(run: list[Dated], last: float) -> Stay:
