@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from cds.settings import Ehr, Settings
 from cds.site import Site
 from cds.store.alerts import backlog
 from cds.store.database import NoStore, required_store, store_url
-from cds.store.homes import Homes
+from cds.store.homes import Homes, advice_on, is_name
 from cds.store.refiling import stored_keys
 
 
@@ -36,6 +36,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield check("callers", partial(_callers, settings), "Change those settings.")
     fix = "Check --database, that its server is up, and that this user may write to it."
     yield check("store", partial(_store, settings), fix)
+    yield from _stranded_rows(settings)
     if any(ehr.trust or ehr.signs_in() for ehr in settings.ehrs().values()):
         yield check("timezone", partial(_timezone, settings), "Add that setting.")
     if settings.as_of:
@@ -61,9 +62,15 @@ def _store(settings: Settings) -> str:
         return _store_to_come(store_url(settings))
     with closing(store):
         store.ping()
-        if advice := Homes(settings.ehrs(), stored_keys(store), has_all=True).advice():
-            raise UserError(advice[0])
         return f"{store.name} is writable; {backlog(store).messages} alerts are undelivered"
+
+
+def _stranded_rows(settings: Settings) -> Iterator[Finding]:
+    """A server may have been dropped on purpose, but rows under a bare name are someone's."""
+    with suppress(UserError), closing(required_store(settings)) as store:
+        for key in Homes(settings.ehrs(), stored_keys(store)).stranded:
+            fix = "The manual's page on feedback says whose rows they are."
+            yield Finding("store", advice_on(key), fix, is_advice=not is_name(key))
 
 
 def _store_to_come(url: URL) -> str:

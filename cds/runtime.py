@@ -1,17 +1,15 @@
 """What a running service holds: its models, its store and its EHRs."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
 
 from msgspec import Raw
 from sqlalchemy import Table
 
 from cds.access.ehrs import Ehrs
 from cds.chart.chart import Chart
-from cds.chart.entries import Entry, add_entries, leave_out_entries
-from cds.chart.merges import Person
-from cds.chart.traits import Traits, traits_of
+from cds.chart.entries import Entry, add_entries
+from cds.entry_loader import EntryLoader
 from cds.errors import UserError
 from cds.fhir.addresses import is_loopback
 from cds.fhir.client import Client
@@ -22,16 +20,11 @@ from cds.fhir.searches import Plan
 from cds.settings import Settings
 from cds.site import Site
 from cds.store.audit import Visit
-from cds.store.database import Store, StoreError, store_url
-from cds.store.entries import remember_traits, saved_entries, saved_under
-from cds.store.homes import Homes
-from cds.store.merges import remember_merges
+from cds.store.database import Store, store_url
+from cds.store.homes import Homes, advice_on
 from cds.store.refiling import SERVICES_TABLES, WATCHERS_TABLES, refile, stored_keys
-from cds.terminology.index import PATIENT
 
 log = logging.getLogger(__name__)
-
-_ENTRIES = "entries"
 
 
 def check_silent(settings: Settings, site: Site) -> None:
@@ -39,20 +32,16 @@ def check_silent(settings: Settings, site: Site) -> None:
         raise UserError(f"silent: there is no model '{unknown[0]}'")
 
 
-def _traits(chart: Chart) -> Traits:
-    return traits_of(chart.patient) if chart.is_read(PATIENT) else Traits()
-
-
 class Runtime:
     def __init__(self, settings: Settings, *, only_watches: bool = False) -> None:
         self.settings = settings
         self.site = Site(settings)
         check_silent(settings, self.site)
-        self._enterable = frozenset().union(*(m.enterable for m in self.site.models.values()))
         self.ehrs = Ehrs(settings)
         self.store = Store(store_url(settings))
+        self.entries = EntryLoader(self.store, self.site)
         self._stored_keys = stored_keys(self.store)
-        self.homes = Homes(settings.ehrs(), self._stored_keys, has_all=not only_watches)
+        self.homes = Homes(settings.ehrs(), self._stored_keys, is_partial=only_watches)
         if not only_watches:
             for name, ehr in settings.ehrs().items():
                 for home in self.homes.of_each_server(name) if ehr.fhir_server else ():
@@ -69,8 +58,8 @@ class Runtime:
         """Tells the operator, at the start, of whatever could mean that entries are missing."""
         if self.store.is_new:
             log.warning("created a new, empty store: %s", self.store.name)
-        for advice in self.homes.advice():
-            log.warning("%s", advice)
+        for key in self.homes.stranded:
+            log.warning("%s", advice_on(key))
 
     def app_url(self, ehr: str) -> str | None:
         """Where the SMART app is launched, if this EHR has registered it."""
@@ -104,56 +93,10 @@ class Runtime:
 
         def prepare() -> None:
             if use_saved:
-                self.add_saved(record, visit)
+                self.entries.add_saved(record, visit)
             else:
                 identify(record)
             add_entries(chart, what_if)
 
         with Record(plan, chart, prefetch, client) as record:
             return gather(record, self.site.assess, prepare)
-
-    def add_saved(self, record: Record, visit: Visit) -> None:
-        """Follows merges, and adds the entries that were saved under any of the person's ids."""
-        chart, keys = record.chart, visit.home.keys
-        try:
-            saved = saved_under(self.store, keys, visit.patient)
-        except StoreError as error:
-            identify(record)
-            self._withhold(chart, error)
-            return
-        is_settled = identify(record, saved.linked)
-        entries = saved.entries
-        try:
-            if further := self._merged_before(keys, chart.person):
-                is_settled = identify(record, [*saved.linked, *further])
-            person = chart.person
-            if person.retired:
-                entries = saved_entries(self.store, keys, *person.ids)
-                saved = saved_under(self.store, keys, person.id)
-            if is_settled and set(saved.linked) != set(person.retired):
-                remember_merges(self.store, visit.server, person)
-            if entries and chart.is_read(PATIENT) and (traits := _traits(chart)) != saved.traits:
-                remember_traits(self.store, visit.server, person.id, traits)
-            add_entries(chart, entries)
-            if visit.home.doubtful:
-                leave_out_entries(chart, self._doubtful_entries(chart, visit), entries)
-        except StoreError as error:
-            self._withhold(chart, error)
-
-    def _merged_before(self, keys: Sequence[str], person: Person) -> set[str]:
-        """The ids that were last seen merged into one of the person's retired records."""
-        linked = (saved_under(self.store, keys, retired).linked for retired in person.retired)
-        return set().union(*linked).difference(person.ids)
-
-    def _doubtful_entries(self, chart: Chart, visit: Visit) -> Iterator[Entry]:
-        """Those saved for the same id under a key that may be this server's, namesakes aside."""
-        for key, patient in product(visit.home.doubtful, chart.person.ids):
-            saved = saved_under(self.store, [key], patient)
-            if (saved.traits or Traits()).is_same_person(_traits(chart)) is not False:
-                yield from saved.entries
-
-    def _withhold(self, chart: Chart, error: StoreError) -> None:
-        """If the entries cannot be read, neither can the inputs: no tier is given without them."""
-        log.error("could not read saved entries: %s", error)
-        chart.outstanding[_ENTRIES] = self._enterable
-        chart.failed[_ENTRIES] = "Clinicians' saved entries: the service's own store is down."

@@ -18,7 +18,7 @@ LAYERS = [
     ["fhir"],
     ["settings"],
     ["site", "store"],
-    ["access"],
+    ["access", "entry_loader"],
     ["runtime", "population"],
     ["alerts", "study"],
     ["app", "web"],

@@ -10,7 +10,7 @@ from cds.store import alerts
 from cds.store.alerts import Message
 from cds.store.claims import Claims
 from cds.store.database import Store
-from cds.store.watchlist import Schedule
+from cds.store.schedule import Schedule
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from cds.fhir.http import FetchError
 from cds.fhir.searches import PAGE_SIZE, code_chunks, code_token
 from cds.models.model import Model
 from cds.population.group_members import exported_members
-from cds.store import watchlist
+from cds.store import watched_servers
 from cds.store.cards import patients_with_cards
 from cds.store.database import Store
 from cds.store.entries import patients_with_entries
@@ -164,10 +164,10 @@ class Finder:
         try:
             members = exported_members(self._ehr, self._server, group, self._stopping)
             self._exported = Found(members, [])
-            watchlist.note_export(store, key)
+            watched_servers.note_export(store, key)
         except FetchError as error:
             # Epic allows one export of a Group a day (its Bulk Data tutorial).
-            kept = watchlist.found_by_export(store, key, time.time() - _EXPORT_COUNTS_FOR)
+            kept = watched_servers.found_by_export(store, key, time.time() - _EXPORT_COUNTS_FOR)
             self._exported = Found(set(), [str(error)]) if kept is None else Found(kept, [])
             log.warning("%s: %s", self._ehr.name, error)
         has_failed = bool(self._exported.troubles)

@@ -42,12 +42,8 @@ class Recorder:
 
     def record(self, stored: list[ModelsSpells], *, is_baseline: bool) -> list[Spell]:
         """Gives the spells that stand afterwards."""
-        connection, visit, policy, reading = (
-            self._connection,
-            self._visit,
-            self._policy,
-            self._reading,
-        )
+        connection, visit = self._connection, self._visit
+        policy, reading = self._policy, self._reading
         before = decode_spells(stored)
         if visit.retired:
             alerts.readdress(connection, visit)

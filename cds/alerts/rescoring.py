@@ -18,10 +18,10 @@ from cds.fhir.http import FetchError
 from cds.fhir.record import Record
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
-from cds.store import alerts, watchlist
+from cds.store import alerts, watched_servers, watchlist
 from cds.store.audit import Visit
 from cds.store.merges import last_seen_as
-from cds.store.watchlist import Turn
+from cds.store.schedule import Turn, changing
 
 _UNEXPLAINED = (
     "an alert is no longer borne out, but nothing in the record takes it back: check the "
@@ -39,7 +39,7 @@ class _Findings:
     reading: Reading | None = None
     """None if nothing may be concluded."""
     spells: list[alerts.ModelsSpells] = field(default_factory=list)
-    days: watchlist.Calendar | None = None
+    days: watched_servers.Calendar | None = None
     """What is now known of the date, if that has changed."""
 
 
@@ -58,23 +58,26 @@ class Rescorer:
         return self._store_findings(visit, turn, findings)
 
     def _read(self, record: Record, client: Client, asked: Visit) -> _Findings:
-        outcome = self._assess(record, None, partial(self._runtime.add_saved, record, asked))
+        outcome = self._assess(
+            record, None, partial(self._runtime.entries.add_saved, record, asked)
+        )
         visit = asked.of(outcome.person)
         if visit.patient != asked.patient:
             return _Findings(visit)
         with self._store.reading() as connection:
             spells = alerts.spells(connection, visit)
             seen = decode_seen(watchlist.seen_before(connection, visit))
-            known = watchlist.calendar(connection, visit.server)
+            known = watched_servers.calendar(connection, visit.server)
         evidence = Evidence(record.chart, client, self._concepts, seen)
         today = self._today(outcome)
         live = [s for s in decode_spells(spells) if s.is_open(today) and s.model in self._rules]
         sources = {source for spell in live for source in spell.sources()}
+        days = {spell.assessment.as_of for spell in live}
         try:
             while True:
-                days = {spell.assessment.as_of for spell in live}
                 on_day = {day: self._assess(record, date.fromisoformat(day)) for day in days}
-                if not evidence.look_for_vanished(sources):
+                # A failed search has lost nothing, and its trouble must stay with its own models.
+                if not evidence.look_for_vanished(() if record.failed_types else sources):
                     break
                 outcome = self._assess(record, None)
         except FetchError as error:
@@ -87,7 +90,7 @@ class Rescorer:
         reading = Reading(today, outcome.assessments, past, self._rules, evidence)
         latest = max([known.latest_record, *(day for day in dates if day <= today)])
         live_day = known.live_day if self._runtime.settings.as_of else self._runtime.site.today()
-        days_now = watchlist.Calendar(latest, live_day)
+        days_now = watched_servers.Calendar(latest, live_day)
         changed = days_now if days_now != known else None
         error_of_record = _first_fault(outcome, *on_day.values())
         return _Findings(visit, error_of_record, evidence.seen_now(), reading, spells, changed)
@@ -103,7 +106,7 @@ class Rescorer:
         return max(days) if days else self._runtime.site.today()
 
     def _why_today_is_wrong(
-        self, today: str, dates: set[str], known: watchlist.Calendar
+        self, today: str, dates: set[str], known: watched_servers.Calendar
     ) -> str | None:
         """Going back in time would bring old tiers up as news."""
         if self._runtime.settings.as_of:
@@ -115,10 +118,9 @@ class Rescorer:
 
     def _store_findings(self, asked: Visit, turn: Turn, findings: _Findings) -> str | None:
         visit, reading, error = findings.visit, findings.reading, findings.error
-        is_covered = bool(reading) and any(
-            found.status != "not-applicable" for found in (reading.now if reading else {}).values()
-        )
-        with watchlist.changing(self._store, visit.server, durable=True) as connection:
+        assessments = reading.now.values() if reading else ()
+        is_covered = any(found.status != "not-applicable" for found in assessments)
+        with changing(self._store, visit.server, durable=True) as connection:
             finished = watchlist.finish_turn(
                 connection, asked, turn, error, is_covered=is_covered, seen=findings.seen
             )
@@ -136,7 +138,7 @@ class Rescorer:
                     error = _UNEXPLAINED
                     watchlist.note_trouble(connection, visit, error)
             if findings.days:
-                watchlist.note_days(connection, visit.server, findings.days)
+                watched_servers.note_days(connection, visit.server, findings.days)
         return error
 
 

@@ -22,10 +22,10 @@ from cds.fhir.http import Budget, FetchError
 from cds.fhir.searches import Plan
 from cds.logs import log_fault
 from cds.runtime import Runtime
-from cds.store import alerts, watchlist
+from cds.store import alerts, watched_servers, watchlist
 from cds.store.audit import Visit
 from cds.store.claims import Claims
-from cds.store.watchlist import Schedule, Turn
+from cds.store.schedule import Schedule, Turn, changing
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ class ServerWatch:
 
     def _search_due(self, schedule: Schedule) -> list[str]:
         key = self.home.key
-        if watchlist.search_turn(self._store, key, schedule):
+        if watched_servers.search_turn(self._store, key, schedule):
             return [key]
         if self._claims.holds(self._baseline) and not watchlist.has_baseline_left(self._store, key):
             self._claims.release(self._baseline)
@@ -121,14 +121,14 @@ class ServerWatch:
 
     def _search(self, key: str, schedule: Schedule) -> str | None:
         with self._claims.holding(f"search {key}") as is_ours:
-            turn = watchlist.search_turn(self._store, key, schedule) if is_ours else None
+            turn = watched_servers.search_turn(self._store, key, schedule) if is_ours else None
             if turn is None:
                 return None
             found = self._find()
             error = found.troubles[0] if found.troubles else None
             if error:
                 log.error("could not search %s for patients: %s", self.ehr.name, error)
-            watchlist.search_done(
+            watched_servers.search_done(
                 self._store,
                 key,
                 turn._replace(is_quiet=turn.is_quiet and found.has_failed),
@@ -172,7 +172,7 @@ class ServerWatch:
             except Exception as fault:
                 # One patient's trouble must not stop anybody else's alert, or go unlisted. If
                 # the store as a whole is down, this write fails too, and says so.
-                with watchlist.changing(self._store, visit.server) as connection:
+                with changing(self._store, visit.server) as connection:
                     watchlist.finish_turn(connection, visit, turn, OUR_FAULT)
                 log_fault("rescoring a patient", fault)
                 error = OUR_FAULT

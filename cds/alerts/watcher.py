@@ -18,20 +18,21 @@ from cds.errors import UserError
 from cds.fhir.client import FhirServer
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
-from cds.store import watchlist
+from cds.store import watched_servers
 from cds.store.claims import Claims
 from cds.store.database import StoreError
 from cds.store.refiling import WATCHERS_TABLES
-from cds.store.watchlist import Schedule
+from cds.store.schedule import Schedule
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.2
 _PAUSE_WHILE_THE_STORE_IS_DOWN = 1
 _LONGEST_WIND_DOWN = 10
+_MOST_UNLOGGED = 10_000
 
 
-def watched_servers(runtime: Runtime) -> list[tuple[LinkedEhr, FhirServer]]:
+def servers_to_watch(runtime: Runtime) -> list[tuple[LinkedEhr, FhirServer]]:
     """A server given by flag belongs to the EHR that lists it, whose credentials it needs."""
     settings = runtime.settings
     named = [runtime.ehrs.by_name[name] for name in settings.ehr]
@@ -55,7 +56,7 @@ def watched_servers(runtime: Runtime) -> list[tuple[LinkedEhr, FhirServer]]:
 class Watcher:
     def __init__(self, runtime: Runtime) -> None:
         self._store, self._settings = runtime.store, runtime.settings
-        servers, url = watched_servers(runtime), self._settings.webhook
+        servers, url = servers_to_watch(runtime), self._settings.webhook
         if not url and not all(ehr.settings.write_alerts for ehr, _ in servers):
             raise UserError("alerts need somewhere to go: give --webhook, or set write_alerts")
         webhook = Webhook(url, signing_secret(self._settings, self._store)) if url else None
@@ -82,13 +83,14 @@ class Watcher:
 
     def register(self, connection: Connection) -> None:
         for watch in self._watches:
-            watchlist.register(self._store, connection, watch.home.key, watch.ehr.name)
+            watched_servers.register(self._store, connection, watch.home.key, watch.ehr.name)
 
     def keep_watching(self) -> None:
         with self._lanes(lambda: Schedule(time.time() - self._settings.interval, False)) as lanes:
             while not self.stopping.is_set():
                 try:
-                    if not self._look(lanes) and (tally := self._take_tally()):
+                    is_time = not self._look(lanes) or len(self._counted) > _MOST_UNLOGGED
+                    if is_time and (tally := self._take_tally()):
                         log.info("%s", describe(tally))
                 except StoreError as error:
                     log.error("the store is down, so nothing is rescored or sent: %s", error)

@@ -25,7 +25,7 @@ class SavedEntries:
         self.charts_joined = self.charts_left_out = 0
         self._named_ehr = settings.ehr_name if "ehr_name" in settings.model_fields_set else None
         stored = stored_keys(self._store) if self._store else ()
-        homes = Homes(settings.ehrs(), stored, has_all=False)
+        homes = Homes(settings.ehrs(), stored, is_partial=True)
         self._named_ehrs_keys = {
             key for home in homes.of_each_server(self._named_ehr or "") for key in home.keys
         }

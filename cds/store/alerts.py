@@ -1,15 +1,15 @@
 """Who is in a firm high tier, and the outbox of what must be said about it."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from cds.store.audit import Visit
 from cds.store.database import Store
+from cds.store.schedule import Schedule
 from cds.store.tables import highs, outbox, secrets, watched, watches
-from cds.store.watchlist import Schedule
 
 _FIRST_RETRY = 5
 _LAST_RETRY = 900
@@ -136,16 +136,18 @@ class Backlog(NamedTuple):
     last_search: float | None
 
 
-def backlog(store: Store) -> Backlog:
+def backlog(store: Store, dropped: Collection[str] = ()) -> Backlog:
+    """The `dropped` servers are no longer watched, so they are neither idle nor failing."""
     waiting = select(func.count(), func.min(outbox.c.at)).where(outbox.c.delivered.is_(None))
+    searched = select(func.min(watches.c.tried)).where(watches.c.server.not_in(dropped))
+    errors = (
+        select(func.count(table.c.error)).where(table.c.server.not_in(dropped))
+        for table in (watches, watched)
+    )
     with store.reading() as connection:
         messages, oldest = connection.execute(waiting).one()
-        failing = sum(
-            connection.scalar(select(func.count(t.c.error))) or 0 for t in (watches, watched)
-        )
-        return Backlog(
-            messages, oldest, failing, connection.scalar(select(func.min(watches.c.tried)))
-        )
+        failing = sum(connection.scalar(query) or 0 for query in errors)
+        return Backlog(messages, oldest, failing, connection.scalar(searched))
 
 
 def shared_secret(store: Store, name: str, proposed: str) -> str:

@@ -47,8 +47,11 @@ def is_name(key: str) -> bool:
 
 
 class _OneEhr:
-    def __init__(self, name: str, ehr: Ehr, is_only_ehr: bool, stored: Collection[str]) -> None:
-        self.name, self._stored = name, stored
+    def __init__(
+        self, name: str, ehr: Ehr, is_only_ehr: bool, in_use: Collection[str] | None
+    ) -> None:
+        """Former keys that are not `in_use` are left out, to save looking. None leaves none out."""
+        self.name, self._in_use = name, in_use
         self.aliases = [server_key(url) for url in ehr.also_known_as if not is_name(url)]
         first, *others = [server_key(url) for url in ehr.fhir_server] or [name]
         self.servers = list(dict.fromkeys([first, *(s for s in others if s not in self.aliases)]))
@@ -64,19 +67,20 @@ class _OneEhr:
         first = self.servers[0]
         if address in (first, *self.aliases) or (address is None and len(self.servers) == 1):
             addresses = [first, *self.aliases]
-            former = [*self.aliases, *self._in_store(self._first_servers_names, addresses)]
+            former = [*self.aliases, *self._named_keys(self._first_servers_names, addresses)]
             return Home(first, _other_than(first, former))
         if address in self.servers:
-            return Home(address, _other_than(address, self._in_store([], [address])))
+            return Home(address, _other_than(address, self._named_keys([], [address])))
         address = address or _UNKNOWN_SERVER
         key = f"{self.name} {address}"
         if self.lists_a_server:
-            return Home(key, _other_than(key, self._in_store([], [address])))
-        return Home(key, _other_than(key, [self.name, *self._in_store(self.names, [address])]))
+            return Home(key, _other_than(key, self._named_keys([], [address])))
+        return Home(key, _other_than(key, [self.name, *self._named_keys(self.names, [address])]))
 
-    def _in_store(self, bare_names: list[str], addresses: list[str]) -> list[str]:
+    def _named_keys(self, bare_names: list[str], addresses: list[str]) -> list[str]:
         unlisted = [f"{name} {address}" for name in self.names for address in addresses]
-        return [key for key in (*bare_names, *unlisted) if key in self._stored]
+        keys = [*bare_names, *unlisted]
+        return keys if self._in_use is None else [key for key in keys if key in self._in_use]
 
     def owns(self, key: str) -> bool:
         name, _, address = key.partition(" ")
@@ -89,26 +93,32 @@ def _other_than(key: str, keys: Iterable[str]) -> tuple[str, ...]:
 
 
 class Homes:
-    def __init__(self, ehrs: Mapping[str, Ehr], stored: Collection[str], *, has_all: bool) -> None:
-        """`stored` are the keys in the store. `has_all` says that `ehrs` list every server in use.
+    def __init__(
+        self, ehrs: Mapping[str, Ehr], stored: Collection[str], *, is_partial: bool = False
+    ) -> None:
+        """`stored` are the keys in the store.
 
-        A watcher is often told of just one server, so it cannot say that any other was dropped.
+        `is_partial` says that other processes on the store may list servers that `ehrs` do not,
+        and none that they do. A watcher is often told of just one.
         """
-        self._stored, self._has_all = stored, has_all
-        self._ehrs = {name: _OneEhr(name, e, len(ehrs) == 1, stored) for name, e in ehrs.items()}
+        self._knows_every_server = not is_partial and any(e.fhir_server for e in ehrs.values())
+        # A service that lists no server may begin to file rows under a name at any time.
+        in_use = None if is_partial else stored
+        self._ehrs = {name: _OneEhr(name, e, len(ehrs) == 1, in_use) for name, e in ehrs.items()}
         self.stranded = tuple(
             key
             for key in sorted(stored)
-            if (has_all or is_name(key)) and not any(ehr.owns(key) for ehr in self._ehrs.values())
+            if (self._knows_every_server or is_name(key))
+            and not any(ehr.owns(key) for ehr in self._ehrs.values())
         )
         """The stored keys that no EHR of these settings reads."""
 
     def of(self, ehr: str, url: str | None) -> Home:
         """The home of the patients on the server that one of this EHR's calls names."""
-        own = self._ehrs.get(ehr) or _OneEhr(ehr, Ehr(), False, self._stored)
+        own = self._ehrs.get(ehr) or _OneEhr(ehr, Ehr(), False, ())
         home = own.home(server_key(url) if url else None)
         # Two addresses that one EHR uses may be one server, which the site has not said.
-        siblings = own.servers if own.lists_a_server and self._has_all else []
+        siblings = own.servers if own.lists_a_server and self._knows_every_server else []
         doubtful = _other_than(home.key, [*siblings, *self.stranded])
         return Home(home.key, home.former, doubtful) if doubtful else home
 
@@ -122,11 +132,12 @@ class Homes:
         listing = (e for e in self._ehrs.values() if address in (*e.servers, *e.aliases))
         return {address, *(key for ehr in listing for key in ehr.home(address).keys)}
 
-    def advice(self) -> list[str]:
-        """What to tell an operator about each stranded key."""
-        return [
-            f"the store holds rows under '{key}', which is no listed server, so they are not "
-            f'applied. If they are of the first server of an EHR, add "{key.partition(" ")[0]}" '
-            "to that EHR's also_known_as"
-            for key in self.stranded
-        ]
+
+def advice_on(stranded_key: str) -> str:
+    """What to tell an operator."""
+    name_or_address = stranded_key.partition(" ")[0]
+    return (
+        f"the store holds rows under '{stranded_key}', which is no listed server, so they are not "
+        f'applied. If they are of the first server of an EHR, add "{name_or_address}" '
+        "to that EHR's also_known_as"
+    )

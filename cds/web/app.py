@@ -33,7 +33,7 @@ def create_app(runtime: Runtime) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
     app.config[PATIENCE] = runtime.settings.deadline
     app.url_map.strict_slashes = False
-    metrics = Metrics(runtime.store)
+    metrics = Metrics(runtime.store, runtime.homes.stranded)
     add_operations(app, runtime.store, metrics, {*runtime.site.models, ALL_MODELS})
     app.register_blueprint(hooks_blueprint(runtime, metrics))
     app.register_blueprint(app_blueprint(runtime))

@@ -23,13 +23,13 @@ _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5)
 class _FromStore(Collector):
     """The watcher is another process, so its figures are read from the store."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, dropped: Collection[str]) -> None:
+        self._store, self._dropped = store, dropped
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
             self._store.ping()
-            figures = backlog(self._store)
+            figures = backlog(self._store, self._dropped)
         except StoreError:
             figures = None
         about = "Whether the store can be read and written."
@@ -52,12 +52,12 @@ class _FromStore(Collector):
 
 
 class Metrics:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, dropped_servers: Collection[str]) -> None:
         self._shown = own = CollectorRegistry()
         if SHARED_FOLDER in os.environ:
             self._shown = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._shown)  # type: ignore[no-untyped-call]
-        self._shown.register(_FromStore(store))
+        self._shown.register(_FromStore(store, dropped_servers))
         self._latency = Histogram(
             "cds_request_seconds",
             "Time to answer.",

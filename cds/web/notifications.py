@@ -13,7 +13,7 @@ from cds.chart.pages import NotFhir, read_page
 from cds.chart.resources import Element, Known, Patient, Reference, address, subject_of
 from cds.runtime import Runtime
 from cds.store.database import StoreError
-from cds.store.watchlist import poke
+from cds.store.pokes import poke
 from cds.web.replies import request_body
 
 log = logging.getLogger(__name__)

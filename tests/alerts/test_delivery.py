@@ -92,7 +92,7 @@ def test_with_the_store_down_nothing_is_sent_or_forgotten(ward):
 @pytest.mark.parametrize(
     ("step", "repeats"),
     [
-        ("cds.store.watchlist:search_done:before", 1),
+        ("cds.store.watched_servers:search_done:before", 1),
         ("cds.alerts.rescoring:Rescorer._read:after", 1),
         ("cds.store.alerts:enqueue:after", 1),
         ("cds.alerts.webhook:Webhook.deliver:before", 1),

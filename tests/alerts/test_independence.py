@@ -11,6 +11,8 @@ import pytest
 
 from cds.alerts.watcher import Watcher
 from cds.demo.patients import PATIENTS
+from cds.runtime import Runtime
+from cds.settings import Settings
 from cds.store import alerts
 from cds.store.database import StoreError
 from tests.alerts.killing import KILLED_AT
@@ -160,3 +162,17 @@ def test_with_no_search_across_patients_those_whom_hooks_found_are_watched(ward)
     story.state("ebola-ct", 1, 12.0)
     assert ward.watch() == EBOLA
     assert "searches failed" not in ward.tally
+
+
+def test_an_override_in_a_service_that_lists_no_server_reaches_a_running_watcher(ward, request):
+    story = demo("ebola-high")
+    ward.admit(story)
+    ward.sync()
+    runtime = Runtime(Settings(**ward.settings), only_watches=True)
+    request.addfinalizer(runtime.store.close)
+    watcher = Watcher(runtime)
+    service = ward.service(fhir_server=[])
+    service.dismiss(
+        *service.cards(story.id, prefetch=service.prefetch(story), fhirServer=ward.ehr.url)
+    )
+    assert (watcher.make_pass(), ward.taken) == ({"patients rescored": 1}, [])

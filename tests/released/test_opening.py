@@ -103,8 +103,7 @@ def test_entries_that_may_be_another_servers_are_a_gap_and_are_reported(ehr, dat
     found = assessments(service.cards("p", fhirServer=ehr.url))[EBV]
     assert "hla-mismatches" in found["missing"]
     assert "another server" in found["gaps"][0]
-    (advice,) = service.runtime.homes.advice()
-    assert f'add "{was}"' in advice
+    assert service.runtime.homes.stranded == (was,)
 
 
 @pytest.mark.parametrize(("refutes", "sent"), [(True, ["alert", "correction"]), (False, ["alert"])])

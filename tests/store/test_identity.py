@@ -68,7 +68,7 @@ def entered():
 def test_an_entry_stays_with_its_server(entered, settings, server):
     service = serve(entered, **settings)
     assert found(service, server)["tier"] == "high"
-    assert service.runtime.homes.advice() == []
+    assert service.runtime.homes.stranded == ()
 
 
 @pytest.mark.parametrize(
@@ -84,13 +84,9 @@ def test_it_never_reaches_the_same_id_on_another(entered, listed, server):
     assert (lookalike["status"], len(lookalike["gaps"])) == ("incomplete", 1)
 
 
-def test_a_dropped_server_is_reported(entered):
-    done = cds("doctor", "--no-auth", "--database", entered)
-    assert (done.returncode, NORTH in done.stdout, "also_known_as" in done.stdout) == (
-        1,
-        True,
-        True,
-    )
+def test_a_dropped_server_is_reported(entered, ehr):
+    done = cds("doctor", "--no-auth", "--database", entered, "--fhir-server", ehr.url)
+    assert f'add "{NORTH}" to that EHR\'s also_known_as' in done.stdout
 
 
 @pytest.mark.parametrize("listed", [[], [NORTH], [NORTH, SOUTH]])

@@ -1,0 +1,78 @@
+"""Adds to a live record what the store holds of its patient: merges and clinicians' entries."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from cds.chart.chart import Chart
+from cds.chart.entries import Entry, add_entries, leave_out_entries
+from cds.chart.merges import Person
+from cds.chart.traits import Traits, traits_of
+from cds.fhir.identity import identify
+from cds.fhir.record import Record
+from cds.site import Site
+from cds.store.audit import Visit
+from cds.store.database import Store, StoreError
+from cds.store.entries import remember_traits, saved_entries, saved_under
+from cds.store.merges import remember_merges
+from cds.terminology.index import PATIENT
+
+log = logging.getLogger(__name__)
+
+_ENTRIES = "entries"
+
+
+def _traits(chart: Chart) -> Traits:
+    return traits_of(chart.patient) if chart.is_read(PATIENT) else Traits()
+
+
+class EntryLoader:
+    def __init__(self, store: Store, site: Site) -> None:
+        self._store = store
+        self._enterable = frozenset().union(*(m.enterable for m in site.models.values()))
+
+    def add_saved(self, record: Record, visit: Visit) -> None:
+        """Follows merges, and adds the entries that were saved under any of the person's ids."""
+        chart, keys = record.chart, visit.home.keys
+        try:
+            saved = saved_under(self._store, keys, visit.patient)
+        except StoreError as error:
+            identify(record)
+            self._withhold(chart, error)
+            return
+        is_settled = identify(record, saved.linked)
+        entries = saved.entries
+        try:
+            if further := self._merged_before(keys, chart.person):
+                is_settled = identify(record, [*saved.linked, *further])
+            person = chart.person
+            if person.retired:
+                entries = saved_entries(self._store, keys, *person.ids)
+                saved = saved_under(self._store, keys, person.id)
+            if is_settled and set(saved.linked) != set(person.retired):
+                remember_merges(self._store, visit.server, person)
+            if entries and chart.is_read(PATIENT) and (traits := _traits(chart)) != saved.traits:
+                remember_traits(self._store, visit.server, person.id, traits)
+            add_entries(chart, entries)
+            if visit.home.doubtful:
+                leave_out_entries(chart, self._doubtful_entries(chart, visit), entries)
+        except StoreError as error:
+            self._withhold(chart, error)
+
+    def _merged_before(self, keys: Sequence[str], person: Person) -> set[str]:
+        """The ids that were last seen merged into one of the person's retired records."""
+        linked = (saved_under(self._store, keys, retired).linked for retired in person.retired)
+        return set().union(*linked).difference(person.ids)
+
+    def _doubtful_entries(self, chart: Chart, visit: Visit) -> Iterator[Entry]:
+        """Those saved for the same id under a key that may be this server's, namesakes aside."""
+        for key, patient in product(visit.home.doubtful, chart.person.ids):
+            saved = saved_under(self._store, [key], patient)
+            if (saved.traits or Traits()).is_same_person(_traits(chart)) is not False:
+                yield from saved.entries
+
+    def _withhold(self, chart: Chart, error: StoreError) -> None:
+        """If the entries cannot be read, neither can the inputs: no tier is given without them."""
+        log.error("could not read saved entries: %s", error)
+        chart.outstanding[_ENTRIES] = self._enterable
+        chart.failed[_ENTRIES] = "Clinicians' saved entries: the service's own store is down."
