@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from msgspec import Raw
+from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
 
 from cds.chart.pages import NotFhir, Page, decoded, read_page
@@ -62,7 +62,7 @@ def unwrapped(document: bytes) -> bytes | None:
         return None
     try:
         lines = base64.b64decode(_without_spaces(binary.data), validate=True)
-    except (binascii.Error, ValueError):
+    except (binascii.Error, DecodeError, ValueError):
         raise NotFhir("a Binary's data is not base64") from None
     if "fhir" not in binary.content_type.lower() and b'"resourceType"' not in lines:
         return None
