@@ -27,7 +27,7 @@ def heavy_lines():
 
 
 RECORDS = {
-    "90,000 results, a line each": lambda: lines_of(bundle_of(REAL, 90_000, True)),
+    "80,000 results, a line each": lambda: lines_of(bundle_of(REAL, 80_000, True)),
     "110,000 results, a line each": lambda: lines_of(bundle_of(REAL, 110_000, True)),
     "40,000 results in a Binary": lambda: ndjson([binary(lines_of(bundle_of(REAL, 40_000, True)))]),
     "A Binary of 126 MiB": lambda: OWN + ndjson([binary(b" " * 94 * MIB + OWN)]),

@@ -36,8 +36,10 @@ from cds.terminology.index import RESOURCE_TYPES, Terminology
 
 _OTHER_FORMATS = {".csv": "CSV", ".fsh": "FHIR Shorthand", ".xml": "XML"}
 _PAGE_BYTES = 1000
+_MOST_KEPT = 256 * MIB
+"""Filing and assessing the records takes half as much again."""
 _TOO_MUCH = (
-    f"the records so far take more than {MOST_MEMORY // MIB} MiB of memory; "
+    f"the records up to here take more than {_MOST_KEPT // MIB} MiB of memory; "
     "`cds screen` reads exports of any size"
 )
 
@@ -54,7 +56,7 @@ def read_file(path: Path, holding: Holding | None = None) -> File:
         place = f"{path}: line {number}" if number else path
         estimate = weight(record) + _PAGE_BYTES
         # A record that is too heavy by itself is refused below, in other words.
-        if estimate <= MOST_MEMORY and holding.exceeds(MOST_MEMORY - estimate):
+        if estimate <= MOST_MEMORY and holding.exceeds(min(MOST_MEMORY - estimate, _MOST_KEPT)):
             raise UserError(f"{place}: {_TOO_MUCH}")
         pieces = list(read_pieces(record, is_line=bool(number)))
         # Undecoded fields keep the record itself in memory.
