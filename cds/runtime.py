@@ -21,7 +21,7 @@ from cds.settings import Settings
 from cds.site import Site
 from cds.store.audit import Visit
 from cds.store.database import Store, store_url
-from cds.store.homes import Homes, advice_on
+from cds.store.homes import Homes, advice_on, of_several
 from cds.store.refiling import SERVICES_TABLES, WATCHERS_TABLES, refile, stored_keys
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,9 @@ class Runtime:
             for name, ehr in settings.ehrs().items():
                 for home in self.homes.of_each_server(name) if ehr.fhir_server else ():
                     self.refile(home.key, home.former, SERVICES_TABLES + WATCHERS_TABLES)
+            for name in self.homes.unplaced_names():
+                # Or else a watcher that is told of only one of the servers would take them all.
+                self.refile(of_several(name), [name], SERVICES_TABLES)
         self.knows_its_callers = not settings.no_auth or is_loopback(settings.host)
         """Otherwise anyone could read saved entries, or hide a card from the team."""
 

@@ -26,5 +26,8 @@ class Site:
         """As an ISO date. With no time zone set, a patient's own day may differ from it."""
         return self.as_of().isoformat()[:10]
 
-    def assess(self, model: Model, chart: Chart, day: date | None = None) -> Assessment:
-        return assess(model, chart, day or self.as_of(), self.settings.timezone)
+    def assess(
+        self, model: Model, chart: Chart, day: date | None = None, *, looking_back: bool = False
+    ) -> Assessment:
+        as_of, zone = day or self.as_of(), self.settings.timezone
+        return assess(model, chart, as_of, zone, looking_back=looking_back)

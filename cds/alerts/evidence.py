@@ -16,7 +16,9 @@ from cds.chart.chart import Chart
 from cds.chart.entries import Entered
 from cds.chart.events import is_void
 from cds.chart.facts import Fact, Result
+from cds.chart.merges import replacements
 from cds.chart.pages import Page
+from cds.chart.references import resource_of
 from cds.chart.results import as_recorded
 from cds.chart.times import first_day, iso
 from cds.chart.versions import CORRECTED, step_of
@@ -40,16 +42,9 @@ def decode_seen(rows: Iterable[str]) -> Seen:
     return seen
 
 
-def _resource_of(source: str) -> str | None:
-    """The address at which a fact's source can be read. A contained one is in its container."""
-    address = source.partition("#")[0]
-    kind, _, resource_id = address.partition("/")
-    return address if kind not in ("Entry", "Patient") and resource_id != "(no id)" else None
-
-
 class Evidence:
     def __init__(self, chart: Chart, client: Client, concepts: Collection[str], seen: Seen) -> None:
-        self._chart, self._client, self._seen = chart, client, seen
+        self.chart, self._client, self._seen = chart, client, seen
         self._concepts = [concept for concept in concepts if concept != PATIENT]
         self._asked: set[str] = set()
         self._gone: set[str] = set()
@@ -61,11 +56,11 @@ class Evidence:
 
         Raises FetchError if the server cannot say just now what became of them.
         """
-        chart = self._chart
+        chart = self.chart
         expected = {
             a for concept, held in self._seen.items() if chart.is_read(concept) for a in held
         }
-        expected.update(filter(None, map(_resource_of, also)))
+        expected.update(filter(None, map(resource_of, also)))
         vanished = sorted(expected - chart.received().keys() - self._asked) if expected else []
         if of_absent_types := {a for a in vanished if a.partition("/")[0] in chart.absent_types}:
             # A server that has stopped offering a type would answer "not found" for each of them.
@@ -77,6 +72,11 @@ class Evidence:
         chart.add([(page, None) for page in pages])
         if len(allowed) < len(vanished):
             raise FetchError(f"more than {MOST_READS} resources have vanished from its searches")
+        gone_types = {address.partition("/")[0] for address in self._gone}
+        if len(gone_types) > 1 and not any(chart.filed()):
+            # A whole record is far likelier to be out of reach than to have been deleted.
+            self.unconfirmed |= self._gone
+            self._gone.clear()
         return bool(pages)
 
     def _read(self, address: str) -> Page | None:
@@ -90,54 +90,75 @@ class Evidence:
             return None
         if address not in map(fhir.address, page.contents()):
             raise FetchError(f"a {kind} has vanished from its search, and cannot be read by id")
+        for resource in page.contents():
+            self._check_not_merged_away(resource)
         return page
 
+    def _check_not_merged_away(self, resource: fhir.Known) -> None:
+        """A resource that has moved was misfiled, unless its new Patient has replaced this one."""
+        kind, _, other = (self.chart.address_of(fhir.subject_of(resource)) or "").partition("/")
+        own = set(self.chart.person.ids)
+        if kind != "Patient" or other in own:
+            return
+        try:
+            pages = self._client.read(kind, other)
+        except FetchError as error:
+            if error.status in GONE + _READ_REFUSED:
+                return
+            raise
+        patients = (patient for page in pages for patient in page.patients())
+        if any(
+            own.intersection(pair) for patient in patients for pair in replacements(patient, {})
+        ):
+            raise FetchError("it has been merged into a record that has not been read yet")
+
     def _facts(self) -> dict[str, list[Fact]]:
-        chart = self._chart
+        chart = self.chart
         return {name: list(chart.facts(name)) for name in self._concepts if chart.is_read(name)}
 
     def seen_now(self) -> str:
         """What to expect next time: all that is filed now, and all that is not accounted for."""
-        accounted_for = self._gone.union(self._chart.received())
+        accounted_for = self._gone.union(self.chart.received())
         seen = {concept: held - accounted_for for concept, held in self._seen.items()}
         for concept, facts in self._facts().items():
-            filed = (_resource_of(fact.source) for fact in facts)
+            filed = (resource_of(fact.source) for fact in facts)
             seen.setdefault(concept, set()).update(filter(None, filed))
         kept = {name: sorted(seen[name]) for name in sorted(seen) if seen[name]}
         return msgspec.json.encode(kept).decode()
 
-    def dates(self) -> set[str]:
+    def dates(self, *, seen_before: bool = False) -> set[str]:
         """The days of the record's results, and of what else has happened. Plans are left out."""
         return {
             iso(first_day(fact.when))
-            for facts in self._facts().values()
+            for concept, facts in self._facts().items()
             for fact in facts
             if fact.when and not isinstance(fact, Entered) and _has_happened(fact)
+            if not seen_before or fact.source in self._seen.get(concept, ())
         }
 
     def is_counted(self, source: str) -> bool:
         """Whether the chart files anything from this source."""
-        is_filed = any(fact.source == source for fact in self._chart.filed())
+        is_filed = any(fact.source == source for fact in self.chart.filed())
         return is_filed or source.startswith("Patient/")
 
     def is_retracted(self, source: str) -> bool:
         """Whether the record itself has withdrawn, deleted or moved this source."""
         if source.startswith("Entry/"):
             return not self.is_counted(source)
-        address = _resource_of(source)
-        resource = self._chart.received().get(address or "")
+        address = resource_of(source)
+        resource = self.chart.received().get(address or "")
         if not isinstance(resource, fhir.Observation | fhir.Clinical):
             return address in self._gone
-        own = {f"Patient/{patient}" for patient in self._chart.person.ids}
-        return is_void(resource) or self._chart.address_of(resource.subject) not in {*own, None}
+        own = {f"Patient/{patient}" for patient in self.chart.person.ids}
+        return is_void(resource) or self.chart.address_of(resource.subject) not in {*own, None}
 
     def values_of(self, source: str) -> set[str]:
         """What the results from this source say, worded as an assessment's `original`."""
-        own = (fact for fact in self._chart.filed() if fact.source == source)
+        own = (fact for fact in self.chart.filed() if fact.source == source)
         return {quote(as_recorded(fact.part)) for fact in own if isinstance(fact, Result)}
 
     def is_a_correction(self, source: str) -> bool:
-        resource = self._chart.received().get(source)
+        resource = self.chart.received().get(source)
         return isinstance(resource, fhir.Observation) and step_of(resource.status) == CORRECTED
 
 

@@ -14,7 +14,7 @@ from cds.advice import questions
 from cds.advice.wording import inline
 from cds.alerts.payload import Payload
 from cds.alerts.spells import Quiet, Spell, decode_spells, encode_spells
-from cds.alerts.transitions import Changes, Notice, next_changes, telling
+from cds.alerts.transitions import Changes, Notice, next_changes, question_of, telling
 from cds.alerts.verdicts import Reading
 from cds.assessment.result import Assessment
 from cds.models.model import Model
@@ -22,6 +22,7 @@ from cds.store import alerts, audit, overrides
 from cds.store.alerts import ModelsSpells
 from cds.store.audit import Visit
 
+_NEWS = ("alert", "outcome")
 _ONLY_FOR_THE_EHR = ("end", "resume")
 
 
@@ -44,41 +45,42 @@ class Recorder:
         """Gives the spells that stand afterwards."""
         connection, visit = self._connection, self._visit
         policy, reading = self._policy, self._reading
-        before = decode_spells(stored)
         if visit.retired:
             alerts.readdress(connection, visit)
         anchored = {model: found for model, found in reading.now.items() if found.anchor}
-        overridden = {
-            override.model for override in overrides.standing(connection, visit, anchored)
-        }
+        standing = overrides.standing(connection, visit, anchored, reading.evidence.chart)
+        overridden = {override.model for override in standing}
+        groups = questions.by_question(policy.models, policy.silent)
+        spells = [(self._group_of(spell, groups), spell) for spell in decode_spells(stored)]
         after: list[Spell] = []
-        for group in questions.by_question(policy.models, policy.silent):
+        for group in [*groups, []]:
             tellers = telling(group, reading) or group
             reasons: dict[Quiet, bool] = {
                 "baseline": is_baseline,
-                "silent": group[0].id in policy.silent,
+                "silent": any(model.id in policy.silent for model in group),
                 "overridden": all(model.id in overridden for model in tellers),
             }
             quiet = next((reason for reason, holds in reasons.items() if holds), None)
-            ids = {model.id for model in group}
-            own = [spell for spell in before if spell.model in ids]
+            own = [spell for its_group, spell in spells if its_group == group]
             after += self._carry_out(next_changes(group, own, reading, quiet), group)
 
-        switched_off = Changes()
-        for spell in before:
-            if all(model.id != spell.model for model in policy.models):
-                switched_off.end(spell, reading.today)
-        after += self._carry_out(switched_off, [])
-
         rows = encode_spells(after)
-        if visit.retired or set(rows) != set(stored):
+        if set(rows) != set(stored):
             alerts.set_spells(connection, visit, rows)
         return after
+
+    def _group_of(self, spell: Spell, groups: list[list[Model]]) -> list[Model]:
+        """A spell stays with the models that speak for its question, if any are left."""
+        own = next((g for g in groups if any(model.id == spell.model for model in g)), [])
+        if spell.question and spell.quiet != "silent":
+            speaking = (group for group in groups if group[0].id not in self._policy.silent)
+            return next((g for g in speaking if question_of(g[0]) == spell.question), own)
+        return own
 
     def _carry_out(self, changes: Changes, group: list[Model]) -> list[Spell]:
         for notice in changes.notices:
             kind, spell = notice
-            model = next((model for model in group if model.id == spell.model), None)
+            model = next((model for model in self._policy.models if model.id == spell.model), None)
             now = self._reading.now.get(model) if model else None
             now = now or replace(spell.assessment, merged=list(self._visit.retired))
             if kind == "correction":
@@ -90,7 +92,9 @@ class Recorder:
             }
             change = {"change": kind, "alert": key, "quiet": spell.quiet}
             audit.record(self._connection, self._visit, "watch", detail | change)
-        return changes.spells
+        told = {notice.spell.key for notice in changes.notices if notice.kind in _NEWS} - {None}
+        channels = tuple(self._policy.channels)
+        return [replace(s, channels=channels) if s.key in told else s for s in changes.spells]
 
     def _send(
         self, notice: Notice, model: Model | None, group: list[Model], now: Assessment
@@ -98,7 +102,7 @@ class Recorder:
         (kind, spell), visit = notice, self._visit
         created = datetime.fromtimestamp(time.time(), UTC).isoformat(timespec="seconds")
         payload = Payload(kind, visit.ehr, created, "", now, server=visit.server)
-        if kind in ("alert", "outcome"):
+        if kind in _NEWS:
             assert model
             assert spell.key
             answers = {model: now, **questions.applying(group, self._reading.now)}
@@ -109,7 +113,9 @@ class Recorder:
             if model and kind == "correction":
                 payload.summary = _correction(model, spell.assessment)
         body = msgspec.json.encode(payload).decode()
-        for channel in self._policy.channels:
+        # A correction is owed wherever its alert went, even if that channel is off just now.
+        is_owed = kind == "correction" and spell.channels
+        for channel in spell.channels if is_owed else self._policy.channels:
             if channel == "fhir" or kind not in _ONLY_FOR_THE_EHR:
                 alerts.enqueue(self._connection, visit, spell.model, key, kind, channel, body)
         return key

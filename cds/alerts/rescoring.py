@@ -11,17 +11,19 @@ from cds.alerts.evidence import Evidence, decode_seen
 from cds.alerts.recording import Policy, Recorder
 from cds.alerts.spells import decode_spells
 from cds.alerts.verdicts import Reading
+from cds.assessment.episodes import sources_of
 from cds.chart.chart import Chart
 from cds.fhir.client import Client
 from cds.fhir.gathering import Outcome, gather
 from cds.fhir.http import FetchError
-from cds.fhir.record import Record
+from cds.fhir.record import PATIENT_PART, Record
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
 from cds.store import alerts, watched_servers, watchlist
 from cds.store.audit import Visit
 from cds.store.merges import last_seen_as
 from cds.store.schedule import Turn, changing
+from cds.terminology.index import PATIENT
 
 _UNEXPLAINED = (
     "an alert is no longer borne out, but nothing in the record takes it back: check the "
@@ -64,6 +66,9 @@ class Rescorer:
         visit = asked.of(outcome.person)
         if visit.patient != asked.patient:
             return _Findings(visit)
+        if not record.chart.is_read(PATIENT):
+            # The Patient may say that the record has been merged, and its resources moved.
+            return _Findings(visit, record.chart.failed.get(PATIENT_PART) or _first_fault(outcome))
         with self._store.reading() as connection:
             spells = alerts.spells(connection, visit)
             seen = decode_seen(watchlist.seen_before(connection, visit))
@@ -71,11 +76,16 @@ class Rescorer:
         evidence = Evidence(record.chart, client, self._concepts, seen)
         today = self._today(outcome)
         live = [s for s in decode_spells(spells) if s.is_open(today) and s.model in self._rules]
-        sources = {source for spell in live for source in spell.sources()}
+        sources = {source for spell in live for source in sources_of(spell.assessment)}
         days = {spell.assessment.as_of for spell in live}
         try:
             while True:
                 on_day = {day: self._assess(record, date.fromisoformat(day)) for day in days}
+                regardless = {
+                    day: self._assess(record, date.fromisoformat(day), looking_back=True)
+                    for day, found in on_day.items()
+                    if any(a.ended or a.outcome for a in found.assessments.values())
+                }
                 # A failed search has lost nothing, and its trouble must stay with its own models.
                 if not evidence.look_for_vanished(() if record.failed_types else sources):
                     break
@@ -83,12 +93,11 @@ class Rescorer:
         except FetchError as error:
             return _Findings(visit, str(error), evidence.seen_now())
 
-        dates = evidence.dates()
-        if error_of_day := self._why_today_is_wrong(today, dates, known):
+        if error_of_day := self._why_today_is_wrong(today, evidence, known):
             return _Findings(visit, error_of_day)
-        past = {day: found.assessments for day, found in on_day.items()}
-        reading = Reading(today, outcome.assessments, past, self._rules, evidence)
-        latest = max([known.latest_record, *(day for day in dates if day <= today)])
+        past, unended = ({d: o.assessments for d, o in by.items()} for by in (on_day, regardless))
+        reading = Reading(today, outcome.assessments, past, unended, self._rules, evidence)
+        latest = max([known.latest_record, *(day for day in evidence.dates() if day <= today)])
         live_day = known.live_day if self._runtime.settings.as_of else self._runtime.site.today()
         days_now = watched_servers.Calendar(latest, live_day)
         changed = days_now if days_now != known else None
@@ -96,9 +105,15 @@ class Rescorer:
         return _Findings(visit, error_of_record, evidence.seen_now(), reading, spells, changed)
 
     def _assess(
-        self, record: Record, day: date | None, prepare: Callable[[], None] = lambda: None
+        self,
+        record: Record,
+        day: date | None,
+        prepare: Callable[[], None] = lambda: None,
+        *,
+        looking_back: bool = False,
     ) -> Outcome:
-        return gather(record, partial(self._runtime.site.assess, day=day), prepare)
+        assess = partial(self._runtime.site.assess, day=day, looking_back=looking_back)
+        return gather(record, assess, prepare)
 
     def _today(self, outcome: Outcome) -> str:
         """With no time zone set, it is the record that says which day it is on the ward."""
@@ -106,13 +121,13 @@ class Rescorer:
         return max(days) if days else self._runtime.site.today()
 
     def _why_today_is_wrong(
-        self, today: str, dates: set[str], known: watched_servers.Calendar
+        self, today: str, evidence: Evidence, known: watched_servers.Calendar
     ) -> str | None:
         """Going back in time would bring old tiers up as news."""
         if self._runtime.settings.as_of:
             if today < (watched_to := max(known)):
                 return f"as_of is {today}, but this store has been watched up to {watched_to}"
-        elif any(today < day <= known.latest_record for day in dates):
+        elif any(today < day <= known.latest_record for day in evidence.dates(seen_before=True)):
             return f"the clock says {today}, but later results have been counted before"
         return None
 
@@ -131,7 +146,10 @@ class Rescorer:
                 watchlist.pass_on(self._store, connection, visit, is_baseline=finished.is_quiet)
             # The record in use may have just shown that this one is retired.
             is_in_use = last_seen_as(connection, visit.server, visit.patient).id == visit.patient
-            if reading and is_in_use:
+            if reading and alerts.spells(connection, visit) != findings.spells:
+                # Another record's turn has changed them, as a merge was being made or undone.
+                watchlist.pass_on(self._store, connection, visit, is_baseline=False)
+            elif reading and is_in_use:
                 recorder = Recorder(connection, visit, self._policy, reading)
                 spells = recorder.record(findings.spells, is_baseline=finished.is_quiet)
                 if not error and any(spell.unexplained and spell.key for spell in spells):

@@ -30,7 +30,7 @@ from cds.store.schedule import Schedule, Turn, changing
 log = logging.getLogger(__name__)
 
 _PATIENTS_AT_ONCE = 6
-_NOTIFIED_AT_ONCE = 4
+_NOTIFIED_AT_ONCE = 16
 _NEW_MESSAGES_AT_ONCE = 8
 _RETRIES_AT_ONCE = 2
 # Nobody is waiting at a screen, so these are multiples of a hook's deadline.
@@ -62,6 +62,7 @@ class ServerWatch:
         self._lines = {m.id: group[0].id for group in by_question(plan.models) for m in group}
         self._courier = Courier(self._store, claims, self._send)
         self._baseline = f"baseline {self.home.key}"
+        self._has_own_baseline = False
 
     def lanes(
         self, schedule: Callable[[], Schedule], count: Callable[[str], None], wake: threading.Event
@@ -115,7 +116,8 @@ class ServerWatch:
         key = self.home.key
         if watched_servers.search_turn(self._store, key, schedule):
             return [key]
-        if self._claims.holds(self._baseline) and not watchlist.has_baseline_left(self._store, key):
+        if self._has_own_baseline and not watchlist.has_baseline_left(self._store, key):
+            self._has_own_baseline = False
             self._claims.release(self._baseline)
         return []
 
@@ -152,8 +154,9 @@ class ServerWatch:
         if not (self._runtime.settings.baseline and search.is_quiet):
             return False
         # If it is taken, that is by a watcher that was killed just as it began one.
-        while not (self._claims.holds(self._baseline) or self._claims.take(self._baseline)):
+        while not (self._has_own_baseline or self._claims.take(self._baseline)):
             time.sleep(0.1)
+        self._has_own_baseline = True
         return True
 
     def _patients_due(self, schedule: Schedule, *, urgent: bool) -> list[str]:
@@ -180,7 +183,7 @@ class ServerWatch:
 
     def _may_score_baseline(self) -> bool:
         """One whose watcher has gone is given up, as its patients may have turned high since."""
-        if self._claims.holds(self._baseline):
+        if self._has_own_baseline:
             return True
         with self._claims.holding(self._baseline) as is_left:
             if is_left:

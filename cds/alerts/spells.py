@@ -38,6 +38,12 @@ class Spell(Struct, frozen=True):
     """The day on which it stopped being the patient's present state. Its Flag is then inactive."""
     unexplained: str | None = None
     """The day since which it has not been borne out, though nothing in the record says why."""
+    patient: str = ""
+    """The id under which it began. It stays there through a merge, which may be undone."""
+    question: str | None = None
+    """The one that its model answers, so that another model can take over if that is disabled."""
+    channels: tuple[str, ...] = ()
+    """Where it was announced, if that is known."""
 
     @property
     def model(self) -> str:
@@ -58,32 +64,24 @@ class Spell(Struct, frozen=True):
             else replace(self, rules=(*self.rules[-_MOST_RULES:], rules))
         )
 
-    def sources(self) -> set[str]:
-        """The addresses of the resources and entries that it rests on."""
-        found = self.assessment
-        if found.outcome:
-            return set(found.outcome.sources)
-        sources = {source for value in found.inputs.values() for source in value.sources}
-        return {
-            *sources,
-            *self.episode.sources,
-            *([found.diagnosis.source] if found.diagnosis else ()),
-        }
-
 
 def days_after(day: str, days: int) -> str:
     return (date.fromisoformat(day) + timedelta(days)).isoformat()
 
 
 def decode_spells(rows: Iterable[ModelsSpells]) -> list[Spell]:
-    return [spell for row in rows for spell in msgspec.json.decode(row.content, type=list[Spell])]
+    return [
+        replace(spell, patient=row.patient)
+        for row in rows
+        for spell in msgspec.json.decode(row.content, type=list[Spell])
+    ]
 
 
 def encode_spells(spells: Iterable[Spell]) -> list[ModelsSpells]:
-    by_model: dict[str, list[Spell]] = defaultdict(list)
+    by_row: dict[tuple[str, str], list[Spell]] = defaultdict(list)
     for spell in spells:
-        by_model[spell.model].append(spell)
+        by_row[spell.patient, spell.model].append(spell)
     return [
-        ModelsSpells(model, msgspec.json.encode(own).decode(), max(s.open_until for s in own))
-        for model, own in by_model.items()
+        ModelsSpells(*row, msgspec.json.encode(own).decode(), max(s.open_until for s in own))
+        for row, own in by_row.items()
     ]

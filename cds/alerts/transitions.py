@@ -14,6 +14,7 @@ from cds.alerts.verdicts import (
     Reading,
     basis,
     has_new_gaps,
+    has_withdrawn_result,
     is_same_episode,
     stage_number,
     verdict_on,
@@ -45,6 +46,10 @@ class Changes:
         self.spells.append(spell)
 
 
+def question_of(model: Model) -> str | None:
+    return model.definition.question.id if model.definition.question else None
+
+
 def telling(group: list[Model], reading: Reading) -> list[Model]:
     """The question's models that have something to tell: the event or, failing that, a warning."""
     found = {model: reading.now[model] for model in group if model in reading.now}
@@ -56,7 +61,7 @@ def next_changes(
     group: list[Model], spells: list[Spell], reading: Reading, quiet: Quiet | None
 ) -> Changes:
     """`group` answer one question, and share its `spells`. `quiet` is why not to alert just now."""
-    changes, models = Changes(), {model.id: model for model in group}
+    changes, models = Changes(), {model.id: model for model in reading.now}
     tellers = telling(group, reading)
     is_whole = all(model in reading.now for model in group)
     present: list[tuple[Spell, Model]] = []
@@ -65,7 +70,9 @@ def next_changes(
         own_first = sorted(tellers, key=lambda model: model.id != spell.model)
         if teller := next((m for m in own_first if _bears_out(m, spell, reading)), None):
             present.append((spell, teller))
-        elif is_whole and spell.is_open(reading.today):
+        elif spell.model not in reading.rules:
+            changes.end(spell, reading.today)  # Its model has been disabled.
+        elif is_whole and spell.model in models and spell.is_open(reading.today):
             _judge(spell, models[spell.model], reading, changes)
         else:
             changes.spells.append(spell)
@@ -89,11 +96,16 @@ def _bears_out(model: Model, spell: Spell, reading: Reading) -> bool:
     if bool(now.outcome) != bool(was.outcome):
         return False
     if is_same_episode(now, spell, model):
-        return bool(now.outcome) or now.stage == was.stage or not stage_number(was, model)
-    # Other rules may count the same illness from another day 0. That is no new episode.
-    has_begun_since = now.anchor is not None and (now.anchor.date or "") > was.as_of
-    has_other_rules = reading.rules[spell.model] not in spell.rules
-    return has_other_rules and spell.ended is None and not has_begun_since
+        if now.outcome and was.outcome:
+            # An old result cannot stand in for the one that was told.
+            return is_shown(now) or not has_withdrawn_result(was.outcome, reading.evidence)
+        return now.stage == was.stage or not stage_number(was, model)
+    # Other rules, or a stay that is filed late, may count the same illness from another day 0.
+    has_other_rules = reading.rules.get(spell.model) not in spell.rules
+    began, was_begun = (found.anchor.date or "" if found.anchor else "" for found in (now, was))
+    is_new_episode = began > (was.as_of if has_other_rules else was_begun)
+    is_misfiled = any(map(reading.evidence.is_retracted, spell.episode.sources))
+    return spell.ended is None and not (is_new_episode or is_misfiled)
 
 
 def _is_later(spell: Spell, model: Model, reading: Reading) -> bool:
@@ -102,8 +114,10 @@ def _is_later(spell: Spell, model: Model, reading: Reading) -> bool:
     if now.outcome or not spell.is_open(reading.today):
         return False
     if is_same_episode(now, spell, model):
-        is_unjudged_event = bool(was.outcome) and spell.ended is None
-        return is_unjudged_event or stage_number(was, model) > stage_number(now, model)
+        # An event that only our own rules have stopped counting is no reason to warn of it.
+        has_other_rules = reading.rules[model.id] not in spell.rules
+        is_past_event = bool(was.outcome) and (spell.ended is None or has_other_rules)
+        return is_past_event or stage_number(was, model) > stage_number(now, model)
     return bool(was.anchor and now.anchor and (was.anchor.date or "") > (now.anchor.date or "~"))
 
 
@@ -131,7 +145,7 @@ def _continue(
         return
     if spell.ended:
         changes.notices.append(Notice("resume", spell))
-    spell = replace(spell, ended=None, unexplained=None)
+    spell = replace(spell, ended=None, unexplained=None, question=question_of(model))
     episode = episode_of(model, now)
     assert episode
     has_changed = (model.id, episode, basis(now)) != (spell.model, spell.episode, basis(was))
@@ -146,5 +160,6 @@ def _begin(model: Model, reading: Reading, quiet: Quiet | None, changes: Changes
     episode = episode_of(model, now)
     assert episode
     spell = Spell(episode, now, None if quiet else str(uuid4()), quiet, (reading.rules[model.id],))
+    spell = replace(spell, patient=now.patient, question=question_of(model))
     changes.spells.append(spell)
     changes.notices.append(Notice("outcome" if now.outcome else "alert", spell))

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from cds.alerts.evidence import Evidence
 from cds.alerts.spells import Spell
-from cds.assessment.episodes import is_in_episode
-from cds.assessment.result import Assessment, InputValue
+from cds.assessment.episodes import is_in_episode, sources_of
+from cds.assessment.result import Assessment, InputValue, PredictedEvent
 from cds.models.model import Model
 
 Verdict: TypeAlias = Literal["taken-back", "ended", "unread", "unexplained"]
@@ -25,6 +25,8 @@ class Reading(NamedTuple):
     """Lacks any model that could not be assessed."""
     on_day: Mapping[str, Mapping[Model, Assessment]]
     """The same record's assessments as of each open spell's day."""
+    regardless_of_end: Mapping[str, Mapping[Model, Assessment]]
+    """And again, ignoring any death, discharge or event, for the days on which there was one."""
     rules: Mapping[str, str]
     """By model id, the present rules."""
     evidence: Evidence
@@ -32,19 +34,30 @@ class Reading(NamedTuple):
 
 def verdict_on(spell: Spell, model: Model, reading: Reading) -> Verdict:
     was = spell.assessment
+    if was.outcome and has_withdrawn_result(was.outcome, reading.evidence):
+        return "taken-back"
     now, then = reading.now.get(model), reading.on_day[was.as_of].get(model)
     if not (now and then) or has_new_gaps(was, now) or has_new_gaps(was, then):
         return "unread"
     is_today_later = now.as_of >= was.as_of
     views = [then, now] if is_today_later else [then]
     against = next((view for view in views if _contradicts(view, spell, model)), None)
+    if against is None and not was.outcome and (then.ended or then.outcome):
+        # An end on the spell's own day, or with no date, hides the tier.
+        hidden = reading.regardless_of_end[was.as_of].get(model)
+        if hidden is None or has_new_gaps(was, hidden):
+            return "unread"
+        if _contradicts(hidden, spell, model) and _record_shows_why(was, hidden, reading.evidence):
+            return "taken-back"
     if against is None:
         return "ended" if is_today_later or then.ended or now.ended else "unread"
+    if _has_lost_a_detail_of_the_patient(was, against):
+        return "unexplained"
     # With rules that once bore it out, and all of the record accounted for, only the
     # record can have changed.
     if reading.rules[model.id] in spell.rules and not reading.evidence.unconfirmed:
         return "taken-back"
-    if _record_shows_why(spell, against, reading.evidence):
+    if _record_shows_why(was, against, reading.evidence):
         return "taken-back"
     # Other rules that give another tier have spoken. Ones that give none may just be incomplete.
     return "ended" if against.tier and not reading.evidence.unconfirmed else "unexplained"
@@ -81,20 +94,29 @@ def _lacks_the_event(view: Assessment, was: Assessment) -> bool:
     return is_since_day_zero and view.anchor.date == was.anchor.date
 
 
-def _record_shows_why(spell: Spell, against: Assessment, evidence: Evidence) -> bool:
+def has_withdrawn_result(event: PredictedEvent, evidence: Evidence) -> bool:
+    """Whether a result that showed the event has been retracted, or now has another value."""
+    values = [said for source in event.sources if (said := evidence.values_of(source))]
+    is_changed = bool(event.original) and any(event.original not in said for said in values)
+    return is_changed or any(map(evidence.is_retracted, event.sources))
+
+
+def _has_lost_a_detail_of_the_patient(was: Assessment, view: Assessment) -> bool:
+    """A Patient that comes without its birth date or sex has been masked, and not corrected."""
+    lost = (was.inputs[name] for name in view.missing if name in was.inputs)
+    return any(source.startswith("Patient/") for value in lost for source in value.sources)
+
+
+def _record_shows_why(was: Assessment, against: Assessment, evidence: Evidence) -> bool:
     """Whether one of the spell's own sources was retracted or replaced, and none is overlooked."""
-    was = spell.assessment
-    retracted = set(filter(evidence.is_retracted, spell.sources()))
+    retracted = set(filter(evidence.is_retracted, sources_of(was)))
     replaced = {
         source
         for name, old in was.inputs.items()
         if (new := against.inputs.get(name)) and _replaces(new, old, was.as_of, evidence)
         for source in old.sources
     }
-    if was.outcome and was.outcome.original:
-        values = {source: evidence.values_of(source) for source in was.outcome.sources}
-        replaced |= {s for s, said in values.items() if said and was.outcome.original not in said}
-    others = spell.sources() - retracted - replaced
+    others = sources_of(was) - retracted - replaced
     return bool(retracted or replaced) and all(map(evidence.is_counted, others))
 
 

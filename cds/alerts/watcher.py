@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +21,7 @@ from cds.runtime import Runtime
 from cds.store import watched_servers
 from cds.store.claims import Claims
 from cds.store.database import StoreError
+from cds.store.homes import advice_on
 from cds.store.refiling import WATCHERS_TABLES
 from cds.store.schedule import Schedule
 
@@ -78,8 +79,23 @@ class Watcher:
                 if not webhook:
                     raise UserError(f"{cause}: use --webhook instead")
                 log.error("%s", cause)
+        self._check_for_unplaced_alerts(runtime.homes.stranded)
         with self._store.writing() as connection:
             self.register(connection)
+
+    def _check_for_unplaced_alerts(self, stranded: Collection[str]) -> None:
+        """Watching a server afresh would repeat every alert that is stored under another key."""
+        known = watched_servers.keys(self._store)
+        if self._settings.baseline or all(watch.home.key in known for watch in self._watches):
+            return
+        if unplaced := sorted(known.intersection(stranded)):
+            raise UserError(f"{advice_on(unplaced[0])}. If they are not, start with --baseline")
+        if others := sorted(known.difference(watch.home.key for watch in self._watches)):
+            log.warning(
+                "a server is new to this store, which has watched %s. If they are one, stop and "
+                "set also_known_as, or its alerts will be repeated",
+                others[0],
+            )
 
     def register(self, connection: Connection) -> None:
         for watch in self._watches:

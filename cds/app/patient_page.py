@@ -42,7 +42,9 @@ def _record_view(consultation: Consultation, outcome: Outcome, is_what_if: bool)
     anchored = {model: assessment for model, assessment in found.items() if assessment.anchor}
     with runtime.store.writing() as connection:
         audit.record(connection, visit, "what-if" if is_what_if else "view", detail)
-        return overrides.standing(connection, visit, anchored) if runtime.knows_its_callers else []
+        if not runtime.knows_its_callers:
+            return []
+        return overrides.standing(connection, visit, anchored, outcome.chart)
 
 
 def _entry_text(model: Model, entry: Entry, field: Field | None) -> str:

@@ -40,7 +40,9 @@ def save(consultation: Consultation, model: Model, what_if: WhatIf, corrects: st
     entries = [entry for _, entry in new]
     if not entries:
         return True
-    withdrawn = save_entries(consultation.runtime.store, consultation.visit, entries, (), replaces)
+    chart, store = what_if.outcome.chart, consultation.runtime.store
+    holder = chart.holder_of(entries[0].episode.sources) if chart else None
+    withdrawn = save_entries(store, consultation.visit, entries, (), replaces, holder)
     return _copy_to_ehr(consultation, entries, withdrawn)
 
 

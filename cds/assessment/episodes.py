@@ -31,7 +31,11 @@ def state_of(assessment: Assessment) -> str:
 
 def is_old_news(assessment: Assessment, seen: str) -> bool:
     """Whether a clinician who saw the state `seen` knows this. That a warning lapsed is no news."""
-    return state_of(assessment) in (seen, seen.replace(" firm", ""))
+    state = state_of(assessment)
+    if seen.endswith(" event") and not assessment.outcome:
+        # Stores from before revision 0005 say that a card had a lead, but not which.
+        state = state.partition(":")[0]
+    return state in (seen, seen.replace(" firm", ""))
 
 
 def has_another_tier(assessment: Assessment, seen: str) -> bool:
@@ -44,3 +48,12 @@ def has_another_tier(assessment: Assessment, seen: str) -> bool:
 def rules_of(assessment: Assessment) -> str:
     """Changes whenever the model, its site settings or the mappings do."""
     return f"{assessment.model_version} {assessment.mappings_version}"
+
+
+def sources_of(assessment: Assessment) -> set[str]:
+    """The addresses of the resources and entries that it rests on."""
+    if assessment.outcome:
+        return set(assessment.outcome.sources)
+    sources = {source for value in assessment.inputs.values() for source in value.sources}
+    sources.update(assessment.anchor.sources if assessment.anchor else ())
+    return sources | {assessment.diagnosis.source} if assessment.diagnosis else sources

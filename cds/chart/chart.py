@@ -124,6 +124,14 @@ class Chart:
         """By address, every resource on the chart's pages, whether or not it counts."""
         return {fhir.address(r): r for page, _ in self._pages for r in page.contents()}
 
+    def holder_of(self, sources: Iterable[str]) -> str:
+        """Which of a merged person's ids the first of these resources is under."""
+        if self.person.retired:
+            received, ids = self.received(), {f"Patient/{id_}": id_ for id_ in self.person.ids}
+            for resource in filter(None, map(received.get, sources)):
+                return ids.get(self.address_of(fhir.subject_of(resource)) or "", self.patient_id)
+        return self.patient_id
+
     def filed(self) -> Iterator[Fact]:
         """Every fact so far, even of a concept that has not been read in full."""
         return chain(*self._filing.facts.values(), *self._stated.values())

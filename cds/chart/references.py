@@ -13,6 +13,13 @@ def relative(reference: str) -> str:
     return "/".join(path.rsplit("/", 2)[-2:])
 
 
+def resource_of(source: str) -> str | None:
+    """Where a fact's source can be searched for and read. A contained one is in its container."""
+    address = source.partition("#")[0]
+    kind, _, resource_id = address.partition("/")
+    return address if kind not in ("Entry", "Patient") and resource_id != "(no id)" else None
+
+
 def aliases_of(page: Page) -> dict[str, str]:
     """The other names by which a page's resources may be referred to."""
     aliases = dict(page.aliases)

@@ -10,7 +10,7 @@ from cds.chart.traits import Traits, traits_of
 from cds.settings import DEFAULT_EHR, Settings
 from cds.store.database import existing_store
 from cds.store.entries import saved_entries, saved_under, where_entries_are
-from cds.store.homes import Homes, is_name
+from cds.store.homes import Homes, is_name, of_several
 from cds.store.refiling import stored_keys
 from cds.terminology.index import PATIENT
 
@@ -80,7 +80,7 @@ class SavedEntries:
             return True
         # With no traits to go by, the same id and episode will do for the EHR that is assumed.
         entries = [entry for one in saved for entry in one.entries]
-        is_assumed = is_exporters or ehr == DEFAULT_EHR
+        is_assumed = is_exporters or (ehr == DEFAULT_EHR and server != of_several(ehr))
         return True if is_assumed and _holds_their_episode(chart, entries) else None
 
 

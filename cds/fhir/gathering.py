@@ -21,8 +21,12 @@ class Outcome:
     """The models that could not be assessed, and why."""
     failed_types: list[str] = field(default_factory=list)
     """The resource type of each part that could not be read."""
-    person: Person | None = None
-    """Whose records these are, once merges have been followed."""
+    chart: Chart | None = None
+    """What was read, once merges have been followed."""
+
+    @property
+    def person(self) -> Person | None:
+        return self.chart.person if self.chart else None
 
 
 def gather(
@@ -36,7 +40,7 @@ def gather(
     waiting = list(plan.models)
     try:
         prepare()
-        outcome.person = record.chart.person
+        outcome.chart = record.chart
         record.start(filter(record.is_prefetched, frozenset().union(*plan.screening.values())))
         for model in waiting:
             # Saves a likely patient's first attempt, which would only stop to ask for these.

@@ -26,6 +26,7 @@ class Message(NamedTuple):
 
 
 class ModelsSpells(NamedTuple):
+    patient: str
     model: str
     content: str
     """A JSON list."""
@@ -36,7 +37,9 @@ class ModelsSpells(NamedTuple):
 def spells(connection: Connection, visit: Visit) -> list[ModelsSpells]:
     """The person's, under any of their ids. Those of the record in use come first."""
     theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
-    query = select(highs.c.model, highs.c.content, highs.c.open_until).where(theirs)
+    query = select(highs.c.patient, highs.c.model, highs.c.content, highs.c.open_until).where(
+        theirs
+    )
     order = highs.c.patient != visit.patient, highs.c.patient, highs.c.model
     return list(map(ModelsSpells._make, connection.execute(query.order_by(*order))))
 
@@ -46,8 +49,7 @@ def set_spells(connection: Connection, visit: Visit, rows: Iterable[ModelsSpells
     theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
     connection.execute(highs.delete().where(theirs))
     for row in rows:
-        owner = {"server": visit.server, "patient": visit.patient}
-        connection.execute(highs.insert(), owner | row._asdict())
+        connection.execute(highs.insert(), {"server": visit.server, **row._asdict()})
 
 
 def readdress(connection: Connection, visit: Visit) -> None:

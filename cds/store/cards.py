@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from cds.advice.overrides import Reason
-from cds.assessment.episodes import episode_of, rules_of, state_of
+from cds.assessment.episodes import episode_of, rules_of, sources_of, state_of
 from cds.assessment.result import Assessment
 from cds.models.model import Model
 from cds.store import audit
@@ -29,6 +29,8 @@ class Issued(NamedTuple):
     fate: Fate
     suggestions: Mapping[str, str]
     """Each suggestion's uuid, and the action that it offers."""
+    holder: str
+    """The id of the patient's record that holds the episode, so that an unmerge takes it along."""
 
 
 class Response(NamedTuple):
@@ -52,7 +54,7 @@ def issue(connection: Connection, visit: Visit, issued: Sequence[Issued]) -> Non
             "at": now,
             "ehr": visit.ehr,
             "server": visit.server,
-            "patient": visit.patient,
+            "patient": holder,
             "user": visit.user,
             "model": model.id,
             "fate": fate,
@@ -63,8 +65,9 @@ def issue(connection: Connection, visit: Visit, issued: Sequence[Issued]) -> Non
             "suggestions": _json(suggestions),
             "rules": rules_of(assessment),
             "as_of": assessment.as_of,
+            "sources": _json(sources_of(assessment)),
         }
-        for uuid, model, assessment, fate, suggestions in issued
+        for uuid, model, assessment, fate, suggestions, holder in issued
     ]
     if rows:
         connection.execute(_INSERT, rows)
@@ -113,7 +116,6 @@ def respond(
 
 
 def _override(card: Mapping[Any, Any], reason: Reason, now: float) -> dict[str, Any]:
-    names = ("server", "patient", "user", "model", "state", "episode", "rules", "as_of")
-    copied = {name: card[name] for name in names}
+    copied = {column.name: card[column.name] for column in overrides.c if column.name in card}
     ends = now + reason.days * _DAY if reason.days else None
     return copied | {"at": now, "reason": reason.code, "for_team": ends is None, "ends": ends}

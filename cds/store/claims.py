@@ -21,21 +21,22 @@ class Claims:
     def __init__(self, store: Store) -> None:
         self._store, self._holder = store, uuid4().hex
         self._held: set[str] = set()
+        self._being_taken: set[str] = set()
         self._changing = threading.Lock()
 
     def take(self, name: str) -> bool:
         """False if someone else is at this piece of work, here or in another watcher."""
         with self._changing:
-            if name in self._held:
+            if name in self._held or name in self._being_taken:
                 return False
-            self._held.add(name)
-        is_taken = False
+            self._being_taken.add(name)
         try:
             is_taken = self._insert(name)
+            if is_taken:
+                self._held.add(name)
+            return is_taken
         finally:
-            if not is_taken:
-                self._held.discard(name)
-        return is_taken
+            self._being_taken.discard(name)
 
     def _insert(self, name: str) -> bool:
         now = time.time()
@@ -53,9 +54,6 @@ class Claims:
         with suppress(StoreError), self._store.writing() as connection:
             connection.execute(claims.delete().filter_by(name=name, holder=self._holder))
         self._held.discard(name)
-
-    def holds(self, name: str) -> bool:
-        return name in self._held
 
     @contextmanager
     def holding(self, name: str) -> Iterator[bool]:

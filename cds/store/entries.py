@@ -110,11 +110,15 @@ def save_entries(
     new: Sequence[Entry],
     withdraw: Sequence[str] = (),
     replaces: Callable[[Entry, Entry], bool] = lambda _new, _old: False,
+    holder: str | None = None,
 ) -> list[Entry]:
     """Saves and withdraws in one transaction; a correction does both. Returns the withdrawn.
 
     Besides those named, it withdraws each old entry that a new one `replaces`. That is decided
     here, one save at a time, so that saves which arrive together leave only one in force.
+
+    New ones are filed under `holder`, if it is given: that one of a merged person's ids whose
+    record holds the episode. So they stay with it if the merge is undone.
     """
     now = time.time()
     with store.writing(durable=True) as connection:
@@ -130,7 +134,7 @@ def save_entries(
         ]
         for entry in withdrawn:
             _update(connection, visit, entry)
-        owner = {"ehr": visit.ehr, "server": visit.server, "patient": visit.patient}
+        owner = {"ehr": visit.ehr, "server": visit.server, "patient": holder or visit.patient}
         for entry in unsaved:
             row = {"id": entry.id, "made": entry.made, "content": _encode(entry)}
             connection.execute(store.insert_new(entries), owner | row)

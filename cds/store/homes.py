@@ -7,6 +7,7 @@ is known:
     https://ehr.example/fhir         a listed server
     main https://ehr.example/other   a server that a call from the EHR `main` named, but is unlisted
     main                             no server was named, or the row is from before revision 0006
+    main *                           such an old row, of an EHR that lists several servers
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -17,6 +18,7 @@ from cds.settings import DEFAULT_EHR, Ehr
 
 _LONGEST_ADDRESS = 512
 _UNKNOWN_SERVER = "?"
+_SEVERAL_SERVERS = "*"
 
 
 class Home(NamedTuple):
@@ -41,9 +43,14 @@ def server_key(url: str) -> str:
     return key if key.isprintable() and len(key.encode()) <= _LONGEST_ADDRESS else _UNKNOWN_SERVER
 
 
+def of_several(name: str) -> str:
+    """The key for a name's rows once it is known that they may be of any of several servers."""
+    return f"{name} {_SEVERAL_SERVERS}"
+
+
 def is_name(key: str) -> bool:
     """Whether the key is only an EHR's name, which does not say which server was meant."""
-    return "://" not in key and " " not in key
+    return "://" not in key and key.partition(" ")[2] in ("", _SEVERAL_SERVERS)
 
 
 class _OneEhr:
@@ -61,7 +68,9 @@ class _OneEhr:
         own = [name, DEFAULT_EHR] if is_only_ehr else [name]
         self.names = list(dict.fromkeys([*own, *declared]))
         # With several servers, only the site can say which of them a bare name meant.
-        self._first_servers_names = self.names if len(self.servers) == 1 else declared
+        placed = self.names if len(self.servers) == 1 else declared
+        self._first_servers_names = [*placed, *map(of_several, declared)]
+        self.unplaced_names = [name for name in self.names if name not in placed]
 
     def home(self, address: str | None) -> Home:
         first = self.servers[0]
@@ -83,8 +92,7 @@ class _OneEhr:
         return keys if self._in_use is None else [key for key in keys if key in self._in_use]
 
     def owns(self, key: str) -> bool:
-        name, _, address = key.partition(" ")
-        is_unlisted_server = bool(address) and name in self.names
+        is_unlisted_server = not is_name(key) and key.partition(" ")[0] in self.names
         return is_unlisted_server or any(key in self.home(server).keys for server in self.servers)
 
 
@@ -101,6 +109,7 @@ class Homes:
         `is_partial` says that other processes on the store may list servers that `ehrs` do not,
         and none that they do. A watcher is often told of just one.
         """
+        self._is_partial = is_partial
         self._knows_every_server = not is_partial and any(e.fhir_server for e in ehrs.values())
         # A service that lists no server may begin to file rows under a name at any time.
         in_use = None if is_partial else stored
@@ -119,12 +128,23 @@ class Homes:
         home = own.home(server_key(url) if url else None)
         # Two addresses that one EHR uses may be one server, which the site has not said.
         siblings = own.servers if own.lists_a_server and self._knows_every_server else []
-        doubtful = _other_than(home.key, [*siblings, *self.stranded])
+        doubtful = _other_than(home.key, [*siblings, *self.stranded, *self._yet_to_strand(own)])
+        doubtful = tuple(key for key in doubtful if key not in home.former)
         return Home(home.key, home.former, doubtful) if doubtful else home
+
+    def _yet_to_strand(self, ehr: _OneEhr) -> list[str]:
+        """`serve` marks a name's rows when it starts, which may be after these keys were read."""
+        names = ehr.names if self._is_partial else self.unplaced_names()
+        return list(map(of_several, names))
 
     def of_each_server(self, ehr: str) -> list[Home]:
         own = self._ehrs.get(ehr)
         return [own.home(server) for server in own.servers] if own else []
+
+    def unplaced_names(self) -> list[str]:
+        """The stranded bare names of the EHRs that list several servers."""
+        names = (name for ehr in self._ehrs.values() for name in ehr.unplaced_names)
+        return [name for name in names if name in self.stranded]
 
     def keys_of(self, url: str) -> set[str]:
         """Every key of the server at this address, whichever EHR lists it."""

@@ -9,7 +9,9 @@ from sqlalchemy import Connection, bindparam, or_, select
 
 from cds.assessment.episodes import has_another_tier, is_in_episode, is_old_news, rules_of
 from cds.assessment.result import Assessment
+from cds.chart.chart import Chart
 from cds.chart.entries import Episode
+from cds.chart.references import resource_of
 from cds.models.model import Model
 from cds.store import audit
 from cds.store.audit import Visit
@@ -30,8 +32,9 @@ class Override(NamedTuple):
     for_team: bool
     ends: float | None
     rules: str | None
-    """The rules under which the dismissed card was made, and `as_of` its day, where known."""
+    """This, `as_of` and `sources` tell what the dismissed card rested on, where that is known."""
     as_of: str | None
+    sources: str | None
 
 
 _IN_FORCE = select(*(overrides.c[name] for name in Override._fields)).where(
@@ -60,12 +63,12 @@ def _end(connection: Connection, ended: list[int]) -> None:
 
 
 def standing(
-    connection: Connection, visit: Visit, found: Mapping[Model, Assessment]
+    connection: Connection, visit: Visit, found: Mapping[Model, Assessment], chart: Chart | None
 ) -> list[Override]:
     """The overrides that hide these assessments from this user; with no user, the team's only.
 
-    One that no longer fits is set aside. It is ended for good only when the record has given the
-    patient another tier, so that high, low and high again shows again.
+    One that no longer fits is set aside. It is ended for good only when the `chart` has given
+    the patient another tier, so that high, low and high again shows again.
     """
     models = {model.id: model for model in found}
     fitting, ended = [], []
@@ -76,20 +79,26 @@ def standing(
         if is_old_news(found[model], override.state):
             if override.for_team or override.user == visit.user:
                 fitting.append(override)
-        elif _record_has_changed_tier(override, found[model]):
+        elif chart and _record_has_changed_tier(override, found[model], chart):
             ended.append(override.id)
     _end(connection, ended)
     return fitting
 
 
-def _record_has_changed_tier(override: Override, assessment: Assessment) -> bool:
+def _record_has_changed_tier(override: Override, assessment: Assessment, chart: Chart) -> bool:
     """As opposed to an outage, an empty reply, other rules or an earlier day having done so."""
     return (
         has_another_tier(assessment, override.state)
         and not assessment.gaps
         and override.rules in (None, rules_of(assessment))
         and assessment.as_of >= (override.as_of or "")
+        and chart.received().keys() >= _resources_seen(override)
     )
+
+
+def _resources_seen(override: Override) -> set[str]:
+    sources = msgspec.json.decode(override.sources or "[]", type=list[str])
+    return set(filter(None, map(resource_of, sources)))
 
 
 def end_those_of(connection: Connection, visit: Visit, taken_back: Assessment) -> None:

@@ -59,6 +59,7 @@ cards = Table(
     Column("suggestions", Text, nullable=False),
     Column("rules", Text),
     Column("as_of", Text),
+    Column("sources", Text),
 )
 
 feedback = Table(
@@ -87,6 +88,7 @@ overrides = Table(
     Column("ends", Double),
     Column("rules", Text),
     Column("as_of", Text),
+    Column("sources", Text),
     Index("overrides_by_patient", "server", "patient"),
 )
 

@@ -27,6 +27,11 @@ def register(store: Store, connection: Connection, server: str, ehr: str) -> Non
     connection.execute(watches.update().filter_by(server=server).values(ehr=ehr))
 
 
+def keys(store: Store) -> set[str]:
+    with store.reading() as connection:
+        return set(connection.scalars(select(watches.c.server)))
+
+
 def search_turn(store: Store, server: str, schedule: Schedule) -> Turn | None:
     return turn_of(store, watches, schedule, server=server)
 

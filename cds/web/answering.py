@@ -51,12 +51,14 @@ class Answers:
         with runtime.store.writing() as connection:
             hidden = set()
             if anchored and runtime.knows_its_callers:
-                hidden = {o.model for o in overrides.standing(connection, visit, anchored)}
+                hidden = {
+                    o.model for o in overrides.standing(connection, visit, anchored, outcome.chart)
+                }
             fates = [self._fate({m: found[m] for m in parts}, hidden) for _, parts in dealt]
             issued = [
                 row
                 for one, fate in zip(dealt, fates, strict=True)
-                for row in _rows(one, found, fate)
+                for row in _rows(one, outcome, fate)
             ]
             issue(connection, visit, issued)
             detail = {
@@ -78,9 +80,13 @@ class Answers:
         return "shown" if has_news else "hidden"
 
 
-def _rows(dealt: Dealt, found: Mapping[Model, Assessment], fate: Fate) -> Iterator[Issued]:
+def _rows(dealt: Dealt, outcome: Outcome, fate: Fate) -> Iterator[Issued]:
+    found, chart = outcome.assessments, outcome.chart
+    assert chart
     for position, (model, part) in enumerate(dealt.parts.items()):
         offers = zip(part.get("suggestions", ()), found[model].actions, strict=True)
         actions = {suggestion["uuid"]: due.action for suggestion, due in offers}
         uuid = sharer_id(dealt.card["uuid"], model.id) if position else dealt.card["uuid"]
-        yield Issued(uuid, model, found[model], fate, actions)
+        anchor = found[model].anchor
+        holder = chart.holder_of(anchor.sources if anchor else ())
+        yield Issued(uuid, model, found[model], fate, actions, holder)

@@ -11,14 +11,21 @@ from cds.demo.fhir_server import search
 from tests.support import ROOT
 from tests.support.databases import migrated_database
 from tests.support.ehr import outcome
+from tests.support.hooks import assessments
 from tests.support.stories import (
     DAY_ZERO,
     EBOLA,
+    EBV,
+    EBV_LOAD,
     MCL,
+    RT,
     SEVERE,
     ebola,
     lymphoma,
+    lymphoma_by_both,
+    radiotherapy,
     record_all,
+    status_code,
     transplant,
 )
 
@@ -173,3 +180,103 @@ def test_a_pass_with_a_fast_clock_does_not_stop_later_ones(ward, monkeypatch):
         ward.watch()
     record_all(story, 1, SEVERE)
     assert ward.watch(only_due=True) == [("alert", EBOLA)]
+
+
+@pytest.mark.parametrize("status", ["remission", "relapse"])
+def test_the_course_of_the_disease_is_no_correction(ward, story, status):
+    story.resources[1]["clinicalStatus"] = status_code("clinical", status)
+    assert ward.watch() == []
+
+
+def test_a_patient_who_comes_without_a_birth_date_has_not_been_corrected(ward, admitted):
+    born = admitted.patient.pop("birthDate")
+    assert ward.watch() == []
+    admitted.patient["birthDate"] = born
+    assert ward.watch() == []
+
+
+def test_a_whole_record_that_is_not_found_has_not_been_deleted(ward, story):
+    whole, story.resources = story.resources, [story.patient]
+    assert (ward.watch(), ward.tally) == ([], {"records unreadable": 1})
+    story.resources = whole
+    assert ward.watch() == []
+
+
+def test_a_death_on_the_alerts_own_day_hides_no_correction(ward, admitted):
+    admitted.patient["deceasedDateTime"] = admitted.time(1)
+    assert ward.watch() == []
+    admitted.resources[-1]["valueQuantity"]["value"] = 32
+    assert ward.watch() == [("correction", EBOLA)]
+
+
+@pytest.mark.parametrize(("then", "sent"), [("misfiled", ["correction"]), ("no gap after all", [])])
+def test_a_readmissions_alert_is_corrected_only_if_it_was_wrong(ward, admitted, then, sent):
+    admitted.resources[2] |= {"status": "finished"}
+    admitted.resources[2]["period"]["end"] = admitted.time(1)
+    again = [admitted.stay(4), admitted.state("ebola-ct", 4, 13.0)]
+    ward.settings["as_of"] = admitted.date(4)
+    assert ward.watch() == [("alert", EBOLA)]
+    if then == "misfiled":
+        for resource in again:
+            resource["status"] = "entered-in-error"
+    else:
+        admitted.stay(1, 4)
+    assert [kind for kind, _ in ward.watch()] == sent
+
+
+def test_an_event_at_baseline_is_corrected_with_its_result(ward):
+    story = radiotherapy(lymphocytes=0.15)
+    ward.admit(story)
+    assert ward.watch(as_of=story.date(1)) == [("outcome", RT)]
+    low = next(r for r in story.resources if r.get("valueQuantity", {}).get("value") == 0.15)
+    low["valueQuantity"]["value"] = 1.5
+    assert ward.watch(as_of=story.date(1)) == [("correction", RT)]
+
+
+def test_a_higher_threshold_does_not_turn_an_event_into_a_warning(ward):
+    story = transplant()
+    story.result(EBV_LOAD, 8, 1500, "{copies}/mL")
+    ward.settings |= {"as_of": story.date(10), "disable": ["aml-relapse"]}
+    ward.admit(story)
+    assert ward.watch() == [("outcome", EBV)]
+    assert ward.watch(site={EBV: {"reactivation-copies": 2000}}) == []
+
+
+@pytest.mark.parametrize("setting", ["disable", "silent"])
+def test_the_other_model_of_a_question_takes_its_alert_over(ward, setting):
+    story = lymphoma_by_both(ki67=50, age=85)
+    ward.settings["as_of"] = story.date(10)
+    ward.admit(story)
+    assert ward.watch() == ALERT
+    assert ward.watch(**{setting: [MCL]}) == []
+    del story.resources[1]
+    assert ward.watch(**{setting: [MCL]}) == [("correction", "mcl-mipi")]
+
+
+def test_an_alert_goes_back_to_its_own_record_when_a_merge_is_undone(ward, admitted):
+    other = admitted.patient | {"id": "other"}
+    admitted.resources.append(other)
+    admitted.patient["link"] = [{"other": {"reference": "Patient/other"}, "type": "replaced-by"}]
+    assert ward.watch() == []
+    del admitted.patient["link"]
+    assert ward.watch() + ward.watch() == []
+    admitted.resources[-2]["status"] = "entered-in-error"
+    assert ward.watch() == [("correction", EBOLA)]
+    assert ward.taken[-1]["assessment"]["patient"] == admitted.id
+
+
+def test_a_correction_is_owed_to_a_channel_that_is_off_just_now(ward, story):
+    webhook, ward.settings["webhook"] = ward.settings["webhook"], None
+    story.resources.pop()
+    assert ward.watch(write_alerts=True) == []
+    assert ward.watch(webhook=webhook) == CORRECTION
+
+
+def test_a_hook_that_misses_the_deciding_result_ends_no_override(ward, story):
+    older = story.result(LOCAL, -20, 10, "%")
+    service = ward.service()
+    service.dismiss(*service.cards_for(story, MCL))
+    whole, story.resources = story.resources, [*story.resources[:-2], older]
+    assert assessments(service.cards_for(story, MCL))[MCL]["tier"] == "low"
+    story.resources = whole
+    assert service.cards_for(story, MCL) == []

@@ -125,12 +125,13 @@ def test_a_frozen_watcher_does_not_block_its_twin(ward, monkeypatch):
 
 def test_after_a_killed_baseline_a_newly_high_patient_is_alerted(ward, monkeypatch):
     monkeypatch.setattr("cds.store.claims.LAPSES_AFTER", 0.3)
-    story = demo("ebola-incomplete")
-    ward.admit(story)
+    stories = [PATIENTS["ebola-incomplete"](f"p{number}", TODAY) for number in range(12)]
+    ward.admit(*stories)
     step = "cds.alerts.rescoring:Rescorer.rescore:before"
     subprocess.run([sys.executable, "-c", KILLED_AT, step, *ward.arguments(), "--baseline"])
-    story.state("ebola-ct", 1, 12.0)
-    assert ward.watch(baseline=True) == EBOLA
+    for story in stories:
+        story.state("ebola-ct", 1, 12.0)
+    assert ward.watch(baseline=True) == EBOLA * 12
 
 
 def test_a_message_whose_delivery_cannot_be_recorded_is_not_sent_again(ward, monkeypatch):

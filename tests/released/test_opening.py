@@ -8,8 +8,14 @@ import pytest
 from sqlalchemy import make_url, select
 
 from cds.alerts.watcher import Watcher
+from cds.errors import UserError
+from cds.fhir.http import Budget
+from cds.fhir.searches import Plan
+from cds.runtime import Runtime
+from cds.settings import Settings
 from cds.store.database import Store
 from cds.store.tables import metadata
+from tests.support.databases import new_database
 from tests.support.ehr import Ehr
 from tests.support.hooks import Service, assessments
 from tests.support.processes import cds
@@ -17,6 +23,7 @@ from tests.support.released import ROWS, restore_released
 from tests.support.stories import (
     DAY_ZERO,
     EBV,
+    EBV_LOAD,
     HIGH_RISK,
     outcome,
     site_with,
@@ -121,3 +128,41 @@ def test_an_old_alert_is_corrected_only_on_evidence(ehr, database, refutes, sent
         arguments = ["--fhir-server", ehr.url, "--webhook", receiver.origin, "--once"]
         cds("watch", *arguments, "--database", database, "--as-of", story.date(10))
     assert [json.loads(seen.body)["type"] for seen in receiver.seen] == sent
+
+
+def test_a_watcher_of_one_server_takes_no_entry_that_may_be_anothers(ehr):
+    database = new_database()
+    restore_released(database)
+    Service(database=database, fhir_server=["https://other.example", ehr.url])
+    story = transplant(hla_mismatches=None)
+    ehr.resources = story.resources
+    settings = Settings(database=database, fhir_server=[ehr.url], as_of=story.date(10))
+    runtime = Runtime(settings, only_watches=True)
+    with closing(runtime.store):
+        visit, plan = runtime.visit("default", ehr.url, "p"), Plan([runtime.site.models[EBV]])
+        client = runtime.ehrs.by_name["default"].client_for_call(
+            ehr.url, None, Budget(30), authenticated=False
+        )
+        (found,) = runtime.assess(plan, visit, client, {}).assessments.values()
+    assert (found.missing, len(found.gaps)) == (["hla-mismatches"], 1)
+
+
+def test_a_watcher_that_would_repeat_every_alert_does_not_start(ehr):
+    database = new_database()
+    restore_released(database)
+    ehrs = {"main": {"fhir_server": [ehr.url]}, "south": {"fhir_server": [f"{ehr.url}2"]}}
+    service = Service(database=database, ehr=ehrs, webhook=ehr.origin)
+    with pytest.raises(UserError, match='add "default"'):
+        Watcher(service.runtime)
+
+
+def test_an_override_of_a_card_with_a_lead_still_holds():
+    database = new_database()
+    restore_released(database)
+    story = transplant(hla_mismatches=None)
+    story.result(EBV_LOAD, 8, 200, "{copies}/mL")
+    service = Service(as_of=story.date(10), database=database, disable=["aml-relapse"])
+    with service.runtime.store.writing() as connection:
+        dismissed = {"model": EBV, "state": "high firm event"}
+        connection.execute(metadata.tables["overrides"].update().values(dismissed))
+    assert service.cards_for(story) == []

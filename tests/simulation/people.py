@@ -22,8 +22,8 @@ class Truth(NamedTuple):
     """The claims that the record bears out, for today or for their own day."""
     present: str | None
     """The one of them that describes the patient today."""
-    is_over: bool
-    """After a death or the predicted event, the model no longer says what the tier was."""
+    may_go_uncorrected: bool
+    """After a death or the predicted event, a result that was only superseded corrects nothing."""
 
 
 class Person:
@@ -34,7 +34,7 @@ class Person:
         self.chance, self.name, self.ids = chance, name, [name]
         self.has_local_code = chance.random() < 0.5
         self.diagnosis = self.deciding = self.later = None
-        self.is_high = self.is_later_high = self.has_died = False
+        self.is_high = self.is_later_high = self.has_died = self.was_superseded = False
         self.superseded = []
         self.admit()
         self.diagnose()
@@ -72,6 +72,7 @@ class Person:
 
     def supersede(self):
         self.superseded.append(self.deciding)
+        self.was_superseded = True
         self.report()
 
     def retract(self):
@@ -171,7 +172,7 @@ class EbolaPatient(Person):
         }
         true = frozenset(claim for claim, is_true in holds.items() if is_true)
         stage = "days-1-2" if self.later else "admission"
-        return Truth(true, stage if stage in true and not self.has_died else None, self.has_died)
+        return Truth(true, stage if stage in true and not self.has_died else None, False)
 
 
 class TransplantPatient(Person):
@@ -201,12 +202,14 @@ class TransplantPatient(Person):
         self.later["valueQuantity"] = quantity(9000 if self.is_later_high else 0, "{copies}/mL")
 
     def change(self, day, *, may_supersede):
-        """Once the event has been shown, the model says nothing of the tier, right or wrong."""
-        if self.later:
-            change = self.chance.choice([self.correct_later, self.retract_later, self.merge])
-            change()
-            return change.__name__
+        if self.later and not self.diagnosis:
+            return None
         return super().change(day, may_supersede=may_supersede)
+
+    def retract_diagnosis(self):
+        """The event's result is true whatever the diagnosis, so that is not retracted after it."""
+        if not self.later:
+            super().retract_diagnosis()
 
     def truth(self):
         holds = {
@@ -214,6 +217,6 @@ class TransplantPatient(Person):
             "outcome": self.diagnosis and self.later and self.is_later_high,
         }
         true = frozenset(claim for claim, is_true in holds.items() if is_true)
-        is_over = self.has_died or "outcome" in true
+        is_over = (self.has_died or "outcome" in true) and self.was_superseded
         latest = "outcome" if "outcome" in true else "tier"
         return Truth(true, latest if latest in true and not self.has_died else None, is_over)

@@ -169,7 +169,11 @@ def check_history(run, name, messages):
         unseen.append(truth)
         expected, said = owed(truth, told), Counter(message[:2] for message in sent)
         if step.fault in HARMLESS:
-            needed = {message for message in expected if message[0] == "told" or not truth.is_over}
+            needed = {
+                message
+                for message in expected
+                if message[0] == "told" or not truth.may_go_uncorrected
+            }
             assert Counter(needed) <= said <= Counter(expected), f"{name} is owed {needed}: {story}"
             unseen = [truth]
         else:

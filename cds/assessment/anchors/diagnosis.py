@@ -26,7 +26,9 @@ def diagnosis(spec: DiagnosisAnchor, dating: Dating, diagnoses: Sequence[Fact]) 
     first = [item.fact for item in dated if item.day == dated[0].day] or diagnoses
     fresh = [fact for fact in first if not any(fact.resource is f.resource for f in later_on)]
     if not fresh:
-        raise NotApplicable("The record starts in remission or relapse, so it has no baseline.")
+        # A Condition's status has no date, so this is also how the disease's own course looks.
+        reason = "The record starts in remission or relapse, so it has no baseline."
+        raise NotApplicable(reason, ended=True)
     if not dated:
         return dating.unanchored(fresh, spec.date)
     with_onset = [

@@ -36,8 +36,8 @@ def upgrade() -> None:
     )
 
     for table in ("cards", "overrides"):
-        op.add_column(table, Column("rules", Text))
-        op.add_column(table, Column("as_of", Text))
+        for name in ("rules", "as_of", "sources"):
+            op.add_column(table, Column(name, Text))
 
     for name in ("ehr", "latest_record", "live_day"):
         op.add_column("watches", Column(name, Text, nullable=False, server_default=""))
