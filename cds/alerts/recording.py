@@ -72,7 +72,8 @@ class Recorder:
     def _group_of(self, spell: Spell, groups: list[list[Model]]) -> list[Model]:
         """A spell stays with the models that speak for its question, if any are left."""
         own = next((g for g in groups if any(model.id == spell.model for model in g)), [])
-        if spell.question and spell.quiet != "silent":
+        is_speaking = bool(own) and spell.model not in self._policy.silent
+        if spell.question and not is_speaking and spell.quiet != "silent":
             speaking = (group for group in groups if group[0].id not in self._policy.silent)
             return next((g for g in speaking if question_of(g[0]) == spell.question), own)
         return own

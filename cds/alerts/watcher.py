@@ -21,7 +21,7 @@ from cds.runtime import Runtime
 from cds.store import watched_servers
 from cds.store.claims import Claims
 from cds.store.database import StoreError
-from cds.store.homes import advice_on
+from cds.store.homes import advice_on, is_name
 from cds.store.refiling import WATCHERS_TABLES
 from cds.store.schedule import Schedule
 
@@ -88,7 +88,7 @@ class Watcher:
         known = watched_servers.keys(self._store)
         if self._settings.baseline or all(watch.home.key in known for watch in self._watches):
             return
-        if unplaced := sorted(known.intersection(stranded)):
+        if unplaced := sorted(filter(is_name, known.intersection(stranded))):
             raise UserError(f"{advice_on(unplaced[0])}. If they are not, start with --baseline")
         if others := sorted(known.difference(watch.home.key for watch in self._watches)):
             log.warning(

@@ -46,3 +46,17 @@ def test_an_entry_follows_a_merge_and_can_be_withdrawn_there(authority):
     tab = clinic.open(MCL, "new")
     entry = re.search(r'name="entry" value="(.*?)"', tab.reply.text)[1]
     assert tier(tab.post({"entry": entry}, "withdraw")) == "incomplete"
+
+
+def test_an_entry_made_during_a_merge_stays_with_its_episode_when_that_is_undone(authority):
+    story = lymphoma(ki67=None)
+    clinic = Clinic(authority, story)
+    other = story.patient | {"id": "new"}
+    other["link"] = [{"other": {"reference": "Patient/p"}, "type": "replaces"}]
+    clinic.ehr.resources.append(other)
+    authority.intercept = lambda seen: (
+        clinic.ehr.answer(seen.kind, seen.query) if seen.query.get("patient") == "p" else None
+    )
+    assert tier(clinic.open(MCL, "new").save({"ki67": "50"})) == "high"
+    del other["link"]
+    assert by_hook(clinic, "p", MCL)["tier"] == "high"
