@@ -42,6 +42,17 @@ def is_short(pages: Sequence[Page], resource_type: str) -> bool:
     return total > 0 and count_matches(pages, resource_type) < total
 
 
+def is_saved_short(pages: Sequence[Page]) -> bool:
+    """The same for a search that was saved to files, and may be of any type, even an unread one."""
+    total = max(page.total or 0 for page in pages)
+    if not total:
+        return False
+    found = [resource for page in pages for resource in found_by_search(page)]
+    distinct = {(type(resource), resource.id or id(resource)) for resource in found}
+    surplus = len(found) - len(distinct) + sum(len(page.included) for page in pages)
+    return sum(page.size for page in pages) - surplus < total
+
+
 def overlap(pages: Sequence[Page], resource_type: str) -> bool:
     """Whether a match is on two pages, as when the rows' order changes between requests."""
     on_each = [matches(page, resource_type) for page in pages]

@@ -7,9 +7,10 @@ from urllib.parse import quote
 from cds.access.documents import smart_configuration
 from cds.access.ehrs import LinkedEhr
 from cds.app.writability import obstacle_to_writing
+from cds.chart.export_types import NEVER_ABSENT
 from cds.checks.findings import PATIENCE, Finding, check
 from cds.checks.patient import absent_type_advice, check_patient
-from cds.fhir.capabilities import NEVER_ABSENT, Capabilities, parse_capabilities
+from cds.fhir.capabilities import Capabilities, parse_capabilities
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
 from cds.fhir.searches import Plan

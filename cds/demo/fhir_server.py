@@ -21,6 +21,7 @@ from cds.chart.story import Json
 from cds.demo.elements import address, dig, each, owner
 from cds.demo.grants import Grants
 from cds.demo.records import Records
+from cds.web.replies import request_body
 
 FHIR_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
@@ -92,7 +93,7 @@ def _sent(resource_type: str) -> Json:
     if not request.is_json:
         raise UnsupportedMediaType("Send the resource as application/fhir+json.")
     try:
-        resource = msgspec.json.decode(request.get_data(), type=Json)
+        resource = msgspec.json.decode(request_body(), type=Json)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadRequest(f"The body is not a JSON object: {error}") from None
     if resource.get("resourceType") != resource_type:

@@ -14,6 +14,7 @@ from cds.assessment.describing import quote
 from cds.chart.story import Json
 from cds.fhir.http import Budget, Connection, FetchError
 from cds.settings import DEFAULT_EHR
+from cds.web.replies import request_body
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Pager:
                 request.headers.get(f"webhook-{name}", "")
                 for name in ("id", "timestamp", "signature")
             )
-            expected = signature(self._secret.encode(), key, sent, request.get_data())
+            expected = signature(self._secret.encode(), key, sent, request_body())
             if not secrets.compare_digest(signed.encode(), expected.encode()):
                 raise Unauthorized
             if key not in self._alerts:

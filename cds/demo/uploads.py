@@ -13,6 +13,7 @@ from uuid import uuid4
 import msgspec
 
 from cds.allowance import current_allowance
+from cds.chart.matches import is_saved_short
 from cds.chart.pages import NotFhir, read_page
 from cds.chart.references import relative
 from cds.chart.story import Json
@@ -90,7 +91,7 @@ def _document(content: bytes) -> Any:
         raise UserError(f"{error}. Upload one FHIR Bundle, in JSON") from None
     if page.failed:
         raise UserError("it holds a server's error (an OperationOutcome), not a record")
-    if "next" in page.links or page.size < (page.total or 0):
+    if "next" in page.links or is_saved_short([page]):
         raise UserError("it is one page of a longer search; put every page's entries in one Bundle")
     if page.damaged:
         raise UserError(f"{_first_damaged(document)} cannot be read: {page.damaged[0].fault}")

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import msgspec
 
+from cds.chart.export_types import NEVER_ABSENT
 from cds.chart.resources import Element
 from cds.fhir.http import FetchError
 
 KEPT_SECONDS = 300
-NEVER_ABSENT = ("Patient", "Condition", "Observation")
-"""No model can say anything without these, so a server that lacks one cannot be read."""
 
 
 class _Interaction(Element):

@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from cds.chart.export_types import NEVER_ABSENT
 from cds.chart.omissions import Shortfall, withholds
 from cds.chart.pages import NotFhir, Page, read_page
-from cds.fhir.capabilities import NEVER_ABSENT
 from cds.fhir.client import MAX_RESOURCES, Client
 from cds.fhir.http import FetchError
 from cds.fhir.searches import PAGE_SIZE, Search

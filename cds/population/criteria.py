@@ -6,6 +6,7 @@ from cds.chart import resources as fhir
 from cds.chart.contained import contained_results
 from cds.chart.events import codings, is_void
 from cds.chart.filing import NAMING
+from cds.chart.matches import is_saved_short
 from cds.chart.omissions import withholds
 from cds.chart.pages import Page
 from cds.models.model import Model
@@ -62,7 +63,7 @@ def is_partial(page: Page) -> bool:
     """Whether a document may lack records of any patient that it is about."""
     return (
         "next" in page.links
-        or page.size < (page.total or 0)
+        or is_saved_short([page])
         or any(map(withholds, page.issues))
         or any(not d.remains or isinstance(d.remains, fhir.OperationOutcome) for d in page.damaged)
     )
