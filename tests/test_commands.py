@@ -170,3 +170,23 @@ def test_the_demo_has_every_status_for_every_model_today(demo_service):
 def test_a_port_in_use_is_refused(demo_service):
     port = demo_service.url.rpartition(":")[2]
     assert "cannot listen" in refusal(cds("serve", "--no-auth", "--port", port))
+
+
+@pytest.mark.parametrize("fault", [None, "repeated row", "included row", "page missing"])
+def test_a_saved_search_is_whole_only_with_as_many_distinct_matches_as_its_total(tmp_path, fault):
+    patient, diagnosis, *results = demo("lymphoma-high").resources
+    rows = [{"resource": result} for result in results]
+    if fault == "repeated row":
+        rows[-1] = rows[0]
+    elif fault == "included row":
+        rows[-1] = {"resource": diagnosis, "search": {"mode": "include"}}
+    files = [write(tmp_path / "patient.json", patient, diagnosis)]
+    for number, entries in enumerate([rows[:2], rows[2:4], rows[4:]]):
+        links = {"self": number} | ({"next": number + 1} if number < 2 else {})
+        link = [{"relation": name, "url": f"/Observation?page={to}"} for name, to in links.items()]
+        page = {"resourceType": "Bundle", "total": len(rows), "link": link, "entry": entries}
+        files.append(tmp_path / f"{number}.json")
+        files[-1].write_text(json.dumps(page))
+    given = files[:-1] if fault == "page missing" else files
+    (found,) = emipi(cds("score", *given, "--json", "--as-of", TODAY)).values()
+    assert ("gaps" in found) == bool(fault)
