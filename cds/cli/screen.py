@@ -39,12 +39,12 @@ _FORMATS = {
 @options.database
 @options.ehr_name
 @options.site_options
-def command(path: Path | None, **flags: Any) -> None:
+def command(path: Path | None, group: str | None, **flags: Any) -> None:
     """Assess every covered patient in a Bulk Data export.
 
     Exits with 3 when the output was written but part of the export could not be used.
     """
-    if path and (flags["fhir_server"] or flags["group"]):
+    if path and (flags["fhir_server"] or group):
         raise click.UsageError("give either PATH or --fhir-server and --group")
     site = Site(options.settings_from(flags))
     settings, out = site.settings, _destination(site.settings.out, path)
@@ -64,7 +64,8 @@ def command(path: Path | None, **flags: Any) -> None:
             from cds.population.bulk_export import BulkExport, chosen_server
 
             ehr, server = chosen_server(settings)
-            export = BulkExport(ehr, server, settings.group or ehr.settings.group, progress, warn)
+            group = group or settings.group or ehr.settings.group
+            export = BulkExport(ehr, server, group, progress, warn)
             path, probe = stack.enter_context(export.saved()), export.left_out
             exported_by: str | None = server.connection.base
         else:

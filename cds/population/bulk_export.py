@@ -11,7 +11,7 @@ from cds.access.backend import READ_TYPES
 from cds.access.ehrs import Ehrs, LinkedEhr
 from cds.chart.export_types import Coverage, LeftOut, counts_by_type
 from cds.errors import UserError
-from cds.fhir.client import FhirServer
+from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
 from cds.population.export_job import File, Job, UnlistedHost, is_transient
 from cds.population.index import Progress
@@ -25,6 +25,7 @@ _PROBE_SECONDS = 30
 _RESUMED_FOR = timedelta(hours=72)
 """An older export would hide too many new results."""
 _EXPIRED = (404, 410)
+_NOT_OFFERED = (400, 404, 405, 501)
 _UNAUTHORIZED = (401, 403)
 
 
@@ -57,7 +58,9 @@ class BulkExport:
         self._base, self._group = server.connection.base, group
         self._progress, self._warn = progress, warn
         self._job = Job(ehr, server, _JOB_SECONDS, threading.Event())
-        self._new_client = lambda: ehr.own_client(server, Budget(_PROBE_SECONDS))
+        self._new_client: Callable[[], Client] = lambda: ehr.own_client(
+            server, Budget(_PROBE_SECONDS)
+        )
         self._coverage = Coverage(frozenset(), {}, has_errors=False)
         self._job_file = JobFile(self._base, ehr.settings.client_id, group)
         self._is_kept = False
@@ -105,12 +108,27 @@ class BulkExport:
             raise UserError(cause) from error
 
     def _start(self) -> None:
-        ticket = self._job.start(self._group, READ_TYPES)
+        try:
+            ticket = self._job.start(self._group, READ_TYPES)
+        except FetchError as error:
+            if error.status in _NOT_OFFERED and (advice := self._what_is_offered()):
+                raise FetchError(f"{error}. {advice}") from None
+            raise
         try:
             self._job_file.write(ticket)
             self._is_kept = True
         except UserError as error:
             self._warn(f"If this export fails, it cannot be resumed: {error}.")
+
+    def _what_is_offered(self) -> str | None:
+        """What the CapabilityStatement adds to a refusal."""
+        try:
+            offered = self._new_client().capabilities()
+        except FetchError:
+            return None
+        if not offered.exports_groups:
+            return "It lists no bulk export: give a PATH of FHIR files instead"
+        return None if self._group else "It may export only a Group: name one with --group"
 
     def _resumed(self, folder: Path) -> bool:
         """Whether an earlier run's job gave all of its files."""

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, Literal, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -37,6 +37,8 @@ _MOST_FILES = 100_000
 _MOST_MANIFEST_PAGES = 5_000
 _TRANSIENT_STATUSES = (408, 502, 503, 504)
 _TRANSIENT_ISSUES = {"transient", "lock-error", "no-store", "timeout", "throttled"}
+# Epic's words for a Group's second export in a day (smart-on-fhir/cumulus, notes on Epic).
+_TOO_SOON = b"requested this Group too recently"
 _BAD_FILE: tuple[type[Exception], ...] = (*UNREADABLE, NotFhir)
 
 
@@ -53,7 +55,8 @@ class _Link(Element):
 
 class _Manifest(Element):
     output: list[_Listed]
-    requires_access_token: bool = False
+    requires_access_token: bool | Literal["true", "false"] = False
+    """Epic's sandbox has sent it as a string."""
     error: list[_Listed] | None = None
     outcome: list[_Listed] | None = None
     """The newer name for `error`."""
@@ -155,7 +158,7 @@ class Job:
                 raise _Refused("the server's answer is not a manifest")
             errors = [*(manifest.error or ()), *(manifest.outcome or ())]
             lists = {"output": manifest.output, "deleted": manifest.deleted or [], "error": errors}
-            needs_token = manifest.requires_access_token
+            needs_token = manifest.requires_access_token in (True, "true")
             if len(files) + sum(map(len, lists.values())) > _MOST_FILES:
                 raise _Refused(f"the manifest lists over {_MOST_FILES:,} files")
             files += [
@@ -184,6 +187,11 @@ class Job:
             try:
                 return attempt()
             except FetchError as error:
+                if _TOO_SOON in error.body:
+                    raise _Refused(
+                        "this Group was exported too recently: by default, the server allows "
+                        "one export in 24 hours"
+                    ) from None
                 failures += error.status != 429
                 if failures >= _ATTEMPTS or not is_transient(error):
                     raise
@@ -224,8 +232,7 @@ class Job:
         if target.origin != own.origin and not any(host.holds(target) for host in hosts):
             raise UnlistedHost(target.origin)
         headers = {"Accept": "application/fhir+ndjson", "Accept-Encoding": "gzip"}
-        client = self._client(self._budget(_REQUEST_SECONDS))
-        token = client.token(client.budget) if needs_token and target.origin == own.origin else None
+        is_sent_credentials = needs_token and target.origin == own.origin
         with closing(Connection(target.origin)) as connection, path.open("wb") as file:
 
             def sink(chunk: bytes) -> None:
@@ -233,14 +240,14 @@ class Job:
                 _write(file, chunk)
 
             for is_last in (False, True):
-                bearer = {"Authorization": f"Bearer {token}"} if token else {}
+                client = self._client(self._budget(_REQUEST_SECONDS))
+                proof = client.authorization() if is_sent_credentials else {}
                 budget = self._budget(_DOWNLOAD_SECONDS)
-                reply = connection.download(url, headers | bearer, budget, sink)
-                if is_last or not (reply.status == 401 and token):
+                reply = connection.download(url, headers | proof, budget, sink)
+                was_refused = proof and reply.status == 401
+                if is_last or not (was_refused and isinstance(client, BackendClient)):
                     break
-                assert isinstance(client, BackendClient)
-                client.credentials.forget(token)
-                token = client.token(self._budget(_REQUEST_SECONDS))
+                client.credentials.forget(proof["Authorization"].removeprefix("Bearer "))
         return reply
 
 
