@@ -23,7 +23,7 @@ from tests.systems.server import (
     tokens,
 )
 
-USERNAME, PASSWORD = "riskhooks", "Correct-horse-7"
+USERNAME, PASSWORD = "riskhooks", "a-long-random-password"
 CIEL = "CIEL"
 # The module's liquibase.xml gives only these sources a URL, and others are left out of codings.
 MODULE_SOURCES = {CIEL: "https://openconceptlab.org/orgs/CIEL/sources/CIEL", LOINC: LOINC}
