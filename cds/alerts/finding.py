@@ -152,6 +152,8 @@ class Finder:
                 f"reading the Group failed: {errors[0]}; {why}" for why in exported.troubles
             ]
             return Found(exported.patients, failures)
+        if exported.troubles and _lists_export(client):
+            return exported
         if not exported.patients:
             self.is_roster = True  # It was read, and is simply empty.
         return Found(exported.patients, [])
@@ -176,6 +178,13 @@ class Finder:
             _EXPORT_AGAIN_AFTER if has_failed else _EXPORT_EVERY
         )
         return self._exported
+
+
+def _lists_export(client: Client) -> bool:
+    try:
+        return client.capabilities().exports_groups
+    except FetchError:
+        return False
 
 
 def _run(searches: list[Iterator[fhir.Reference | None]]) -> tuple[set[str], list[FetchError]]:
