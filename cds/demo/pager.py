@@ -2,6 +2,7 @@
 
 import json
 import logging
+import json
 import secrets
 from collections import OrderedDict
 
@@ -52,11 +53,12 @@ class Pager:
                 request.headers.get(f"webhook-{name}", "")
                 for name in ("id", "timestamp", "signature")
             )
-            expected = signature(self._secret.encode(), key, sent, request_body())
+            body = request_body()
+            expected = signature(self._secret.encode(), key, sent, body)
             if not secrets.compare_digest(signed.encode(), expected.encode()):
                 raise Unauthorized
             if key not in self._alerts:
-                alert = self._alerts[key] = request.get_json()
+                alert = self._alerts[key] = json.loads(body)
                 click.echo(f"Alert for {quote(alert['assessment']['patient'])}: {alert['summary']}")
                 if len(self._alerts) > _MOST_ALERTS:
                     self._alerts.popitem(last=False)

@@ -50,7 +50,7 @@ def find_person(
         for other in unread:
             pages += unless_gone(partial(client.read, "Patient", other))
             # That record may itself have replaced one that only says so on its own side.
-            linked.update(linking_to(client, other))
+            linked.update(unless_gone(partial(linking_to, client, other)))
     person = merges.person(patient_id)
     if person is None or person.id not in {patient.id for patient in patients}:
         raise FetchError("the links lead to no single record in use")

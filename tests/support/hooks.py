@@ -84,7 +84,7 @@ class Service:
         self.site = self.runtime.site
         self.app = create_app(self.runtime)
         self.http = self.app.test_client()
-        weakref.finalize(self, self.runtime.store.close)
+        weakref.finalize(self.runtime.store, self.runtime.store.engine.dispose)
 
     def visit(self, patient, user=None, ehr="default"):
         return self.runtime.visit(ehr, None, patient, user)
