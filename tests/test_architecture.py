@@ -10,7 +10,17 @@ from tests.support import ROOT
 
 # Each layer may import only from those before it.
 LAYERS = [
-    ["errors", "values", "schema", "tables", "logs", "limits", "allowance", "orphans"],
+    [
+        "errors",
+        "values",
+        "schema",
+        "tables",
+        "logs",
+        "limits",
+        "allowance",
+        "orphans",
+        "address_space",
+    ],
     ["terminology"],
     ["chart", "models"],
     ["assessment"],

@@ -37,8 +37,8 @@ class Lane(Generic[T]):
             self._waiting.extend(item for item in due if item not in self._under_way)
             for _ in range(min(len(self._waiting), self._most_threads - len(self._threads))):
                 thread = threading.Thread(target=self._run, daemon=True)
-                self._threads.add(thread)
                 thread.start()
+                self._threads.add(thread)
         return was_busy or bool(due)
 
     def stop(self) -> list[threading.Thread]:

@@ -10,6 +10,12 @@ from cds.errors import UserError
 
 NEVER_ABSENT = ("Patient", "Condition", "Observation")
 """No model can say anything without these, so a source that lacks one cannot be read."""
+# The Bulk Data guide lets a server add the resources that the requested ones refer to.
+_SENT_ALONG = frozenset(
+    ["Practitioner", "PractitionerRole", "Organization", "Location", "Provenance"]
+)
+# A smaller export may well have no record of some type.
+_TOO_MANY_TO_LACK_A_TYPE = 1000
 
 
 class LeftOut(NamedTuple):
@@ -40,7 +46,7 @@ class Coverage:
         if self.asked and resource_type not in self.asked:
             return LeftOut(resource_type, "which its request did not ask for")
         # A server must refuse a `_type` that it cannot honour, or else report it as an error.
-        if self.asked and self.asked.issuperset(self.listed) and not self.has_errors:
+        if self.asked and self.listed.keys() <= self.asked | _SENT_ALONG and not self.has_errors:
             return None
         return LeftOut(resource_type, "and the server may not export that type", is_fault=False)
 
@@ -67,15 +73,17 @@ def counts_by_type(files: Iterable[tuple[str | None, int | None]]) -> dict[str, 
 
 
 def left_out_of_files(
-    coverage: Coverage, lacking: Iterable[str], blank_files: Collection[str]
+    coverage: Coverage, lacking: Iterable[str], blank_files: Collection[str], records: int
 ) -> Iterator[LeftOut]:
     """An empty file that is named after a type says that there is none, unless a count differs."""
+    is_in_doubt = coverage.has_errors or bool(coverage.asked) or records >= _TOO_MANY_TO_LACK_A_TYPE
     for kind in sorted(lacking):
         has_blank_file = any(kind.lower() in name.lower() for name in blank_files)
         if has_blank_file and not coverage.listed.get(kind):
             continue
         # Every server exports the indispensable types, unless it is told not to.
-        if (found := coverage.left_out(kind)) and (found.is_fault or kind not in NEVER_ABSENT):
+        is_suspect = is_in_doubt and kind not in NEVER_ABSENT
+        if (found := coverage.left_out(kind)) and (found.is_fault or is_suspect):
             yield found
 
 

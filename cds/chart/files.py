@@ -142,7 +142,7 @@ def _left_out(files: Mapping[Path, File], pages: Sequence[Page]) -> list[LeftOut
     held = {fhir.type_of(resource) for page in pages for resource in page.contents()}
     lacking = {kind for kinds in RESOURCE_TYPES.values() for kind in kinds} - held
     blank = [path.name for path, file in files.items() if not any(file)]
-    return list(left_out_of_files(coverage, lacking, blank))
+    return list(left_out_of_files(coverage, lacking, blank, sum(page.size for page in pages)))
 
 
 def _marked(charts: Iterable[Chart], absent_types: set[str]) -> Iterator[Chart]:

@@ -53,6 +53,15 @@ def is_saved_short(pages: Sequence[Page]) -> bool:
     return sum(page.size for page in pages) - surplus < total
 
 
+def may_hide_a_match(pages: Sequence[Page], resource_type: str) -> bool:
+    """Whether a repeated row may have taken another's place, with no total to show that it did not.
+
+    A total that is less than the matches is only a page's own size.
+    """
+    total = max([page.total or 0 for page in pages])
+    return overlap(pages, resource_type) and total < count_matches(pages, resource_type)
+
+
 def overlap(pages: Sequence[Page], resource_type: str) -> bool:
     """Whether a match is on two pages, as when the rows' order changes between requests."""
     on_each = [matches(page, resource_type) for page in pages]

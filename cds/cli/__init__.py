@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from cds.address_space import fit_within_cap
 from cds.errors import UserError
 
 _COMMANDS = (
@@ -55,6 +56,7 @@ class _Commands(click.Group):
         return _load(module).command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        fit_within_cap()
         try:
             return super().invoke(ctx)
         except UserError as error:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import json
 import secrets
 from collections import OrderedDict
 

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import Raw
 
-from cds.chart.matches import is_short, overlap
+from cds.chart.matches import is_short, may_hide_a_match
 from cds.chart.omissions import Shortfall
 from cds.chart.pages import NotFhir, Page, TooMany, read_page
 from cds.fhir.capabilities import Capabilities, CapabilityCache
@@ -115,8 +115,7 @@ class Client:
                 raise FetchError(_TOO_MANY)
         if is_short(pages, resource_type):
             raise FetchError("the server sent fewer results than it said there were")
-        # With no total, nothing shows whether a repeated row took the place of another.
-        if len(pages) > 1 and not any(p.total for p in pages) and overlap(pages, resource_type):
+        if len(pages) > 1 and may_hide_a_match(pages, resource_type):
             text = f"The EHR's pages of {resource_type} records overlap, so some may be missing."
             pages.append(Page("Bundle", issues=[Shortfall(diagnostics=text)]))
         return pages

@@ -110,6 +110,9 @@ class _Attempts:
             except FetchError as error:
                 if form.name == remembered:
                     memory.pop(self._kind, None)
+                if error.status == 500 and form.name.startswith("code"):
+                    # Some servers fail on a code with no system, rather than refuse it.
+                    return next(f for f in forms if f.name == f"system and {form.name}").run()
                 if not is_refusal(error):
                     raise
                 self._refusals.append(error)

@@ -42,7 +42,7 @@ def check_subjects(
         if isinstance(resource, Observation) and not own.isdisjoint(map(target, resource.focus)):
             return False  # a donor's result, which says whose donor they are
         if subject := target(resource.subject):
-            return subject.startswith("Patient/") and subject not in own
+            return subject not in own
         named = resource.subject.identifier if resource.subject else None
         return bool(
             named and named.system in systems and (named.system, named.value) not in identifiers

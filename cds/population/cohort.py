@@ -117,7 +117,8 @@ class Cohort:
             asked = ((k, everyone if k in criteria.kinds else self.ids) for k in sorted(lacking))
             self.left_out = list(filter(None, starmap(probe, asked)))
         elif coverage := coverage_of(self.index.papers()):
-            self.left_out = list(left_out_of_files(coverage, lacking, self.index.blank_files()))
+            blank, records = self.index.blank_files(), self.index.records
+            self.left_out = list(left_out_of_files(coverage, lacking, blank, records))
         else:
             return
         check_usable("the export" if probe else self.export.path, self.left_out)

@@ -27,7 +27,7 @@ class Screening:
                     self.counts[found.model, found.status, found.tier or "-"] += 1
                     self.with_gaps += bool(found.gaps)
                     yield found
-                elif found.gaps or found.absent_types:
+                elif found.gaps or (found.absent_types and self.faults):
                     self.doubtful.append(found)
 
     def summary(self) -> Iterator[str]:

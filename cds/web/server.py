@@ -15,6 +15,7 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
+from cds.address_space import fit_within_cap
 from cds.errors import UserError
 from cds.fhir.client import CALLS_AT_ONCE
 from cds.logs import start_logging
@@ -49,6 +50,7 @@ def _wake_main_thread_on_a_signal() -> None:
 
 
 def _load(make_app: Callable[[Settings], Flask], settings: Settings) -> Flask:
+    fit_within_cap()
     start_logging()
     stop_with_parent()  # Or it would keep the port, unsupervised.
     if os.name == "posix":
