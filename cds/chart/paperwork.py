@@ -54,7 +54,7 @@ class Paper(Element):
         return bool(self.error or self.outcome)
 
 
-_paper = Decoder(Paper).decode
+_paper = Decoder(Paper, strict=False).decode
 
 
 def read_paper(document: bytes) -> Paper | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from cds.allowance import one_allowance
 from cds.chart.chart import Chart
 from cds.chart.events import as_event, result_time
 from cds.chart.matches import count_matches
@@ -21,6 +22,14 @@ from cds.fhir.strangers import AnotherPatient, check_subjects
 
 
 def check_patient(
+    new_client: Callable[[], Client], plan: Plan, patient_id: str, zone: ZoneInfo | None
+) -> Iterator[Finding]:
+    # All the answers are kept for comparing, so they share one call's memory.
+    with one_allowance():
+        yield from _check_searches(new_client, plan, patient_id, zone)
+
+
+def _check_searches(
     new_client: Callable[[], Client], plan: Plan, patient_id: str, zone: ZoneInfo | None
 ) -> Iterator[Finding]:
     by_type: dict[str, list[Search]] = {}

@@ -1,8 +1,10 @@
 """What a server's CapabilityStatement says that it offers. Ask with `Client.capabilities()`."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import msgspec
@@ -12,6 +14,7 @@ from cds.chart.resources import Element
 from cds.fhir.http import FetchError
 
 KEPT_SECONDS = 300
+DOWNLOAD_SECONDS = 30
 
 
 class _Interaction(Element):
@@ -84,11 +87,29 @@ class CapabilityCache:
     """One server's statement, read again every few minutes. A failure to read it is not kept."""
 
     def __init__(self) -> None:
-        self._kept: Capabilities | None = None
+        self._latest: Future[Capabilities] | None = None
         self._expires = -math.inf
+        self._changing = threading.Lock()
 
-    def get(self, download: Callable[[], bytes]) -> Capabilities:
-        if self._kept is None or time.monotonic() >= self._expires:
-            self._kept = parse_capabilities(download())
+    def get(self, download: Callable[[], bytes], seconds: float) -> Capabilities:
+        """Waits this long at most. Calls that come together share one download."""
+        with self._changing:
+            latest = self._latest
+            is_stale = latest and latest.done() and time.monotonic() >= self._expires
+            if latest is None or is_stale:
+                latest = self._latest = Future()
+                self._expires = -math.inf
+                threading.Thread(target=self._read, args=(download, latest), daemon=True).start()
+        try:
+            return latest.result(seconds)
+        except TimeoutError:
+            raise FetchError("the server did not answer in time") from None
+
+    def _read(self, download: Callable[[], bytes], result: Future[Capabilities]) -> None:
+        try:
+            statement = parse_capabilities(download())
+        except Exception as error:
+            result.set_exception(error)
+        else:
             self._expires = time.monotonic() + KEPT_SECONDS
-        return self._kept
+            result.set_result(statement)

@@ -12,9 +12,8 @@ import msgspec
 from msgspec import Raw
 
 from cds.chart.matches import is_short, may_hide_a_match
-from cds.chart.omissions import Shortfall
 from cds.chart.pages import NotFhir, Page, TooMany, read_page
-from cds.fhir.capabilities import Capabilities, CapabilityCache
+from cds.fhir.capabilities import DOWNLOAD_SECONDS, Capabilities, CapabilityCache
 from cds.fhir.http import CONNECTIONS, Budget, Connection, FetchError, Reply, joined
 
 MAX_PAGES = 5_000
@@ -88,7 +87,16 @@ class Client:
 
     def capabilities(self) -> Capabilities:
         """Raises FetchError if the server's CapabilityStatement cannot be had."""
-        return self.server.capabilities.get(lambda: self.send("GET", "metadata").body)
+
+        def download() -> bytes:
+            # It has time of its own, so that a slow one is there for the next call.
+            return (
+                Client(self.server, self.token, Budget(DOWNLOAD_SECONDS))
+                .send("GET", "metadata")
+                .body
+            )
+
+        return self.server.capabilities.get(download, self.budget.seconds_left())
 
     def read(self, resource_type: str, resource_id: str) -> list[Page]:
         return [self.get(f"{resource_type}/{quote(resource_id, safe='')}")[0]]
@@ -116,8 +124,7 @@ class Client:
         if is_short(pages, resource_type):
             raise FetchError("the server sent fewer results than it said there were")
         if len(pages) > 1 and may_hide_a_match(pages, resource_type):
-            text = f"The EHR's pages of {resource_type} records overlap, so some may be missing."
-            pages.append(Page("Bundle", issues=[Shortfall(diagnostics=text)]))
+            raise FetchError("the search's pages overlap, so some results may be missing")
         return pages
 
     def query(self, resource_type: str, parameters: dict[str, str]) -> list[Page]:

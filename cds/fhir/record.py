@@ -169,11 +169,21 @@ class Record:
             if may_be_limited or (page.total and is_short([page], search.resource_type)):
                 raise FetchError("the prefetched search is cut short")
             self._file(part, [page])
-        except FetchError:
+        except FetchError as error:
+            if isinstance(error, AnotherPatient):
+                self._distrust_prefetch()
             if isinstance(self.client, str):
                 raise
             return from_scratch
         return None
+
+    def _distrust_prefetch(self) -> None:
+        """If one search was made for someone else, then the empty ones may have been too."""
+        filed = self._started.intersection(self._prefetch).difference(self.chart.outstanding)
+        for part in filed - {PATIENT_PART}:
+            self._started.remove(part)
+            self.chart.outstanding[part] = self.plan.concepts[part]
+        self._prefetch = {}
 
     def _is_settled_by_prefetch(self, relative: str) -> bool:
         """Whether the prefetched relatives hold this one or, with no server, rule it out."""

@@ -21,7 +21,7 @@ from cds.tables import read_table
 from tests.screening import binary, cohort_of, export_of, ndjson
 from tests.support.heavy import STORY, heavy_bundle, measured, worker_peak
 from tests.support.hooks import TODAY, assessments, call, demo, is_unreadable
-from tests.support.processes import running
+from tests.support.processes import CDS, running
 
 MCL = "mcl-emipi"
 ZIPPED = {"Content-Encoding": "gzip"}
@@ -193,3 +193,14 @@ def test_toml_past_a_limit(tmp_path, item, times, cause):
     (tmp_path / "a.toml").write_text(f"a = [{item * times}]")
     with pytest.raises(UserError, match=cause):
         read_toml(tmp_path / "a.toml")
+
+
+@linux_only
+def test_many_calls_at_once_are_answered_under_a_cap_on_address_space(ehr):
+    ehr.resources, env = STORY.resources, {"CDS_DEADLINE": "60", "CDS_AS_OF": str(TODAY)}
+    capped = ["-c", 'ulimit -v 1000000 && exec "$0" "$@"', CDS]
+    arguments = [*capped, "serve", "--no-auth", "--fhir-server", ehr.url]
+    with running(*arguments, program="sh", env=env) as service, ThreadPoolExecutor(16) as pool:
+        url, body = f"{service.url}/cds-services/all-models", call(STORY.id, fhirServer=ehr.url)
+        replies = list(pool.map(lambda _: requests.post(url, json=body).json(), range(64)))
+    assert all(MCL in assessments(reply["cards"]) for reply in replies)

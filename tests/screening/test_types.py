@@ -97,6 +97,9 @@ def test_an_export_without_results_is_refused(server):
     assert "it has no Observation" in found.stderr
 
 
+MANY = [{"resourceType": "Patient", "id": f"other{number}"} for number in range(1000)]
+
+
 def saved(folder, query, *output, resources=EXPORTED, **files):
     request = f"https://ehr.example/r4/Group/1/$export{query}"
     manifest = {"transactionTime": "2026-06-15T00:00:00Z", "request": request, "output": output}
@@ -110,7 +113,9 @@ def saved(folder, query, *output, resources=EXPORTED, **files):
         (f"?_type={ALL.replace(',', '%2C')}", [], {}, False),
         (f"?_type={ALL.removesuffix(DRUGS)}", [], {}, True),
         (f"?_type={ALL}", [{"type": DRUGS, "count": 1}], {}, True),
-        ("", [], {}, True),
+        ("", [], {}, False),
+        ("", [], {"more_ndjson": MANY}, True),
+        (f"?_type={ALL}", [{"type": "Practitioner", "count": "1"}], {}, False),
         ("", [{"type": DRUGS, "count": 0}], {}, False),
         ("", [], {f"{DRUGS}_ndjson": b""}, False),
     ],
@@ -122,7 +127,7 @@ def test_a_saved_export_is_judged_by_its_manifest(tmp_path, query, output, files
 
 def test_a_manifest_that_does_not_tell_is_no_fault(tmp_path):
     others = [{"type": kind, "count": 0} for kind in ALL.split(",")[:-1]]
-    found = screen(tmp_path, saved(tmp_path, "", *others))
+    found = screen(tmp_path, saved(tmp_path, "", *others, more_ndjson=MANY))
     assert (found.status, row_of(found).get("firm", False)) == (0, False)
     assert f"add an empty {DRUGS}.ndjson" in found.stderr
 

@@ -1,6 +1,7 @@
 """Reading a server's CapabilityStatement."""
 
 import json
+import threading
 
 import pytest
 
@@ -51,3 +52,13 @@ def test_it_is_kept_for_a_while_and_a_failure_is_not(ehr, monkeypatch):
     assert not client.capabilities().omits("Procedure")
     client.capabilities()
     assert len(ehr.seen) == 3
+
+
+def test_one_that_comes_too_late_for_a_call_is_there_for_the_next(ehr):
+    server, may_answer = FhirServer(ehr.url), threading.Event()
+    ehr.intercept = lambda _: may_answer.wait(60) and (200, statement(Patient=["read"]))
+    with pytest.raises(FetchError, match="in time"):
+        Client(server, lambda _: None, Budget(0.05)).capabilities()
+    may_answer.set()
+    assert Client(server, lambda _: None, Budget(60)).capabilities().omits("Procedure")
+    assert len(ehr.seen) == 1

@@ -5,7 +5,7 @@ import pytest
 from cds.chart.story import LOINC, SNOMED, Story, coded
 from cds.fhir import forms
 from tests.support.ehr import outcome
-from tests.support.hooks import Service, assessments, is_unreadable
+from tests.support.hooks import Service, assessments, demo, is_unreadable
 from tests.support.stories import CISPLATIN, DAY_ZERO, MCL, RT, lymphoma, radiotherapy, record
 from tests.vendors.conftest import DAY_TEN
 
@@ -70,7 +70,7 @@ def serve_albumins(ehr, first, second, totals):
         (["older"], (1, 1), "unread"),
         (["older"], (1, None), "unread"),
         ([], (1, 0), "unread"),
-        (["older"], (None, None), "low with a gap"),
+        (["older"], (None, None), "unread"),
         (["older", "deciding"], (1, 1), "high"),
         (["deciding"], (None, None), "high"),
     ],
@@ -283,3 +283,34 @@ def test_a_site_can_do_without_parameters_that_its_server_mishandles(ehr, tmp_pa
     ehr.intercept = lambda s: s.kind != "Patient" and len(s.query) > 1 and (200, bundle())
     assert answer(site.cards("p", MCL, fhirServer=ehr.url)) == "high"
     assert not any("&" in template for template in site.templates().values())
+
+
+def test_a_total_that_is_each_pages_own_size_proves_nothing(ask, ehr):
+    story = high()
+    first = [r for r in story.resources[:-1] if r["resourceType"] == "Observation"]
+    second = [result(story, "older"), record(story, "albumin", -3, 4.2)]
+    serve_albumins(ehr, first, second, [len(first), len(second)])
+    assert ask(story) == "unread"
+
+
+def test_a_strangers_prefetch_is_not_believed_even_where_it_is_empty(connected, ehr):
+    story, stranger = demo("transplant-high"), demo("ebola-high")
+    ehr.resources = story.resources
+    prefetch = connected.prefetch(stranger) | {"patient": story.patient}
+    found = assessments(connected.cards(story.id, prefetch=prefetch, fhirServer=ehr.url))
+    assert [assessment["tier"] for assessment in found.values()] == ["high", "high"]
+    assert answer(connected.cards(story.id, prefetch=prefetch)) == "unread"
+
+
+def test_conditions_of_a_group_are_not_the_patients(ask, ehr):
+    page = bundle(asthma({"reference": "Group/g"}))
+    ehr.intercept = lambda seen: seen.kind == "Condition" and (200, page)
+    assert ask(high()) == "unread"
+
+
+def test_a_server_that_fails_on_a_bare_code_is_asked_with_systems(ask, ehr):
+    def is_bare(seen):
+        return "code" in seen.query and not all("|" in c for c in seen.query["code"].split(","))
+
+    ehr.intercept = lambda seen: is_bare(seen) and (500, b"")
+    assert ask(high()) == "high"
