@@ -5,8 +5,17 @@ import pytest
 from cds.chart.story import LOINC, SNOMED, Story, coded
 from cds.fhir import forms
 from tests.support.ehr import outcome
-from tests.support.hooks import Service, assessments, demo, is_unreadable
-from tests.support.stories import CISPLATIN, DAY_ZERO, MCL, RT, lymphoma, radiotherapy, record
+from tests.support.hooks import Service, assessments, is_unreadable
+from tests.support.stories import (
+    CISPLATIN,
+    DAY_ZERO,
+    MCL,
+    RT,
+    lymphoma,
+    radiotherapy,
+    record,
+    transplant,
+)
 from tests.vendors.conftest import DAY_TEN
 
 ALBUMIN, ASTHMA = "1751-7", (SNOMED, "195967001")
@@ -294,7 +303,8 @@ def test_a_total_that_is_each_pages_own_size_proves_nothing(ask, ehr):
 
 
 def test_a_strangers_prefetch_is_not_believed_even_where_it_is_empty(connected, ehr):
-    story, stranger = demo("transplant-high"), demo("ebola-high")
+    story, stranger = transplant(), Story("q", DAY_ZERO)
+    stranger.condition(ASTHMA, 0)
     ehr.resources = story.resources
     prefetch = connected.prefetch(stranger) | {"patient": story.patient}
     found = assessments(connected.cards(story.id, prefetch=prefetch, fhirServer=ehr.url))
