@@ -22,6 +22,7 @@ class Truth(NamedTuple):
     """The claims that the record bears out, for today or for their own day."""
     present: str | None
     """The one of them that describes the patient today."""
+    has_died: bool
     may_go_uncorrected: bool
     """After a death or the predicted event, a result that was only superseded corrects nothing."""
 
@@ -172,7 +173,9 @@ class EbolaPatient(Person):
         }
         true = frozenset(claim for claim, is_true in holds.items() if is_true)
         stage = "days-1-2" if self.later else "admission"
-        return Truth(true, stage if stage in true and not self.has_died else None, False)
+        return Truth(
+            true, stage if stage in true and not self.has_died else None, self.has_died, False
+        )
 
 
 class TransplantPatient(Person):
@@ -219,4 +222,6 @@ class TransplantPatient(Person):
         true = frozenset(claim for claim, is_true in holds.items() if is_true)
         is_over = (self.has_died or "outcome" in true) and self.was_superseded
         latest = "outcome" if "outcome" in true else "tier"
-        return Truth(true, latest if latest in true and not self.has_died else None, is_over)
+        return Truth(
+            true, latest if latest in true and not self.has_died else None, self.has_died, is_over
+        )

@@ -168,20 +168,18 @@ def check_history(run, name, messages):
         story.append((step.changes.get(name), step.fault, [message[:2] for message in sent]))
         unseen.append(truth)
         expected, said = owed(truth, told), Counter(message[:2] for message in sent)
+        allowed = set(expected)
+        # These can hide a result that was never seen, so that the record looks as it did earlier.
+        is_partly_hidden = step.fault in ("empty replies", "mappings forgotten") or truth.has_died
+        states = unseen if is_partly_hidden else [truth]
+        allowed |= {m for state in states for m in owed(state, told) if m[0] == "correction"}
         if step.fault in HARMLESS:
-            needed = {
-                message
-                for message in expected
-                if message[0] == "told" or not truth.may_go_uncorrected
-            }
-            assert Counter(needed) <= said <= Counter(expected), f"{name} is owed {needed}: {story}"
+            needed = {m for m in expected if m[0] == "told" or not truth.may_go_uncorrected}
+            assert Counter(needed) <= said, f"{name} is owed {needed}: {story}"
             unseen = [truth]
         else:
-            # An empty reply can hide a result that was never seen, which leaves an earlier state.
-            possible = unseen if step.fault == "empty replies" else [truth]
-            allowed = {("told", claim) for state in possible for claim in state.true - told.keys()}
-            allowed |= {m for state in possible for m in owed(state, told) if m[0] == "correction"}
-            assert said <= Counter(allowed), f"{name} was sent something false: {story}"
+            allowed |= {("told", claim) for state in states for claim in state.true - told.keys()}
+        assert said <= Counter(allowed), f"{name} was sent something false: {story}"
         for kind, claim, key in sent:
             if kind == "correction":
                 assert told.pop(claim) == key
