@@ -118,6 +118,7 @@ class Store:
                 self._file = self._path.stat().st_ino
                 arguments = {"timeout": _PATIENCE, "isolation_level": None}
                 self.engine = create_engine(url, connect_args=arguments, **options)
+                event.listen(self.engine, "do_connect", lambda *_: self._check_file())
                 event.listen(self.engine, "connect", _prepare_sqlite)
             else:
                 self.engine = _postgres_engine(url, options)
@@ -154,8 +155,6 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        if self.is_sqlite:
-            self._check_file()
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -184,6 +183,7 @@ class Store:
         """One transaction. Any commit survives `kill -9`; a durable one survives power loss."""
         with ExitStack() as stack:
             if self.is_sqlite:
+                self._check_file()
                 if not self._writing.acquire(timeout=_PATIENCE):
                     raise StoreError(f"{self.name}: the store is busy")
                 stack.callback(self._writing.release)

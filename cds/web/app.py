@@ -42,7 +42,7 @@ def create_app(runtime: Runtime) -> Flask:
         require_tokens(app, runtime.settings, runtime.store)
     if runtime.settings.cors_origin:
         allow_origins(app, runtime.settings.cors_origin)
-    answer_overloads(app, runtime)
+    answer_overloads(app, runtime, metrics)
     app.register_error_handler(Exception, error_reply)
     return app
 

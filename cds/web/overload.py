@@ -7,15 +7,17 @@ from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge, Servi
 
 from cds.advice.cards import unreadable_card
 from cds.allowance import Busy
+from cds.fhir.gathering import Outcome
 from cds.limits import TooLarge
 from cds.models.loader import ALL_MODELS
 from cds.runtime import Runtime
+from cds.web.metrics import Metrics
 from cds.web.replies import error_reply, json_reply
 
 log = logging.getLogger(__name__)
 
 
-def answer_overloads(app: Flask, runtime: Runtime) -> None:
+def answer_overloads(app: Flask, runtime: Runtime, metrics: Metrics) -> None:
     settings = runtime.settings
 
     @app.errorhandler(TooLarge)
@@ -32,6 +34,7 @@ def answer_overloads(app: Flask, runtime: Runtime) -> None:
             for name, model in runtime.site.models.items()
             if service in (name, ALL_MODELS) and name not in settings.silent
         }
+        metrics.answered(Outcome(), unread)
         if unread and settings.unreadable == "412":
             return error_reply(PreconditionFailed(cause))
         return json_reply({"cards": [unreadable_card(unread)] if unread else []})
