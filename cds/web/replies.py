@@ -15,7 +15,7 @@ from cds.logs import log_fault
 
 PATIENCE = "SECONDS_TO_WAIT_FOR_MEMORY"
 """A key of the application's configuration."""
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**16
 _encode = msgspec.json.Encoder().encode
 
 
