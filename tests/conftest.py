@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.browser import browser
-from tests.support.databases import new_database, scratch
+from tests.support.databases import migrated_database, new_database, scratch
 from tests.support.ehr import Ehr
 from tests.support.hooks import TODAY, Service
 
@@ -31,6 +31,11 @@ def pytest_collection_finish():
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request):
+    return migrated_database(request.param)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def empty_database(request):
     return new_database(request.param)
 
 

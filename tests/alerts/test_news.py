@@ -3,7 +3,7 @@
 import pytest
 
 from cds.chart.story import coded
-from tests.support.databases import new_database
+from tests.support.databases import migrated_database
 from tests.support.stories import (
     DAY_ZERO,
     EBOLA,
@@ -28,7 +28,7 @@ MIPI = "mcl-mipi"
 @pytest.fixture
 def database():
     """These rules are the same on either store; `test_when` runs on both."""
-    return new_database()
+    return migrated_database()
 
 
 @pytest.fixture(autouse=True)

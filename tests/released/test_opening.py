@@ -69,20 +69,22 @@ def opened(ehr, database, /, **settings):
         ("a", "b", ["a"]),
     ],
 )
-def test_a_store_keeps_its_entries_overrides_and_pending_alerts(ehr, database, was, now, formerly):
-    restore_released(database, was)
+def test_a_store_keeps_its_entries_overrides_and_pending_alerts(
+    ehr, empty_database, was, now, formerly
+):
+    restore_released(empty_database, was)
     table = {"fhir_server": [ehr.url], "also_known_as": formerly}
-    shown, sent, found = opened(ehr, database, ehr={now: table})
+    shown, sent, found = opened(ehr, empty_database, ehr={now: table})
     assert (shown, sent) == ([EBV], [PENDING])
     assert found["inputs"]["hla-mismatches"]["sources"] == ["Entry/e1"]
     # From then on they are the server's, whatever the EHR is called.
-    shown, sent, found = opened(ehr, database, ehr={"renamed": {"fhir_server": [ehr.url]}})
+    shown, sent, found = opened(ehr, empty_database, ehr={"renamed": {"fhir_server": [ehr.url]}})
     assert (shown, sent, found["tier"]) == ([EBV], [], "high")
 
 
-def test_every_row_is_kept(database):
-    restore_released(database)
-    with closing(Store(make_url(database))) as store, store.reading() as connection:
+def test_every_row_is_kept(empty_database):
+    restore_released(empty_database)
+    with closing(Store(make_url(empty_database))) as store, store.reading() as connection:
         for name, rows in ROWS.items():
             kept = connection.execute(select(metadata.tables[name])).mappings().all()
             assert len(kept) == len(rows)
@@ -92,21 +94,23 @@ def test_every_row_is_kept(database):
                 assert {key: new.get(key, new.get("server")) for key in old} == old
 
 
-def test_it_opens_with_no_server_listed(database):
-    restore_released(database)
+def test_it_opens_with_no_server_listed(empty_database):
+    restore_released(empty_database)
     story = transplant(hla_mismatches=None)
-    service = Service(as_of=story.date(10), database=database)
+    service = Service(as_of=story.date(10), database=empty_database)
     for named in ({}, {"fhirServer": "https://ehr.example/fhir"}):
         found = assessments(service.cards(story.id, prefetch=service.prefetch(story), **named))
         assert {model: found[model]["tier"] for model in found} == {EBV: "high"}
 
 
 @pytest.mark.parametrize(("was", "others"), [("north", []), ("main", ["https://other.example"])])
-def test_entries_that_may_be_another_servers_are_a_gap_and_are_reported(ehr, database, was, others):
-    restore_released(database, was)
+def test_entries_that_may_be_another_servers_are_a_gap_and_are_reported(
+    ehr, empty_database, was, others
+):
+    restore_released(empty_database, was)
     ehr.resources = transplant(hla_mismatches=None).resources
     table = {"fhir_server": [ehr.url, *others]}
-    service = Service(as_of=DAY_ZERO.replace(day=20), database=database, ehr={"main": table})
+    service = Service(as_of=DAY_ZERO.replace(day=20), database=empty_database, ehr={"main": table})
     found = assessments(service.cards("p", fhirServer=ehr.url))[EBV]
     assert "hla-mismatches" in found["missing"]
     assert "another server" in found["gaps"][0]
@@ -114,8 +118,8 @@ def test_entries_that_may_be_another_servers_are_a_gap_and_are_reported(ehr, dat
 
 
 @pytest.mark.parametrize(("refutes", "sent"), [(True, ["alert", "correction"]), (False, ["alert"])])
-def test_an_old_alert_is_corrected_only_on_evidence(ehr, database, refutes, sent):
-    restore_released(database)
+def test_an_old_alert_is_corrected_only_on_evidence(ehr, empty_database, refutes, sent):
+    restore_released(empty_database)
     story = transplant(hla_mismatches=None)
     ehr.resources = story.resources
     if refutes:
@@ -126,7 +130,7 @@ def test_an_old_alert_is_corrected_only_on_evidence(ehr, database, refutes, sent
     with Ehr() as receiver:
         receiver.intercept = lambda seen: (200, b"")
         arguments = ["--fhir-server", ehr.url, "--webhook", receiver.origin, "--once"]
-        cds("watch", *arguments, "--database", database, "--as-of", story.date(10))
+        cds("watch", *arguments, "--database", empty_database, "--as-of", story.date(10))
     assert [json.loads(seen.body)["type"] for seen in receiver.seen] == sent
 
 

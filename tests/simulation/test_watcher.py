@@ -21,7 +21,7 @@ from cds.store.database import StoreError
 from cds.terminology.loader import load_terminology
 from tests.simulation.people import MAPPINGS, EbolaPatient, TransplantPatient
 from tests.simulation.ward import CLINICAL_TYPES, SERVER, WEBHOOK, Ward
-from tests.support.databases import migrated_database, new_database
+from tests.support.databases import migrated_database
 from tests.support.stories import DAY_ZERO, EBOLA, EBV
 
 WARDS = int(os.environ.get("SIMULATED_WARDS", "2"))
@@ -62,7 +62,7 @@ class Run:
         self.people = [chance.choice(kinds)(f"p{n}", chance) for n in range(PATIENTS_A_WARD)]
         self.ward = ward = Ward(self.people, chance)
         self.steps, self._runtimes, self._mappings = {}, {}, mappings
-        self._database = new_database("postgresql") if seed % 8 == 1 else migrated_database()
+        self._database = migrated_database("postgresql" if seed % 8 == 1 else "sqlite")
         monkeypatch.setattr("time.time", ward.time)
         monkeypatch.setattr("cds.site.Site.as_of", lambda site: site.settings.as_of or ward.now)
         monkeypatch.setattr("cds.site.load_terminology", lambda folders: terminology(*folders))

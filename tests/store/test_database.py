@@ -19,17 +19,17 @@ from tests.support.processes import cds, running
 from tests.support.released import restore_released
 
 
-def test_the_migrations_build_todays_schema(database):
-    with closing(Store(make_url(database))) as store, store.reading() as connection:
+def test_the_migrations_build_todays_schema(empty_database):
+    with closing(Store(make_url(empty_database))) as store, store.reading() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == REVISION
         assert compare_metadata(context, metadata) == []
 
 
-def test_processes_that_start_together_migrate_once(database):
-    restore_released(database)
+def test_processes_that_start_together_migrate_once(empty_database):
+    restore_released(empty_database)
     with ThreadPoolExecutor(3) as pool:
-        runs = list(pool.map(lambda _: cds("audit", "--database", database), range(3)))
+        runs = list(pool.map(lambda _: cds("audit", "--database", empty_database), range(3)))
     assert [(run.returncode, run.stderr) for run in runs] == [(0, "")] * 3
 
 

@@ -24,28 +24,30 @@ def scratch():
     return folder
 
 
-def new_database(kind="sqlite"):
+def new_database(kind="sqlite", template="template1"):
     name = f"store{next(_numbers)}"
     if kind == "sqlite":
         return f"sqlite:///{scratch() / name}.db"
     engine = create_engine(postgres().url("postgres"), isolation_level="AUTOCOMMIT")
     with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        connection.exec_driver_sql(f"CREATE DATABASE {name} TEMPLATE {template}")
     engine.dispose()
     return postgres().url(name)
 
 
 @cache
-def _migrated_file():
-    url = make_url(new_database())
+def _migrated(kind):
+    url = make_url(new_database(kind))
     Store(url).close()
     return url.database
 
 
-def migrated_database():
-    """A SQLite store with its tables already made: copying is quicker than migrating."""
+def migrated_database(kind="sqlite"):
+    """A store with its tables already made: copying is quicker than migrating."""
+    if kind == "postgresql":
+        return new_database(kind, template=_migrated(kind))
     url = new_database()
-    shutil.copy(_migrated_file(), make_url(url).database)
+    shutil.copy(_migrated(kind), make_url(url).database)
     return url
 
 
