@@ -13,6 +13,7 @@ from cds.alerts.spells import Quiet, Spell, days_after
 from cds.alerts.verdicts import (
     Reading,
     basis,
+    day_zero,
     has_new_gaps,
     has_withdrawn_result,
     is_same_episode,
@@ -102,8 +103,7 @@ def _bears_out(model: Model, spell: Spell, reading: Reading) -> bool:
         return now.stage == was.stage or not stage_number(was, model)
     # Other rules, or a stay that is filed late, may count the same illness from another day 0.
     has_other_rules = reading.rules.get(spell.model) not in spell.rules
-    began, was_begun = (found.anchor.date or "" if found.anchor else "" for found in (now, was))
-    is_new_episode = began > (was.as_of if has_other_rules else was_begun)
+    is_new_episode = day_zero(now) > (was.as_of if has_other_rules else day_zero(was))
     is_misfiled = any(map(reading.evidence.is_retracted, spell.episode.sources))
     return spell.ended is None and not (is_new_episode or is_misfiled)
 
@@ -118,7 +118,7 @@ def _is_later(spell: Spell, model: Model, reading: Reading) -> bool:
         has_other_rules = reading.rules[model.id] not in spell.rules
         is_past_event = bool(was.outcome) and (spell.ended is None or has_other_rules)
         return is_past_event or stage_number(was, model) > stage_number(now, model)
-    return bool(was.anchor and now.anchor and (was.anchor.date or "") > (now.anchor.date or "~"))
+    return bool(day_zero(now)) and day_zero(was) > day_zero(now)
 
 
 def _judge(spell: Spell, model: Model, reading: Reading, changes: Changes) -> None:

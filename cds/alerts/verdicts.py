@@ -131,6 +131,11 @@ def basis(assessment: Assessment) -> dict[str, tuple[str, list[str]]]:
     return {name: (value.text, value.sources) for name, value in assessment.inputs.items()}
 
 
+def day_zero(assessment: Assessment) -> str:
+    """Its ISO date, or an empty text if it has none."""
+    return (assessment.anchor and assessment.anchor.date) or ""
+
+
 def stage_number(assessment: Assessment, model: Model) -> int:
     """Counted from 1. It is 0 with no stage, or with one that a new definition has dropped."""
     stages = list(model.stages)

@@ -106,8 +106,8 @@ class Homes:
     ) -> None:
         """`stored` are the keys in the store.
 
-        `is_partial` says that other processes on the store may list servers that `ehrs` do not,
-        and none that they do. A watcher is often told of just one.
+        `is_partial` says that the service which shares the store may list other servers than
+        `ehrs` do. That is so for a watcher, which is often told of just one.
         """
         self._is_partial = is_partial
         self._knows_every_server = not is_partial and any(e.fhir_server for e in ehrs.values())
