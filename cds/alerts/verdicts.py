@@ -50,7 +50,9 @@ def verdict_on(spell: Spell, model: Model, reading: Reading) -> Verdict:
         if _contradicts(hidden, spell, model) and _record_shows_why(was, hidden, reading.evidence):
             return "taken-back"
     if against is None:
-        return "ended" if is_today_later or then.ended or now.ended else "unread"
+        # A day that is earlier than the spell's own cannot show that it has ended.
+        is_over_on_its_day = then.ended or then.stage != was.stage
+        return "ended" if is_today_later or is_over_on_its_day or now.ended else "unread"
     if _has_lost_a_detail_of_the_patient(was, against):
         return "unexplained"
     # With rules that once bore it out, and all of the record accounted for, only the

@@ -41,6 +41,8 @@ HARMFUL = (
     "mappings forgotten",
     "model disabled",
 )
+# Like a death, these can hide a result that was never seen, so that the record looks as it did.
+HIDING = ("empty replies", "mappings forgotten", "fast clock", "slow clock")
 
 
 class Step(NamedTuple):
@@ -169,8 +171,7 @@ def check_history(run, name, messages):
         unseen.append(truth)
         expected, said = owed(truth, told), Counter(message[:2] for message in sent)
         allowed = set(expected)
-        # These can hide a result that was never seen, so that the record looks as it did earlier.
-        is_partly_hidden = step.fault in ("empty replies", "mappings forgotten") or truth.has_died
+        is_partly_hidden = step.fault in HIDING or truth.has_died
         states = unseen if is_partly_hidden else [truth]
         allowed |= {m for state in states for m in owed(state, told) if m[0] == "correction"}
         if step.fault in HARMLESS:
@@ -196,11 +197,12 @@ def test_nothing_is_lost_false_or_repeated(seed, mappings, monkeypatch):
     sent = [message for some in messages.values() for message in some]
     assert {kind for kind, _, _ in sent} == {"told", "correction"}
 
-    flags = {key: "entered-in-error" for _, _, key in sent}
+    written = [r for r in run.ward.written.values() if r["resourceType"] == "Flag"]
+    flags = {flag["identifier"][0]["value"]: flag["status"] for flag in written}
+    assert (len(written), set(flags)) == (len(flags), {key for _, _, key in sent})
     for person in run.people:
         for claim, key in check_history(run, person.name, messages).items():
-            flags[key] = "active" if claim == person.truth().present else "inactive"
-    written = [r for r in run.ward.written.values() if r["resourceType"] == "Flag"]
-    assert sorted((r["identifier"][0]["value"], r["status"]) for r in written) == sorted(
-        flags.items()
-    )
+            status = "active" if claim == person.truth().present else "inactive"
+            story = [(step.changes.get(person.name), step.fault) for step in run.steps.values()]
+            assert flags.pop(key) == status, f"{person.name}'s Flag for {claim}: {story}"
+    assert set(flags.values()) <= {"entered-in-error"}
