@@ -22,10 +22,6 @@ log = logging.getLogger(__name__)
 _ENTRIES = "entries"
 
 
-def _traits(chart: Chart) -> Traits:
-    return traits_of(chart.patient) if chart.is_read(PATIENT) else Traits()
-
-
 class EntryLoader:
     def __init__(self, store: Store, site: Site) -> None:
         self._store = store
@@ -51,7 +47,7 @@ class EntryLoader:
                 saved = saved_under(self._store, keys, person.id)
             if is_settled and set(saved.linked) != set(person.retired):
                 remember_merges(self._store, visit.server, person)
-            if entries and chart.is_read(PATIENT) and (traits := _traits(chart)) != saved.traits:
+            if entries and chart.is_read(PATIENT) and (traits := traits_of(chart)) != saved.traits:
                 remember_traits(self._store, visit.server, person.id, traits)
             add_entries(chart, entries)
             if visit.home.doubtful:
@@ -68,7 +64,7 @@ class EntryLoader:
         """Those saved for the same id under a key that may be this server's, namesakes aside."""
         for key, patient in product(visit.home.doubtful, chart.person.ids):
             saved = saved_under(self._store, [key], patient)
-            if (saved.traits or Traits()).is_same_person(_traits(chart)) is not False:
+            if (saved.traits or Traits()).is_same_person(traits_of(chart)) is not False:
                 yield from saved.entries
 
     def _withhold(self, chart: Chart, error: StoreError) -> None:

@@ -99,7 +99,7 @@ def add_patient_routes(blueprint: Blueprint, pages: Pages) -> None:
         model, entry_id = pages.model(request.args.get("model", "")), request.form.get("entry", "")
         if entry_id not in (entry.id for entry in consultation.entries()):
             raise NotFound("This patient has no such entry.")
-        return back(model, "withdrawn", saving.change(consultation, [], [entry_id]))
+        return back(model, "withdrawn", saving.withdraw(consultation, entry_id))
 
     @blueprint.post("/patient/<session_id>/undo")
     def undo(session_id: str) -> Response:

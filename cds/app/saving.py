@@ -46,9 +46,9 @@ def save(consultation: Consultation, model: Model, what_if: WhatIf, corrects: st
     return _copy_to_ehr(consultation, entries, withdrawn)
 
 
-def change(consultation: Consultation, new: Sequence[Entry], withdraw: Sequence[str]) -> bool:
-    withdrawn = save_entries(consultation.runtime.store, consultation.visit, new, withdraw)
-    return _copy_to_ehr(consultation, new, withdrawn)
+def withdraw(consultation: Consultation, entry_id: str) -> bool:
+    withdrawn = save_entries(consultation.runtime.store, consultation.visit, [], [entry_id])
+    return _copy_to_ehr(consultation, [], withdrawn)
 
 
 def _copy_to_ehr(

@@ -5,7 +5,9 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from cds.chart.resources import HumanName, Patient
+from cds.chart.chart import Chart
+from cds.chart.resources import HumanName
+from cds.terminology.index import PATIENT
 
 
 class Traits(Struct, frozen=True):
@@ -41,7 +43,11 @@ def _is_another_name(these: frozenset[str], those: frozenset[str]) -> bool:
     return not (these <= those or those <= these)
 
 
-def traits_of(patient: Patient) -> Traits:
+def traits_of(chart: Chart) -> Traits:
+    """None are known of a Patient that could not be read."""
+    if not chart.is_read(PATIENT):
+        return Traits()
+    patient = chart.patient
     try:
         names = msgspec.json.decode(patient.name, type=tuple[HumanName, ...])
     except ValueError:  # An absent or malformed name says nothing.

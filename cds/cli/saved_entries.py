@@ -12,7 +12,6 @@ from cds.store.database import existing_store
 from cds.store.entries import saved_entries, saved_under, where_entries_are
 from cds.store.homes import Homes, is_name, of_several
 from cds.store.refiling import stored_keys
-from cds.terminology.index import PATIENT
 
 
 class SavedEntries:
@@ -70,8 +69,7 @@ class SavedEntries:
             return False
         saved = [saved_under(self._store, [server], id_) for id_ in chart.person.ids]
         known = next((one.traits for one in saved if one.traits), None)
-        charted = traits_of(chart.patient) if chart.is_read(PATIENT) else Traits()
-        is_same = (known or Traits()).is_same_person(charted)
+        is_same = (known or Traits()).is_same_person(traits_of(chart))
         if is_same is False:
             return False
         if self._exporters_keys is not None and not is_name(server):
