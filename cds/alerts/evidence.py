@@ -144,7 +144,7 @@ class Evidence:
     def is_retracted(self, source: str) -> bool:
         """Whether the record itself has withdrawn, deleted or moved this source."""
         if source.startswith("Entry/"):
-            return not self.is_counted(source)
+            return source in self.chart.withdrawn_entries
         address = resource_of(source)
         resource = self.chart.received().get(address or "")
         if not isinstance(resource, fhir.Observation | fhir.Clinical):

@@ -53,6 +53,8 @@ class Chart:
 
         An assessment that would have read one says so, and is not firm if one could undo it.
         """
+        self.withdrawn_entries: set[str] = set()
+        """The sources, as `Entry/ID`, of the entries that the store says were withdrawn."""
         self.is_final = False
         """Set when there is nobody to ask for more, as with a record read from files."""
         self._aliases = aliases or {}

@@ -57,13 +57,17 @@ class Entry(Struct, frozen=True):
     copy: str | None = None
     """The address of the Observation that was written to the EHR for it."""
 
+    @property
+    def source(self) -> str:
+        return f"Entry/{self.id}"
+
 
 class Entered(Result, gc=False, kw_only=True):
     entry: Entry
 
     @property
     def source(self) -> str:
-        return f"Entry/{self.entry.id}"
+        return self.entry.source
 
 
 def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str, Any]:
@@ -103,6 +107,8 @@ def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:
     """Give withdrawn entries too: the store, not the EHR's copy, says what an entry now is."""
     for entry in entries:
         chart.ignore_copies(entry.input, entry.id, entry.copy)
+        if entry.withdrawn:
+            chart.withdrawn_entries.add(entry.source)
         concept = chart.terminology.concepts.get(entry.input)
         if concept and not entry.withdrawn:
             content = msgspec.json.encode(as_observation(entry, concept, chart.patient_id))

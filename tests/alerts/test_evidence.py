@@ -3,12 +3,19 @@
 import shutil
 import time
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 
+from cds.assessment.episodes import episode_of
+from cds.chart.entries import Entry
 from cds.chart.story import SNOMED, coded
 from cds.demo.fhir_server import search
-from tests.support import ROOT
+from cds.store import tables
+from cds.store.database import StoreError
+from cds.store.entries import save_entries
+from cds.store.homes import of_several
+from tests.support import ROOT, assessment
 from tests.support.databases import migrated_database
 from tests.support.ehr import outcome
 from tests.support.hooks import assessments
@@ -175,8 +182,8 @@ def test_a_pass_with_a_fast_clock_does_not_stop_later_ones(ward, monkeypatch):
     story, true_time = ebola(), time.time
     ward.settings["as_of"] = DAY_ZERO + timedelta(1)
     ward.admit(story)
-    with monkeypatch.context() as patch:
-        patch.setattr("time.time", lambda: true_time() + 86_400)
+    with monkeypatch.context() as fast:
+        fast.setattr("time.time", lambda: true_time() + 86_400)
         ward.watch()
     record_all(story, 1, SEVERE)
     assert ward.watch(only_due=True) == [("alert", EBOLA)]
@@ -280,3 +287,23 @@ def test_a_hook_that_misses_the_deciding_result_ends_no_override(ward, story):
     assert assessments(service.cards_for(story, MCL))[MCL]["tier"] == "low"
     story.resources = whole
     assert service.cards_for(story, MCL) == []
+
+
+def test_an_entry_that_showed_the_event_is_corrected_only_once_it_is_withdrawn(ward):
+    story = radiotherapy(lymphocytes=None)
+    ward.settings["as_of"] = story.date(1)
+    ward.admit(story)
+    service = ward.service()
+    store, visit = service.runtime.store, service.visit(story.id)
+    episode = episode_of(service.site.models[RT], assessment(story, RT, 1))
+    entry = Entry("e", "lymphocytes", 0.15, str(story.date(-1)), episode, "u", 0, unit="10*9/L")
+    save_entries(store, visit, [entry])
+    assert ward.watch() == [("outcome", RT)]
+    with patch("cds.entry_loader.saved_under", side_effect=StoreError("busy")):
+        assert ward.watch() == []
+    for key in (of_several("default"), visit.server):
+        with store.writing() as connection:
+            connection.execute(tables.entries.update().values(server=key))
+        assert ward.watch() == []
+    save_entries(store, visit, [], [entry.id])
+    assert ward.watch() == [("correction", RT)]
