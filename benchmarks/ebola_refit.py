@@ -13,7 +13,7 @@ import click
 
 from cds.chart.story import SNOMED, Story
 from cds.cli import main as cds
-from cds.tables import csv_line
+from cds.core.csv_files import csv_line
 
 _ANALYTES = {
     "ct": ("ebola-ct", None), "bun": ("bun", "mg/dL"), "alt": ("alt", "U/L"), "ast": ("ast", "U/L"),

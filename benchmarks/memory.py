@@ -16,7 +16,7 @@ import requests
 
 from benchmarks.records import padded
 from benchmarks.timing import print_row, templates_of
-from cds.limits import MIB, MOST_MEMORY, weight
+from cds.core.limits import MIB, MOST_MEMORY, weight
 from tests.support.ehr import Ehr
 from tests.support.heavy import SHAPES, STORY, heavy_bundle, measured, worker_peak
 from tests.support.hooks import TODAY, call, fill, is_unreadable

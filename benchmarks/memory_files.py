@@ -8,7 +8,7 @@ from isal import igzip
 
 from benchmarks.memory import REAL, bundle_of
 from benchmarks.timing import print_row
-from cds.limits import MIB
+from cds.core.limits import MIB
 from tests.screening import binary, ndjson
 from tests.study.fit import simulated
 from tests.support.heavy import STORY, heavy_bundle, measured

@@ -13,7 +13,7 @@ from cds.access.keys import KeySet
 from cds.advice.orders import check_orders
 from cds.checks.findings import Finding, check
 from cds.checks.server import check_server
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site

@@ -9,8 +9,8 @@ from sqlalchemy import Table
 from cds.access.ehrs import Ehrs
 from cds.chart.chart import Chart
 from cds.chart.entries import Entry, add_entries
+from cds.core.errors import UserError
 from cds.entry_loader import EntryLoader
-from cds.errors import UserError
 from cds.fhir.addresses import is_loopback
 from cds.fhir.client import Client
 from cds.fhir.gathering import Outcome, gather

@@ -26,9 +26,9 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from cds.errors import UserError
+from cds.core.errors import UserError
+from cds.core.toml_files import explain, read_toml
 from cds.fhir.addresses import is_loopback, parse_address
-from cds.schema import explain, read_toml
 
 T = TypeVar("T")
 

@@ -10,31 +10,22 @@ from tests.support import ROOT
 
 # Each layer may import only from those before it.
 LAYERS = [
-    [
-        "errors",
-        "values",
-        "schema",
-        "tables",
-        "logs",
-        "limits",
-        "allowance",
-        "orphans",
-        "address_space",
-    ],
+    ["core"],
     ["terminology"],
-    ["chart", "models"],
-    ["assessment"],
+    ["chart"],
+    ["models", "assessment"],
     ["advice"],
     ["fhir"],
     ["settings"],
     ["site", "store"],
     ["access", "entry_loader"],
-    ["runtime", "population"],
+    ["runtime", "exports"],
     ["alerts", "study"],
-    ["app", "web"],
+    ["web"],
     ["checks"],
     ["doctor", "demo"],
     ["cli"],
+    ["__init__"],
 ]
 OUTSIDE = {"socket", "ssl", "http", "sqlite3", "subprocess", "requests", "urllib3", "sqlalchemy"}
 OUTSIDE |= {"flask", "werkzeug", "granian", "click"}

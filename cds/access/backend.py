@@ -15,10 +15,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from cds.access.documents import Denied, exchange, smart_configuration
-from cds.errors import UserError
+from cds.core.errors import UserError
+from cds.core.toml_files import read_text
 from cds.fhir.client import Client
 from cds.fhir.http import Budget, FetchError, Reply
-from cds.schema import read_text
 from cds.settings import Ehr
 
 READ_TYPES = (

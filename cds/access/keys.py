@@ -13,9 +13,9 @@ from typing import Any
 import jwt
 
 from cds.access.documents import exchange
-from cds.errors import UserError
+from cds.core.errors import UserError
+from cds.core.toml_files import read_text
 from cds.fhir.http import Budget, FetchError
-from cds.schema import read_text
 from cds.settings import Ehr
 
 log = logging.getLogger(__name__)

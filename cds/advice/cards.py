@@ -5,10 +5,10 @@ from typing import Any, TypeAlias
 from uuid import uuid4
 
 from cds.advice import overrides, wording
-from cds.advice.markdown import blocks, bullets, escape, table
 from cds.advice.orders import Orders
 from cds.assessment.result import Assessment, Due
 from cds.chart.times import readable
+from cds.core.markdown import blocks, bullets, escape, table
 from cds.models.model import Model
 
 Card: TypeAlias = dict[str, Any]

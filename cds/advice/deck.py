@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from cds.advice import questions, wording
 from cds.advice.cards import ASSESSMENT, ASSESSMENTS, Card, CardWriter, is_shown
-from cds.advice.markdown import blocks, escape
 from cds.advice.questions import Answers
 from cds.assessment.result import Assessment
+from cds.core.markdown import blocks, escape
 from cds.models.model import Model
 
 

@@ -1,11 +1,11 @@
 """A model's facts page, generated from its definition so that the two cannot disagree."""
 
 from cds.advice.day_spans import on_days
-from cds.advice.markdown import blocks, bullets, escape, listed, table
 from cds.advice.population_page import finding_text, population_section, warning_section
 from cds.advice.score_page import score_section
 from cds.advice.wording import band_starts, inline
 from cds.assessment.describing import with_unit
+from cds.core.markdown import blocks, bullets, escape, listed, table
 from cds.models.definition import Action, Input
 from cds.models.model import Model
 from cds.models.site import setting_names

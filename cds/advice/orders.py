@@ -7,7 +7,7 @@ from typing import Any
 
 from cds.advice.validation import InvalidResource, check_resource
 from cds.assessment.result import AnchorDate, Assessment, Diagnosis, Due
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.definition import Action
 from cds.models.model import Model
 from cds.terminology.index import ORDER_SYSTEM

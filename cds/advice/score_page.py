@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from cds.advice.day_spans import on_days
-from cds.advice.markdown import blocks, bullets, escape, listed, table
 from cds.advice.wording import band_starts
 from cds.assessment.describing import with_unit
+from cds.core.markdown import blocks, bullets, escape, listed, table
 from cds.models.formulas import Band, Formula, Logistic, Odds, Rules, Stage, Staged, Term
 from cds.models.linear import coefficient
 from cds.models.model import Model, formulas_of

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cds.schema import explain
+from cds.core.toml_files import explain
 
 
 class InvalidResource(ValueError):

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from cds.advice.markdown import listed
 from cds.assessment.describing import number_text, with_unit
 from cds.assessment.result import Assessment, InputValue, Rejection
 from cds.chart.times import readable
+from cds.core.markdown import listed
+from cds.core.values import extent
 from cds.models.formulas import Band, Logistic, Odds, Rules, Staged
 from cds.models.model import Model
-from cds.values import extent
 
 LONGEST_SUMMARY = 139
 _MAIN_DRIVERS = 2

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 
 from cds.advice.validation import InvalidResource
+from cds.core.logs import log_fault
 from cds.fhir.http import FetchError
-from cds.logs import log_fault
 from cds.store import alerts
 from cds.store.alerts import Message
 from cds.store.claims import Claims

@@ -15,7 +15,7 @@ from cds.chart import resources as fhir
 from cds.chart.chart import Chart
 from cds.chart.entries import Entered
 from cds.chart.events import is_void
-from cds.chart.facts import Fact, Result
+from cds.chart.items import Item, Result
 from cds.chart.merges import replacements
 from cds.chart.pages import Page
 from cds.chart.references import resource_of
@@ -112,9 +112,9 @@ class Evidence:
         ):
             raise FetchError("it has been merged into a record that has not been read yet")
 
-    def _facts(self) -> dict[str, list[Fact]]:
+    def _facts(self) -> dict[str, list[Item]]:
         chart = self.chart
-        return {name: list(chart.facts(name)) for name in self._concepts if chart.is_read(name)}
+        return {name: list(chart.items(name)) for name in self._concepts if chart.is_read(name)}
 
     def seen_now(self) -> str:
         """What to expect next time: all that is filed now, and all that is not accounted for."""
@@ -162,5 +162,5 @@ class Evidence:
         return isinstance(resource, fhir.Observation) and step_of(resource.status) == CORRECTED
 
 
-def _has_happened(fact: Fact) -> bool:
+def _has_happened(fact: Item) -> bool:
     return isinstance(fact, Result) or not (fact.proposed or fact.status == "planned")

@@ -17,11 +17,11 @@ from cds.chart.events import codings, is_void
 from cds.chart.omissions import omissions
 from cds.chart.pages import Page
 from cds.chart.references import resolve
+from cds.exports.group_members import exported_members
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import FetchError
 from cds.fhir.searches import PAGE_SIZE, code_chunks, code_token
 from cds.models.model import Model
-from cds.population.group_members import exported_members
 from cds.store import watched_servers
 from cds.store.cards import patients_with_cards
 from cds.store.database import Store

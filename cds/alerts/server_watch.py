@@ -17,10 +17,10 @@ from cds.alerts.recording import Policy
 from cds.alerts.rescoring import Rescorer
 from cds.alerts.webhook import Webhook
 from cds.alerts.writeback import write_back
+from cds.core.logs import log_fault
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
 from cds.fhir.searches import Plan
-from cds.logs import log_fault
 from cds.runtime import Runtime
 from cds.store import alerts, watched_servers, watchlist
 from cds.store.audit import Visit

@@ -14,7 +14,7 @@ from cds.access.ehrs import LinkedEhr
 from cds.alerts.lanes import Lane
 from cds.alerts.server_watch import ServerWatch
 from cds.alerts.webhook import Webhook, signing_secret
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.fhir.client import FhirServer
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime

@@ -5,7 +5,7 @@ import hmac
 import secrets
 import time
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.fhir.addresses import parse_address
 from cds.fhir.http import Budget, Connection
 from cds.settings import Settings

@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping
 from cds.assessment.case import Case
 from cds.assessment.inputs import Reading
 from cds.assessment.result import Due
-from cds.assessment.timeline import Filed, Timeline, Window
 from cds.chart.chart import Unread
-from cds.chart.facts import Event, Result
+from cds.chart.items import Event, Result
 from cds.chart.resources import MedicationAdministration, Procedure
 from cds.chart.results import as_recorded
+from cds.chart.timeline import Filed, Timeline, Window
 from cds.chart.times import iso
+from cds.core.values import extent
 from cds.models.definition import Action
 from cds.models.formulas import ALWAYS
 from cds.models.model import Model
-from cds.values import extent
 
 ORDERS_UNREAD = "Existing orders could not be read: check them before ordering."
 _OPEN = ("active", "on-hold", "draft", "unknown", "")
@@ -85,7 +85,7 @@ def due(timeline: Timeline, action: Action, window: Window | None) -> Due | None
         if is_drug and name == action.order:
             timeline.name_drugs((action.counts_from, timeline.today))
         for fact in (
-            _latest_results(timeline, name) if concept.is_result else timeline.chart.facts(name)
+            _latest_results(timeline, name) if concept.is_result else timeline.chart.items(name)
         ):
             day = timeline.days(fact.when)[0] if fact.when else None
             if day is not None and day > timeline.today:

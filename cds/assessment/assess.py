@@ -5,18 +5,18 @@ from datetime import date, datetime, tzinfo
 from functools import partial
 
 from cds.assessment.absent_types import note_absent_types, note_unseen_reason
-from cds.assessment.anchors import distances
-from cds.assessment.anchors.dating import Anchor, Dating
 from cds.assessment.attempt import attempt
 from cds.assessment.case import Case
 from cds.assessment.eligibility import anchor_of, main_diagnosis, qualifying
 from cds.assessment.result import Assessment, NotApplicable
-from cds.assessment.timeline import Timeline
 from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
 from cds.assessment.vague_dates import Readings
 from cds.chart.chart import Chart
-from cds.chart.facts import Fact
+from cds.chart.items import Item
+from cds.chart.timeline import Timeline
 from cds.chart.times import Calendar, iso
+from cds.models.anchors import distances
+from cds.models.anchors.dating import Anchor, Dating
 from cds.models.model import Model
 
 
@@ -54,10 +54,10 @@ def assess(
 
 def _diagnosed(
     model: Model, chart: Chart, as_of: date, zone: tzinfo | None
-) -> tuple[Timeline, list[Fact]]:
+) -> tuple[Timeline, list[Item]]:
     """The chart as seen from the ward's today, and the diagnoses that qualify the patient."""
 
-    def on(calendar: Calendar) -> tuple[Timeline, list[Fact]]:
+    def on(calendar: Calendar) -> tuple[Timeline, list[Item]]:
         from_today = Timeline(chart, calendar, calendar.today, model.definition.specimens)
         return from_today, qualifying(model, from_today)
 
@@ -70,7 +70,7 @@ def _diagnosed(
 
 
 def _anchors(
-    model: Model, from_today: Timeline, diagnoses: Sequence[Fact], looking_back: bool
+    model: Model, from_today: Timeline, diagnoses: Sequence[Item], looking_back: bool
 ) -> Iterator[Anchor | NotApplicable]:
     """Day 0, or why there is none, for each way of reading the partial dates that it rests on."""
     untried, seen = [(0, 0)], {(0, 0)}
@@ -108,7 +108,7 @@ def _not_applicable(
 
 
 def _attempt(
-    model: Model, chart: Chart, diagnoses: Sequence[Fact], looking_back: bool, anchor: Anchor
+    model: Model, chart: Chart, diagnoses: Sequence[Item], looking_back: bool, anchor: Anchor
 ) -> Assessment:
     draft = _blank(model, chart, anchor.calendar)
     try:

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from cds.assessment.anchors.dating import Anchor
 from cds.assessment.donor import Donor, find_donor
 from cds.assessment.findings import Found
 from cds.assessment.inputs import Reading, any_of, read_input
 from cds.assessment.result import Assessment
-from cds.assessment.timeline import Timeline
 from cds.chart.chart import Chart
 from cds.chart.entries import Episode
+from cds.chart.timeline import Timeline
+from cds.models.anchors.dating import Anchor
 from cds.models.definition import Exclusion, TransplantAnchor
 from cds.models.model import Model
 from cds.models.verdict import Slot

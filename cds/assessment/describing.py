@@ -2,12 +2,12 @@
 
 from cds.assessment.inputs import Reading
 from cds.assessment.result import InputValue, Rejection
-from cds.assessment.timeline import Timeline
-from cds.chart.facts import Result
+from cds.chart.items import Result
 from cds.chart.notation import parse_amount
 from cds.chart.results import as_recorded
+from cds.chart.timeline import Timeline
+from cds.core.values import Interval, Value, Values, ends, tidy
 from cds.terminology.index import Concept
-from cds.values import Interval, Value, Values, ends, tidy
 
 _LONGEST_QUOTE = 80
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from cds.assessment.describing import quote
 from cds.assessment.findings import find, latest
 from cds.assessment.inputs import read_input
-from cds.assessment.timeline import Timeline
 from cds.chart import resources as fhir
 from cds.chart.entries import Entered
-from cds.chart.facts import Result
+from cds.chart.items import Result
 from cds.chart.results import answers_in
+from cds.chart.timeline import Timeline
+from cds.core.values import Values, union
 from cds.models.definition import Finding, Input, TransplantAnchor
 from cds.models.verdict import Slot
 from cds.terminology.index import DONOR, OTHER_RELATION
-from cds.values import Values, union
 
 _AS_A_FACT = Input(pick="fact")
 

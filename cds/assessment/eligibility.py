@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from cds.assessment.anchors import find_anchor
-from cds.assessment.anchors.dating import Anchor, Dating
-from cds.assessment.anchors.transplant import recorded_transplants
 from cds.assessment.findings import find
 from cds.assessment.result import Diagnosis, NotApplicable
-from cds.assessment.timeline import Timeline
 from cds.chart.chart import Unread
-from cds.chart.facts import Event, Fact
+from cds.chart.items import Event, Item
+from cds.chart.timeline import Timeline
 from cds.chart.times import parse_when
+from cds.models.anchors import find_anchor
+from cds.models.anchors.dating import Anchor, Dating
+from cds.models.anchors.transplant import recorded_transplants
 from cds.models.definition import DiagnosisAnchor, TransplantAnchor
 from cds.models.model import Model, anchor_concepts
 
@@ -27,10 +27,10 @@ def check_all(checks: Iterable[Callable[[], object]]) -> None:
         raise Unread(unread)
 
 
-def qualifying(model: Model, from_today: Timeline) -> list[Fact]:
+def qualifying(model: Model, from_today: Timeline) -> list[Item]:
     """The diagnoses. Raises NotApplicable without one, or without the transplant that it needs."""
     findings, spec = model.definition.population.diagnoses, model.definition.anchor
-    diagnoses: list[Fact] = []
+    diagnoses: list[Item] = []
 
     def find_diagnoses() -> None:
         diagnoses.extend(
@@ -49,10 +49,10 @@ def qualifying(model: Model, from_today: Timeline) -> list[Fact]:
     return diagnoses
 
 
-def main_diagnosis(model: Model, diagnoses: Sequence[Fact]) -> Diagnosis:
+def main_diagnosis(model: Model, diagnoses: Sequence[Item]) -> Diagnosis:
     """A Condition before a result, and one that is still current before one that is over."""
 
-    def rank(fact: Fact) -> tuple[bool, bool, str]:
+    def rank(fact: Item) -> tuple[bool, bool, str]:
         is_event = isinstance(fact, Event)
         return not is_event, isinstance(fact, Event) and fact.is_over, fact.source
 
@@ -72,7 +72,7 @@ def check_period(model: Model, day: int, grace: int = 0) -> None:
         raise NotApplicable(reason, later, ended=True)
 
 
-def anchor_of(model: Model, dating: Dating, diagnoses: Sequence[Fact]) -> Anchor:
+def anchor_of(model: Model, dating: Dating, diagnoses: Sequence[Item]) -> Anchor:
     """Raises NotApplicable for a patient outside the model's period."""
     spec, chart = model.definition.anchor, dating.chart
     anchor = find_anchor(spec, dating, diagnoses)

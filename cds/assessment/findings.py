@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
-from cds.assessment.timeline import Timeline
 from cds.chart.events import codings
-from cds.chart.facts import Event, Fact, Result
+from cds.chart.items import Event, Item, Result
 from cds.chart.resources import UNCODED
 from cds.chart.results import Rejected, stated_answers
+from cds.chart.timeline import Timeline
+from cds.core.values import Values, extent
 from cds.models.definition import Finding, Part
 from cds.models.formulas import ALWAYS
 from cds.terminology.index import Concept, plain_words
-from cds.values import Values, extent
 
 
 @dataclass(slots=True)
 class Found:
-    facts: list[Fact] = field(default_factory=list)
-    unsure: list[Fact] = field(default_factory=list)
+    facts: list[Item] = field(default_factory=list)
+    unsure: list[Item] = field(default_factory=list)
     """Facts that would count, but whose date does not show whether they fall in the window."""
     values: dict[str, Values] = field(default_factory=dict)
     """By source, the value of each result that counts."""
@@ -39,7 +39,7 @@ def find(timeline: Timeline, finding: Finding, *, every: bool = False) -> Found:
     if finding.days == ALWAYS and undated is None:
         undated = True
 
-    def placed(fact: Fact) -> bool | None:
+    def placed(fact: Item) -> bool | None:
         return undated if fact.when is None else timeline.falls_in(fact, finding.days)
 
     def look_at(result: Result, filed: str, inside: bool | None) -> None:
@@ -118,8 +118,8 @@ def may_hold(timeline: Timeline, findings: Iterable[Finding]) -> bool:
     return any(found.facts or found.unsure for found in map(partial(find, timeline), findings))
 
 
-def latest(timeline: Timeline, facts: list[Fact]) -> Fact:
-    def order(fact: Fact) -> tuple[float, float, str]:
+def latest(timeline: Timeline, facts: list[Item]) -> Item:
+    def order(fact: Item) -> tuple[float, float, str]:
         clock = fact.when.timestamp() if isinstance(fact.when, datetime) else 0
         return timeline.days(fact.when)[0] if fact.when else -1e9, clock, fact.source
 

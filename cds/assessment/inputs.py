@@ -8,16 +8,16 @@ from functools import partial
 
 from cds.assessment.findings import find, latest
 from cds.assessment.picking import Candidate, pick
-from cds.assessment.timeline import Timeline
 from cds.chart.entries import Entered
-from cds.chart.facts import Fact, Result
+from cds.chart.items import Item, Result
 from cds.chart.ranges import Subject, upper_limits
 from cds.chart.results import as_recorded, flagged
+from cds.chart.timeline import Timeline
 from cds.chart.times import Days, When, parse_when
+from cds.core.values import Interval, Value, Values, between, ends, tidy, union
 from cds.models.definition import Finding, Input
 from cds.models.verdict import Slot
 from cds.terminology.index import FLAG, SEX
-from cds.values import Interval, Value, Values, between, ends, tidy, union
 
 _UNDER_ONE = math.nextafter(1, 0)
 
@@ -47,7 +47,7 @@ def read_input(
             return born
         stated = _from_results(timeline, slot, source.model_copy(update={"pick": "fact"}), {})
         return stated if stated.values or not born.values else born
-    against: dict[str, list[Fact]] = {}
+    against: dict[str, list[Item]] = {}
     impossible: dict[Value, str] = {}
     for finding in source.ruled_out:
         if facts := find(timeline, finding).facts:
@@ -99,7 +99,7 @@ def ages_on(timeline: Timeline, days: Days) -> Values:
 
 
 def _what_is_left(
-    timeline: Timeline, slot: Slot, source: Input, against: Mapping[str, list[Fact]]
+    timeline: Timeline, slot: Slot, source: Input, against: Mapping[str, list[Item]]
 ) -> Reading:
     answers = timeline.concept(slot.input).answers
     left = tuple(answer for answer in source.covers or answers if answer not in against)

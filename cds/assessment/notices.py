@@ -5,9 +5,9 @@ import math
 from cds.assessment.case import Case
 from cds.assessment.describing import describe_result, quote
 from cds.assessment.findings import Found, find, latest, may_hold
-from cds.assessment.timeline import Timeline
-from cds.chart.facts import Fact, Result
+from cds.chart.items import Item, Result
 from cds.chart.results import as_recorded
+from cds.chart.timeline import Timeline
 from cds.chart.times import readable
 from cds.models.definition import Finding, Notice
 from cds.models.formulas import ALWAYS
@@ -33,12 +33,12 @@ def add_notices(case: Case) -> None:
             case.suggested.update(notice.suggests)
 
 
-def _counted(timeline: Timeline, found: Found) -> list[Fact]:
+def _counted(timeline: Timeline, found: Found) -> list[Item]:
     """With a vague day 0, news that may be from the window is told rather than hidden."""
     return found.facts + [fact for fact in found.unsure if fact.when and timeline.slack]
 
 
-def _dated(timeline: Timeline, text: str, fact: Fact, joiner: str = " ") -> str:
+def _dated(timeline: Timeline, text: str, fact: Item, joiner: str = " ") -> str:
     day = timeline.date(fact.when)
     return f"{text}{joiner}{readable(day)}" if day else text
 
@@ -48,7 +48,7 @@ def _value(case: Case, name: str, found: Found, result: Result) -> str:
     return describe_result(case.timeline, concept, result, values).text
 
 
-def _lead(case: Case, notice: Notice, found: Found, fact: Fact) -> str:
+def _lead(case: Case, notice: Notice, found: Found, fact: Item) -> str:
     text = notice.lead or ""
     if notice.lead_with == "value" and isinstance(fact, Result):
         valued = f"{text} {_value(case, notice.concept, found, fact)}"
@@ -56,12 +56,12 @@ def _lead(case: Case, notice: Notice, found: Found, fact: Fact) -> str:
     return text if notice.lead_with == "nothing" else _dated(case.timeline, text, fact)
 
 
-def _add_lead(case: Case, lead: str, facts: list[Fact]) -> None:
+def _add_lead(case: Case, lead: str, facts: list[Item]) -> None:
     case.report.lead_sources += sorted({fact.source for fact in facts})
     case.report.lead = f"{case.report.lead}. {lead}" if case.report.lead else lead
 
 
-def _add_unreadable(case: Case, notice: Notice, results: list[Fact]) -> None:
+def _add_unreadable(case: Case, notice: Notice, results: list[Item]) -> None:
     result = latest(case.timeline, results)
     assert isinstance(result, Result)
     assert notice.unreadable_lead
@@ -85,7 +85,7 @@ def add_unscored_results(case: Case) -> None:
     # A test that only says yes or no is not an input, but is news once no stage is to come.
     tests = (panel for name in inputs for panel in model.concept(name).entry.panels)
     first_days |= {test: closes + 1 for test in tests if model.concept(test).answers}
-    newest: list[Fact] = []
+    newest: list[Item] = []
     told = []
     for name, first_day in first_days.items():
         found = find(timeline, Finding(concept=name, days=(first_day, math.inf)))

@@ -6,7 +6,7 @@ from cds.assessment.case import Case
 from cds.assessment.describing import describe, describe_result
 from cds.assessment.findings import find, latest, meets
 from cds.assessment.result import InputValue, NotApplicable, PredictedEvent
-from cds.chart.facts import Result
+from cds.chart.items import Result
 from cds.chart.times import When
 from cds.models.definition import Exclusion
 

@@ -14,12 +14,12 @@ from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
-from cds.assessment.timeline import Cutoff, Timeline, Window
 from cds.chart.entries import Entered
-from cds.chart.facts import Result
+from cds.chart.items import Result
 from cds.chart.results import Rejected, as_recorded
+from cds.chart.timeline import Cutoff, Timeline, Window
+from cds.core.values import Value, Values, ends, held, is_exact, union, within
 from cds.models.definition import Input
-from cds.values import Value, Values, ends, held, is_exact, union, within
 
 
 class Candidate(NamedTuple):

@@ -7,10 +7,10 @@ from cds.assessment.eligibility import check_all
 from cds.assessment.findings import find, latest, may_hold
 from cds.assessment.repeats import set_repeats_aside
 from cds.assessment.result import NotApplicable
+from cds.core.values import Values, within
 from cds.models.definition import DiagnosisAnchor, Exclusion, Input
 from cds.models.formulas import ALWAYS
 from cds.models.verdict import Slot
-from cds.values import Values, within
 
 _OLDER = (
     "Treatment is recorded from long before this diagnosis was written down, so it may be a "

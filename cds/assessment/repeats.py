@@ -12,7 +12,7 @@ from cds.assessment.findings import Found, find
 from cds.chart.chart import Chart
 from cds.chart.contained import contained_resource
 from cds.chart.events import as_event
-from cds.chart.facts import Event, Fact
+from cds.chart.items import Event, Item
 from cds.chart.resources import Condition, Encounter
 from cds.chart.times import readable
 from cds.terminology.index import ANY_ENCOUNTER
@@ -63,7 +63,7 @@ def _coded_before(case: Case) -> list[Event]:
     """The diagnoses from before day 0 that would exclude the patient had they come after it."""
     rules = filter(case.model.may_repeat, case.model.definition.exclusions)
     findings = (rule.model_copy(update=_BEFORE_DAY_ZERO) for rule in rules)
-    facts: list[Fact] = [fact for rule in findings for fact in find(case.timeline, rule).facts]
+    facts: list[Item] = [fact for rule in findings for fact in find(case.timeline, rule).facts]
     return [fact for fact in facts if isinstance(fact, Event)]
 
 

@@ -2,9 +2,9 @@
 
 from cds.assessment.case import Case
 from cds.assessment.describing import describe, number_text, rejection, with_unit
+from cds.core.values import Values, within
 from cds.models.verdict import Verdict
 from cds.terminology.index import DONOR
-from cds.values import Values, within
 
 
 def report_inputs(

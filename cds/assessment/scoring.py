@@ -1,14 +1,14 @@
 """Evaluates the model over all that each input could be, and ranks what is missing."""
 
-from cds.assessment.anchors.diagnosis import baseline_end
 from cds.assessment.case import Case
 from cds.assessment.population import covered_values
 from cds.assessment.reporting import report_inputs, report_tier
 from cds.assessment.result import NotApplicable
+from cds.core.values import Values, is_exact, union, within
+from cds.models.anchors.diagnosis import baseline_end
 from cds.models.definition import DiagnosisAnchor
 from cds.models.formulas import bands_of
 from cds.models.verdict import Slot, Uncovered
-from cds.values import Values, is_exact, union, within
 
 
 def score(case: Case) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta, timezone
 
 from cds.chart.chart import Chart, Unread
-from cds.chart.facts import Fact
+from cds.chart.items import Item
 from cds.chart.times import Calendar, first_day
 from cds.models.model import Model
 from cds.terminology.index import PATIENT
@@ -13,7 +13,7 @@ EARLIEST_CLOCK = timezone(timedelta(hours=14))
 """No ward's day begins before this one's, so a day that has not begun here has begun nowhere."""
 
 
-def ward_calendar(model: Model, chart: Chart, now: datetime, diagnoses: Sequence[Fact]) -> Calendar:
+def ward_calendar(model: Model, chart: Chart, now: datetime, diagnoses: Sequence[Item]) -> Calendar:
     """Today in the record's own offset: that of its latest time of day.
 
     A record with no offset but UTC's tells nothing. A diagnosis that is dated tomorrow in UTC then
@@ -34,7 +34,7 @@ def _times(chart: Chart, concepts: Iterable[str]) -> list[datetime]:
     times, unread = [], set[str]()
     for concept in set(concepts) - {PATIENT}:
         try:
-            times += [fact.when for fact in chart.facts(concept) if isinstance(fact.when, datetime)]
+            times += [fact.when for fact in chart.items(concept) if isinstance(fact.when, datetime)]
         except Unread as more:
             # A part that has failed is for whatever needs it to report.
             unread |= more.parts.difference(chart.failed)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from cds.assessment.anchors.dating import Anchor
 from cds.assessment.result import AnchorDate, Assessment
+from cds.models.anchors.dating import Anchor
 from cds.models.model import Model
 
 _VAGUE = "The record dates day 0 only to a month or year."

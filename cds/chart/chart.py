@@ -7,8 +7,8 @@ from typing import TypeAlias, cast
 
 from cds.chart import resources as fhir
 from cds.chart.corrections import with_corrections
-from cds.chart.facts import Event, Fact, Gap, Result
 from cds.chart.filing import Filing
+from cds.chart.items import Event, Gap, Item, Result
 from cds.chart.merges import Person
 from cds.chart.pages import Page
 from cds.chart.references import resolve
@@ -26,7 +26,7 @@ class Unread(Exception):
         self.parts = frozenset(parts)
 
 
-def _is_copy(fact: Fact, identifiers: list[bytes]) -> bool:
+def _is_copy(fact: Item, identifiers: list[bytes]) -> bool:
     carried = bytes(fact.resource.identifier) if isinstance(fact, Result) else b""
     return any(b'"%s"' % identifier in carried for identifier in identifiers)
 
@@ -61,7 +61,7 @@ class Chart:
         self._filing = Filing(terminology, self.person, self._aliases)
         self._pages: list[SearchedPage] = []
         self._seen: dict[tuple[type, str | None], fhir.Known] = {}
-        self._stated: dict[str, list[Fact]] = defaultdict(list)
+        self._stated: dict[str, list[Item]] = defaultdict(list)
         self._copied: dict[str, list[bytes]] = defaultdict(list)
         self._retracted: set[str] = set()
         self._lasting_gaps: list[Gap] = []
@@ -98,7 +98,7 @@ class Chart:
             if parts:
                 raise Unread(parts)
 
-    def facts(self, concept: str) -> Sequence[Fact]:
+    def items(self, concept: str) -> Sequence[Item]:
         self.require(concept)
         facts = self._filing.facts.get(concept, ())
         if self._filing.has_revisions and facts and isinstance(facts[0], Result):
@@ -110,10 +110,10 @@ class Chart:
         return [*facts, *stated] if stated else facts
 
     def results(self, concept: str) -> Sequence[Result]:
-        return cast(Sequence[Result], self.facts(concept))
+        return cast(Sequence[Result], self.items(concept))
 
     def events(self, concept: str) -> Sequence[Event]:
-        return cast(Sequence[Event], self.facts(concept))
+        return cast(Sequence[Event], self.items(concept))
 
     def has_any(self, concepts: Iterable[str]) -> bool:
         """A hint for reading ahead. It says nothing about what is still unread."""
@@ -134,7 +134,7 @@ class Chart:
                 return ids.get(self.address_of(fhir.subject_of(resource)) or "", self.patient_id)
         return self.patient_id
 
-    def filed(self) -> Iterator[Fact]:
+    def filed(self) -> Iterator[Item]:
         """Every fact so far, even of a concept that has not been read in full."""
         return chain(*self._filing.facts.values(), *self._stated.values())
 
@@ -162,7 +162,7 @@ class Chart:
         targets = (known.get(self.address_of(r) or "") for r in treatment.reason_reference)
         return [*treatment.reason_code, *(t.code for t in targets if isinstance(t, fhir.Condition))]
 
-    def file(self, concept: str, fact: Fact) -> None:
+    def file(self, concept: str, fact: Item) -> None:
         """Adds a fact that is stated outright, and comes from no page."""
         self._stated[concept].append(fact)
 

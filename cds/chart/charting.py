@@ -10,7 +10,7 @@ from msgspec.json import encode
 from cds.chart import resources as fhir
 from cds.chart.aliases import references_in
 from cds.chart.chart import Chart
-from cds.chart.facts import Gap
+from cds.chart.items import Gap
 from cds.chart.merges import Person, broken_merge
 from cds.chart.pages import Damaged
 from cds.chart.people import People

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cds.chart import resources as fhir
-from cds.chart.facts import Disputed, Event, Fact, Result
+from cds.chart.items import Disputed, Event, Item, Result
 from cds.chart.results import as_recorded
 from cds.chart.times import spanning
 
 CONFLICT = "has versions that disagree, and nothing shows which is the latest"
 
 
-def _meaning(fact: Fact) -> object:
+def _meaning(fact: Item) -> object:
     if isinstance(fact, Event):
         return fact.status, fact.when, fact.end, fact.dated_by, fact.schedule, fact.proposed
     return fact.when, fact.person, [as_recorded(part) for part in fact.parts]
 
 
-def agree(copies: Sequence[Sequence[Fact]]) -> bool:
+def agree(copies: Sequence[Sequence[Item]]) -> bool:
     """`copies` holds what each copy says of one concept."""
     meanings = [list(map(_meaning, facts)) for facts in copies]
     return all(meaning == meanings[0] for meaning in meanings)
 
 
-def either(copies: Sequence[Fact]) -> Fact | None:
+def either(copies: Sequence[Item]) -> Item | None:
     """A fact that allows every copy's value and date. None if they differ in more than those."""
     first, when = copies[0], spanning([copy.when for copy in copies])
     if isinstance(first, Result):

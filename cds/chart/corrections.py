@@ -9,7 +9,7 @@ import msgspec
 from cds.chart import resources as fhir
 from cds.chart.conflicts import agree, either
 from cds.chart.events import result_time
-from cds.chart.facts import Fact, Result
+from cds.chart.items import Item, Result
 from cds.chart.pages import decoded
 from cds.chart.times import parse_when
 from cds.chart.versions import CORRECTED, FINAL, PRELIMINARY, Stamp, newest, stamp_of, step_of
@@ -67,7 +67,7 @@ def _latest(versions: list[Result]) -> list[Result]:
 
 def with_corrections(
     results: Sequence[Result], corrections: Sequence[fhir.Observation]
-) -> list[Fact]:
+) -> list[Item]:
     """One concept's results, without those that a later one has replaced.
 
     `corrections` are the whole chart's. One that drops a component replaces that too.
@@ -85,7 +85,7 @@ def with_corrections(
                     Result(correction, fhir.Valued(), result_time(correction), group[0].person)
                 )
     replaced: set[str] = set()
-    disputed: list[Fact] = []
+    disputed: list[Item] = []
     groups = (group for by_person in namesakes.values() for group in by_person.values())
     for versions in (found for group in groups for found in _versions(group)):
         last = _latest(versions)

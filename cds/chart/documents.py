@@ -14,7 +14,7 @@ from msgspec.json import Decoder
 from cds.chart.pages import NotFhir, Page, decoded, read_page
 from cds.chart.paperwork import Paper, read_paper
 from cds.chart.resources import Element
-from cds.limits import MIB, MOST_MEMORY, TooHeavy, TooLarge, check_document, weight
+from cds.core.limits import MIB, MOST_MEMORY, TooHeavy, TooLarge, check_document, weight
 
 _LONGEST_FIRST_LINE = 32 * MIB
 _MOST_BLANK_LINES = 10_000

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from cds.chart.chart import Chart
-from cds.chart.facts import Gap, Result
+from cds.chart.items import Gap, Result
 from cds.chart.resources import Observation
 from cds.chart.times import parse_when
 from cds.terminology.index import ANSWER_SYSTEM, DONOR, INPUT_SYSTEM, Concept

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cds.chart import resources as fhir
-from cds.chart.facts import Event
+from cds.chart.items import Event
 from cds.chart.times import When, first_day, parse_when
 
 _VOID = {"entered-in-error", "cancelled", "canceled", "registered", "not-done", "revoked"}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs
 
 from cds.chart.paperwork import Paper
-from cds.errors import UserError
+from cds.core.errors import UserError
 
 NEVER_ABSENT = ("Patient", "Condition", "Observation")
 """No model can say anything without these, so a source that lacks one cannot be read."""

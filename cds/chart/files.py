@@ -30,8 +30,8 @@ from cds.chart.paperwork import (
 )
 from cds.chart.people import People
 from cds.chart.streams import UNREADABLE, cause_of, line_blocks, opened, whole
-from cds.errors import UserError
-from cds.limits import MIB, MOST_MEMORY, check_document, weight
+from cds.core.errors import UserError
+from cds.core.limits import MIB, MOST_MEMORY, check_document, weight
 from cds.terminology.index import RESOURCE_TYPES, Terminology
 
 _OTHER_FORMATS = {".csv": "CSV", ".fsh": "FHIR Shorthand", ".xml": "XML"}

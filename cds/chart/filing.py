@@ -12,7 +12,7 @@ from cds.chart.conflicts import CONFLICT, agree, agreed_patient, either
 from cds.chart.contained import contained_resource, contained_results
 from cds.chart.drugs import drugs_in
 from cds.chart.events import as_event, codings, is_void, result_time
-from cds.chart.facts import Event, Fact, Gap, Result
+from cds.chart.items import Event, Gap, Item, Result
 from cds.chart.merges import Person
 from cds.chart.omissions import omissions
 from cds.chart.pages import MODIFIER, Damaged, Page, contained
@@ -29,7 +29,7 @@ class Filing:
     def __init__(
         self, terminology: Terminology, person: Person, aliases: Mapping[str, str]
     ) -> None:
-        self.facts: dict[str, list[Fact]] = defaultdict(list)
+        self.facts: dict[str, list[Item]] = defaultdict(list)
         self.gaps: list[Gap] = []
         self.patient = fhir.Patient(person.id)
         self.referenced: dict[str, fhir.Known] = {}
@@ -94,7 +94,7 @@ class Filing:
         if disputed:
             self.gaps.append(Gap(conflict, frozenset(disputed)))
 
-    def _filed_apart(self, resource: fhir.Known) -> dict[str, list[Fact]]:
+    def _filed_apart(self, resource: fhir.Known) -> dict[str, list[Item]]:
         others, self.facts = self.facts, defaultdict(list)
         self.add(Page("Bundle", [resource]), None)
         own, self.facts = self.facts, others

@@ -20,7 +20,7 @@ from cds.chart.resources import (
     Patient,
     is_modified,
 )
-from cds.limits import MIB, weight
+from cds.core.limits import MIB, weight
 
 T = TypeVar("T")
 _TYPES: dict[str, type[Known]] = {kind.__name__: kind for kind in get_args(Known)}

@@ -10,8 +10,8 @@ from cds.chart.notation import Amount, parse_limit
 from cds.chart.pages import decoded
 from cds.chart.resources import Quantity, Range, ReferenceRange, Valued
 from cds.chart.results import Rejected, amount_in, amount_of, answers_in, measured
+from cds.core.values import Values, extent, union, within
 from cds.terminology.index import Concept
-from cds.values import Values, extent, union, within
 
 _ranges = msgspec.json.Decoder(list[ReferenceRange] | None).decode
 _IN_A_YEAR = {"a": 1, "y": 1, "mo": 12, "w": 52.18, "d": 365.25}

@@ -5,14 +5,14 @@ import re
 
 import msgspec
 
-from cds.chart.facts import Disputed, Result
+from cds.chart.items import Disputed, Result
 from cds.chart.notation import Amount, parse_amount, parse_span
 from cds.chart.pages import decoded
 from cds.chart.resources import ABSENT, CodeableConcept, Quantity, Valued
 from cds.chart.times import parse_when
+from cds.core.values import Interval, Values, between, extent, union, within
 from cds.terminology.index import Concept, plain_words
 from cds.terminology.units import Conversion
-from cds.values import Interval, Values, between, extent, union, within
 
 _interpretations = msgspec.json.Decoder(list[CodeableConcept] | CodeableConcept | None).decode
 _reason = msgspec.json.Decoder(CodeableConcept | None).decode

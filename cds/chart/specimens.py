@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from cds.chart import resources as fhir
 from cds.chart.chart import Chart
 from cds.chart.contained import contained_resource
-from cds.chart.facts import Result
+from cds.chart.items import Result
 from cds.terminology.index import OTHER_SPECIMEN, UNSTATED_SPECIMEN, Concept, plain_words
 
 

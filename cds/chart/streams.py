@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from isal import igzip, isal_zlib
 
-from cds.limits import LARGEST_DOCUMENT, MIB, TooLarge
+from cds.core.limits import LARGEST_DOCUMENT, MIB, TooLarge
 
 GZIP_MAGIC = b"\x1f\x8b"
 UNREADABLE: tuple[type[Exception], ...] = (OSError, EOFError, cast(Any, isal_zlib.error), TooLarge)

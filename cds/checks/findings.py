@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.fhir.http import FetchError
 
 PATIENCE = 30

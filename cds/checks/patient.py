@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from cds.allowance import one_allowance
 from cds.chart.chart import Chart
 from cds.chart.events import as_event, result_time
 from cds.chart.matches import count_matches
@@ -13,6 +12,7 @@ from cds.chart.omissions import Shortfall, omissions
 from cds.chart.pages import Page
 from cds.chart.resources import Clinical, Known, Observation
 from cds.checks.findings import Finding
+from cds.core.allowance import one_allowance
 from cds.fhir.client import Client
 from cds.fhir.comparing import Comparison, Discrepancy
 from cds.fhir.forms import TypeAbsent, search_patient

@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from cds.access.documents import smart_configuration
 from cds.access.ehrs import LinkedEhr
-from cds.app.writability import obstacle_to_writing
 from cds.chart.export_types import NEVER_ABSENT
 from cds.checks.findings import PATIENCE, Finding, check
 from cds.checks.patient import absent_type_advice, check_patient
@@ -16,6 +15,7 @@ from cds.fhir.http import Budget, FetchError
 from cds.fhir.searches import Plan
 from cds.settings import Ehr, Settings
 from cds.site import Site
+from cds.web.smart_app.writability import obstacle_to_writing
 
 
 def check_server(

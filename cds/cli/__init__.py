@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from cds.address_space import fit_within_cap
-from cds.errors import UserError
+from cds.core.address_space import fit_within_cap
+from cds.core.errors import UserError
 
 _COMMANDS = (
     "alerts",

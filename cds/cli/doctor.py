@@ -6,8 +6,8 @@ import click
 
 from cds.cli import options
 from cds.cli.output import printable
+from cds.core.errors import UserError
 from cds.doctor import examine
-from cds.errors import UserError
 
 
 @click.command("doctor")

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import track
 
 from cds.cli import options
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.study.request import requested
 
 

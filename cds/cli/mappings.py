@@ -9,7 +9,7 @@ import click
 
 from cds.cli import options
 from cds.cli.output import printable
-from cds.errors import UserError, file_errors
+from cds.core.errors import UserError, file_errors
 from cds.site import Site
 
 
@@ -23,7 +23,7 @@ def command() -> None:
 @options.site_options
 def export(**flags: Any) -> None:
     """Write the CodeSystems and ValueSets as FHIR JSON."""
-    from cds.schema import read_text
+    from cds.core.toml_files import read_text
     from cds.terminology.export import fhir_resources
     from cds.terminology.loader import BUILT_IN, load_terminology
 
@@ -47,10 +47,10 @@ def export(**flags: Any) -> None:
 @options.site_options
 def gaps(path: Path, **flags: Any) -> None:
     """Show who can be scored in an export, and what looks unmapped."""
-    from cds.population import gaps_report
-    from cds.population.cohort import charts_in
-    from cds.population.coverage import coverage
-    from cds.population.suggestions import Suggestions, holds_decisions
+    from cds.exports import gaps_report
+    from cds.exports.cohort import charts_in
+    from cds.exports.coverage import coverage
+    from cds.exports.suggestions import Suggestions, holds_decisions
 
     site = Site(options.settings_from(flags))
     out = site.settings.out

@@ -7,7 +7,7 @@ import click
 
 from cds.advice.model_page import model_page
 from cds.cli import options
-from cds.errors import file_errors
+from cds.core.errors import file_errors
 from cds.site import Site
 
 

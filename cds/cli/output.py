@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from cds.errors import file_errors
+from cds.core.errors import file_errors
 
 
 def write_or_print(text: str, out: Path | None) -> None:

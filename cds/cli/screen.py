@@ -13,12 +13,12 @@ from cds.chart.chart import Chart
 from cds.chart.paperwork import EMPTY
 from cds.cli import options
 from cds.cli.output import printable, warn
-from cds.errors import UserError
-from cds.population import output, workers
-from cds.population.cohort import Cohort, charts_in
-from cds.population.index import Progress
-from cds.population.origin import exporting_server
-from cds.population.screening import Screening
+from cds.core.errors import UserError
+from cds.exports import output, workers
+from cds.exports.cohort import Cohort, charts_in
+from cds.exports.index import Progress
+from cds.exports.origin import exporting_server
+from cds.exports.screening import Screening
 from cds.site import Site
 
 FAULTS_EXIT = 3
@@ -61,7 +61,7 @@ def command(path: Path | None, group: str | None, **flags: Any) -> None:
         progress = stack.enter_context(_progress())
         probe = None
         if path is None:
-            from cds.population.bulk_export import BulkExport, chosen_server
+            from cds.exports.bulk_export import BulkExport, chosen_server
 
             ehr, server = chosen_server(settings)
             group = group or settings.group or ehr.settings.group

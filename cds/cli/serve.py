@@ -7,7 +7,7 @@ import click
 
 from cds.advice.orders import check_orders
 from cds.cli import options
-from cds.logs import start_logging
+from cds.core.logs import start_logging
 from cds.runtime import Runtime
 from cds.web.app import create_app, make_app
 from cds.web.server import listening_address, run

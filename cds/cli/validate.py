@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cds.cli import options
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.study.request import requested
 
 

@@ -8,8 +8,8 @@ import click
 
 from cds.alerts.watcher import Watcher, describe, has_failures
 from cds.cli import options
-from cds.errors import UserError
-from cds.logs import start_logging
+from cds.core.errors import UserError
+from cds.core.logs import start_logging
 from cds.runtime import Runtime
 
 

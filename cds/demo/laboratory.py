@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 
 from cds.chart.story import LOINC, Json, Story, quantity
+from cds.core.errors import UserError
 from cds.demo.records import Records
-from cds.errors import UserError
 from cds.models.model import Model
 from cds.terminology.index import INPUT_SYSTEM, PATIENT, Concept
 

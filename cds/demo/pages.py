@@ -4,6 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, request, session,
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, NotFound
 
+from cds.core.errors import UserError
 from cds.demo import rendering
 from cds.demo.card_actions import add_card_actions, back_to_chart, find_exchange
 from cds.demo.cds_client import MOST_EXCHANGES, CallFailed
@@ -12,7 +13,6 @@ from cds.demo.guard import current_user, guard_pages
 from cds.demo.mock_ehr import MockEhr
 from cds.demo.uploads import MAX_BYTES, MAX_MEGABYTES, read_upload
 from cds.demo.users import USERS
-from cds.errors import UserError
 from cds.web.replies import json_reply
 
 _USUAL_SERVICE = "all-models"

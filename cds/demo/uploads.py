@@ -12,15 +12,15 @@ from uuid import uuid4
 
 import msgspec
 
-from cds.allowance import current_allowance
 from cds.chart.matches import is_saved_short
 from cds.chart.pages import NotFhir, read_page
 from cds.chart.references import relative
 from cds.chart.story import Json
+from cds.core.allowance import current_allowance
+from cds.core.errors import UserError
+from cds.core.limits import TooLarge, weight
 from cds.demo.elements import address, dig, each, owner
 from cds.demo.fhir_server import FHIR_ID
-from cds.errors import UserError
-from cds.limits import TooLarge, weight
 from cds.terminology.index import RESOURCE_TYPES
 
 MAX_MEGABYTES = 20

@@ -7,8 +7,8 @@ from cds.advice.cards import is_shown
 from cds.assessment.result import Assessment
 from cds.chart.chart import Chart, Unread
 from cds.chart.merges import Person
+from cds.core.logs import log_fault
 from cds.fhir.record import Record
-from cds.logs import log_fault
 from cds.models.model import Model
 
 _OUR_FAULT = "The service failed on this record."

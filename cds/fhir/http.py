@@ -10,10 +10,10 @@ from urllib.parse import urljoin
 import requests
 import urllib3
 
-from cds.allowance import current_allowance
+from cds.core.allowance import current_allowance
+from cds.core.limits import HELD_PER_BYTE, MIB, TooLarge, weight
 from cds.fhir.addresses import parse_address, repaired
 from cds.fhir.transport import Adapter, StaleConnection
-from cds.limits import HELD_PER_BYTE, MIB, TooLarge, weight
 
 CONNECTIONS = 128
 MAX_BYTES = 128 * MIB

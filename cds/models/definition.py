@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
+from cds.core.toml_files import Strict
 from cds.models.formulas import ALWAYS, Bands, Score, Span
-from cds.schema import Strict
 
 Id: TypeAlias = Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=64)]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cds.schema import Strict
-from cds.values import Values, ends
+from cds.core.toml_files import Strict
+from cds.core.values import Values, ends
 
 
 def _in_order(pair: tuple[float, float]) -> tuple[float, float]:

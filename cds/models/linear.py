@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, cast
 
+from cds.core.values import Interval, Values, is_exact
 from cds.models.formulas import Formula, Term
 from cds.models.verdict import Driver, Uncovered
-from cds.values import Interval, Values, is_exact
 
 TRANSFORMS: dict[str, Callable[[float], float]] = {
     "none": float,

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cds.errors import UserError
+from cds.core.errors import UserError
+from cds.core.toml_files import explain, read_toml
 from cds.models.checks import first_fault
 from cds.models.definition import Definition
 from cds.models.model import Model
 from cds.models.site import bind
-from cds.schema import explain, read_toml
 from cds.terminology.folders import site_files
 from cds.terminology.index import Terminology
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+from cds.core.values import Values, between
 from cds.models import definition as spec
 from cds.models.definition import Definition, Input
 from cds.models.formulas import Calibration, Formula, Logistic, Rules, Stage, Staged
@@ -11,7 +12,6 @@ from cds.models.rules import RuleTable
 from cds.models.scores import SingleScore, StagedScore
 from cds.models.verdict import Evaluator, Slot
 from cds.terminology.index import ANY_ENCOUNTER, DONOR, PATIENT, Concept, Terminology
-from cds.values import Values, between
 
 
 def formulas_of(definition: Definition) -> list[Formula]:

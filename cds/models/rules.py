@@ -8,12 +8,12 @@ from itertools import product
 from math import prod
 from typing import cast
 
+from cds.core.values import Values, between
 from cds.models.definition import Input
 from cds.models.formulas import Rules, bands_of
 from cds.models.linear import Linear
 from cds.models.scores import typicals
 from cds.models.verdict import Slot, Verdict
-from cds.values import Values, between
 
 MAX_PROFILES = 20_000
 

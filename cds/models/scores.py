@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 
+from cds.core.values import Values, between
 from cds.models.definition import Input
 from cds.models.formulas import Band, Calibration, Logistic, Odds, Stage, Staged, bands_of
 from cds.models.linear import Linear, Sum
 from cds.models.verdict import Slot, StageResult, Verdict
-from cds.values import Values, between
 
 
 def logistic(logit: float, calibration: Calibration | None = None) -> float:

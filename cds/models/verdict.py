@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from cds.values import Values
+from cds.core.values import Values
 
 
 class Slot(NamedTuple):

@@ -28,7 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.settings import Settings
 from cds.store.tables import REVISION, claims
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from scipy.special import expit
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.definition import Definition, Evidence, Figures
 from cds.models.formulas import Band, Calibration, Logistic, Odds, Rules, Staged
 from cds.models.linear import Linear

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, tzinfo
 
-from cds.tables import Row
+from cds.core.csv_files import Row
 
 _NOTHING = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"}
 _YES = re.compile(r"1([.,]0+)?|y|yes|t|true", re.IGNORECASE)

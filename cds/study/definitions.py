@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tomli_w
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.definition import Definition
 from cds.models.loader import bind_model, read_definition
 from cds.study.output import write_whole

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 
 LIBRARIES = (
     "lifelines", "matplotlib", "numpy", "pandas", "scipy", "sklearn", "statsmodels", "tomli_w",

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from cds.assessment.stated import Stated, StatedCharts
 from cds.chart.chart import Chart
-from cds.errors import UserError
+from cds.core.csv_files import Row, read_table
+from cds.core.errors import UserError
 from cds.models.model import Model
 from cds.models.verdict import Slot
 from cds.study.cells import by_patient, check_points, is_blank, yes_or_no
-from cds.tables import Row, read_table
 
 _NUMERIC = re.compile(r"([<>]=?)?\s*([-+\u2212]?[\d.,][\d.,' \u00a0\u202f]*(?:[eE][+-]?\d+)?)")
 _SEXES = {"f": "female", "m": "male", "female": "female", "male": "male"}

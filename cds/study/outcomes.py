@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from pathlib import Path
 
-from cds.errors import UserError
+from cds.core.csv_files import Row, read_table
+from cds.core.errors import UserError
 from cds.study.cells import by_patient, check_points, is_blank, moments, yes_or_no
-from cds.tables import Row, read_table
 
 _COMPETING = ("competing", "competing_event", "competing_risk")
 _COLUMNS = ("patient", "outcome", "as_of", "days", *_COMPETING)

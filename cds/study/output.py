@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from cds.errors import file_errors
+from cds.core.csv_files import csv_line
+from cds.core.errors import file_errors
 from cds.study.cohort import Exclusion
-from cds.tables import csv_line
 
 
 def write_whole(path: Path, text: str, check: Callable[[Path], object] | None = None) -> None:

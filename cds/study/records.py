@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import Progress
 
 from cds.chart.chart import Chart
-from cds.errors import UserError
+from cds.core.errors import UserError
+from cds.exports.cohort import charts_in
 from cds.models.model import Model
-from cds.population.cohort import charts_in
 from cds.study.input_table import InputTable, sex_of
 
 _TABLES = (".csv", ".tsv", ".txt")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.model import Model
 from cds.settings import Settings
 from cds.site import Site

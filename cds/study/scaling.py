@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean, stdev
 
-from cds.advice.markdown import listed
-from cds.errors import UserError
+from cds.core.errors import UserError
+from cds.core.markdown import listed
 from cds.models.formulas import Logistic, Odds
 from cds.models.loader import bind_model
 from cds.models.model import Model

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from cds.chart.story import LOINC, SNOMED, Story
+from cds.core.csv_files import csv_line
 from cds.study.output import write_whole
-from cds.tables import csv_line
 
 INTERCEPT, SLOPE = -0.6, 0.8
 """The truth that calibration should find, on the paper's log odds against its typical patient."""

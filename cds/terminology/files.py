@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from cds.schema import Strict
+from cds.core.toml_files import Strict
 
 Codes: TypeAlias = dict[str, dict[str, str]]
 """Code system (a URI, or a short name from `systems.toml`) -> code -> display."""

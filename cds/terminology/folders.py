@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 
 _NOT_DATA = (".", "~$", "__macosx", "readme", "license", "licence", "thumbs.db", "desktop.ini")
 

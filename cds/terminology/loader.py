@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cds.errors import UserError
-from cds.schema import explain, read_toml
+from cds.core.errors import UserError
+from cds.core.toml_files import explain, read_toml
 from cds.terminology.files import MappingFile
 from cds.terminology.index import Terminology
 

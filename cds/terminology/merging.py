@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
 from cds.terminology.files import AnswerEntry, ConceptEntry, MappingFile
 from cds.terminology.index import Code, Concept, Terminology, plain_words

@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
 
-from cds.schema import Strict, read_toml
+from cds.core.toml_files import Strict, read_toml
 
 Words: TypeAlias = Annotated[frozenset[str], BeforeValidator(str.split)]
 

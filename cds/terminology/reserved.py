@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cds.schema import read_toml
+from cds.core.toml_files import read_toml
 from cds.terminology.files import AnswerEntry, Codes, ConceptEntry, MappingFile
 from cds.terminology.index import SET_ASIDE, Code, Systems, plain_system
 

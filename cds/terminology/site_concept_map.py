@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from cds.errors import UserError
-from cds.schema import explain, read_text
+from cds.core.errors import UserError
+from cds.core.toml_files import explain, read_text
 from cds.terminology.additions import Addition, Meaning, NewCode, no_such
 from cds.terminology.index import ANSWER_SYSTEM, INPUT_SYSTEM, ORDER_SYSTEM, Code, Terminology
 

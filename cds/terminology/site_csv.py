@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cds.errors import UserError
-from cds.tables import Row, read_table
+from cds.core.csv_files import Row, read_table
+from cds.core.errors import UserError
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord
 from cds.terminology.index import Terminology
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from cds.errors import UserError
-from cds.schema import Strict, explain, read_toml
+from cds.core.errors import UserError
+from cds.core.toml_files import Strict, explain, read_toml
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
 from cds.terminology.files import Codes, ConceptEntry, Factor, MappingFile, Searches, SystemEntry
 from cds.terminology.index import PATIENT, Systems

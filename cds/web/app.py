@@ -5,8 +5,7 @@ from typing import Any
 
 from flask import Flask
 
-from cds.allowance import one_allowance
-from cds.app.blueprint import app_blueprint
+from cds.core.allowance import one_allowance
 from cds.models.loader import ALL_MODELS
 from cds.runtime import Runtime
 from cds.settings import Settings
@@ -18,6 +17,7 @@ from cds.web.notifications import notifications_blueprint
 from cds.web.operations import add_operations
 from cds.web.overload import answer_overloads
 from cds.web.replies import PATIENCE, error_reply
+from cds.web.smart_app.blueprint import app_blueprint
 
 MAX_BODY = 64 * 2**20
 

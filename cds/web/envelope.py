@@ -11,8 +11,8 @@ from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from cds.chart.references import relative
 from cds.chart.resources import ABSENT
-from cds.limits import MIB
-from cds.schema import explain
+from cds.core.limits import MIB
+from cds.core.toml_files import explain
 from cds.store.tables import LONGEST_ID
 
 _LARGEST_FIELD = MIB

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from cds.advice import overrides
 from cds.advice.cards import TOPIC_SYSTEM
-from cds.advice.markdown import blocks, bullets, escape, table
 from cds.advice.orders import order_coding
+from cds.core.markdown import blocks, bullets, escape, table
 from cds.fhir.searches import Plan
 from cds.models.loader import ALL_MODELS
 from cds.models.model import Model

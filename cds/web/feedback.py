@@ -6,8 +6,8 @@ from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, mode
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from cds.advice.overrides import reason_for
-from cds.limits import MIB
-from cds.schema import explain
+from cds.core.limits import MIB
+from cds.core.toml_files import explain
 from cds.store.cards import Response
 from cds.web.envelope import Message
 

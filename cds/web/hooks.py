@@ -9,7 +9,7 @@ from werkzeug.exceptions import NotFound, PreconditionFailed, ServiceUnavailable
 
 from cds.advice.cards import Card, unreadable_card
 from cds.chart.references import relative
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.fhir.gathering import Outcome
 from cds.fhir.http import Budget
 from cds.fhir.searches import Plan

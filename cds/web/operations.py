@@ -10,7 +10,7 @@ from flask import Flask, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug.exceptions import ServiceUnavailable
 
-from cds.logs import request_id
+from cds.core.logs import request_id
 from cds.store.database import Store, StoreError
 from cds.web.metrics import Metrics
 from cds.web.replies import json_reply

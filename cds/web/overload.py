@@ -6,9 +6,9 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge, ServiceUnavailable
 
 from cds.advice.cards import unreadable_card
-from cds.allowance import Busy
+from cds.core.allowance import Busy
+from cds.core.limits import TooLarge
 from cds.fhir.gathering import Outcome
-from cds.limits import TooLarge
 from cds.models.loader import ALL_MODELS
 from cds.runtime import Runtime
 from cds.web.metrics import Metrics

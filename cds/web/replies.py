@@ -9,9 +9,9 @@ import msgspec
 from flask import Response, current_app, request
 from werkzeug.exceptions import HTTPException
 
-from cds.allowance import current_allowance
-from cds.limits import HELD_PER_BYTE, TooLarge, weight
-from cds.logs import log_fault
+from cds.core.allowance import current_allowance
+from cds.core.limits import HELD_PER_BYTE, TooLarge, weight
+from cds.core.logs import log_fault
 
 PATIENCE = "SECONDS_TO_WAIT_FOR_MEMORY"
 """A key of the application's configuration."""

@@ -15,11 +15,11 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
-from cds.address_space import fit_within_cap
-from cds.errors import UserError
+from cds.core.address_space import fit_within_cap
+from cds.core.errors import UserError
+from cds.core.logs import start_logging
+from cds.core.orphans import stop_with_parent
 from cds.fhir.client import CALLS_AT_ONCE
-from cds.logs import start_logging
-from cds.orphans import stop_with_parent
 from cds.settings import Settings
 from cds.web.metrics import SHARED_FOLDER
 

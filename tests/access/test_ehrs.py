@@ -8,7 +8,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.settings import Settings, load_settings
 from tests.support.ehr import Ehr
 from tests.support.hooks import TODAY, Service, assessments, call, demo, is_unreadable

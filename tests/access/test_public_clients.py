@@ -4,8 +4,8 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from cds.core.errors import UserError
 from cds.demo.users import practitioners
-from cds.errors import UserError
 from tests.support.hooks import TODAY, Service, assessments, call, demo
 from tests.support.tokens import PUBLIC_URL, Issuer
 

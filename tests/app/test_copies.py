@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from cds.app.writability import obstacle_to_writing
 from cds.store.entries import saved_entries
+from cds.web.smart_app.writability import obstacle_to_writing
 from tests.app.smart import USER, Clinic, tier, words
 from tests.support.stories import MCL, lymphoma
 

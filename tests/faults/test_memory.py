@@ -10,14 +10,14 @@ import pytest
 import requests
 from isal import igzip
 
-from cds import allowance
-from cds.allowance import SHARED, SMALL_CALL, Allowance, Busy
-from cds.errors import UserError
+from cds.core import allowance
+from cds.core.allowance import SHARED, SMALL_CALL, Allowance, Busy
+from cds.core.csv_files import read_table
+from cds.core.errors import UserError
+from cds.core.limits import MIB, MOST_MEMORY, TooHeavy, weight
+from cds.core.toml_files import read_toml
+from cds.exports import gathering
 from cds.fhir.http import Budget, Connection, FetchError
-from cds.limits import MIB, MOST_MEMORY, TooHeavy, weight
-from cds.population import gathering
-from cds.schema import read_toml
-from cds.tables import read_table
 from tests.screening import binary, cohort_of, export_of, ndjson
 from tests.support.heavy import STORY, heavy_bundle, measured, worker_peak
 from tests.support.hooks import TODAY, assessments, call, demo, is_unreadable
@@ -148,9 +148,9 @@ def test_small_zipped_files_that_hold_too_much(tmp_path, name, command):
 
 
 def test_the_lines_after_one_that_is_too_long_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("cds.limits.LARGEST_DOCUMENT", MIB)
+    monkeypatch.setattr("cds.core.limits.LARGEST_DOCUMENT", MIB)
     monkeypatch.setattr("cds.chart.streams.LARGEST_DOCUMENT", MIB)
-    monkeypatch.setattr("cds.population.sources.SHARD_BYTES", MIB)
+    monkeypatch.setattr("cds.exports.sources.SHARD_BYTES", MIB)
     cohort = cohort_of(
         export_of(tmp_path, a_ndjson=b"x" * 3 * MIB + b"\n" + ndjson(STORY.resources))
     )

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import make_url, select
 
 from cds.alerts.watcher import Watcher
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from cds.assessment.assess import assess
 from cds.chart.files import read_charts
-from cds.population.cohort import charts_in
+from cds.exports.cohort import charts_in
 from tests.support import default_site
 from tests.support.hooks import TODAY
 from tests.support.processes import cds

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from cds.chart import streams
-from cds.population import sources, tasks
+from cds.exports import sources, tasks
 from tests.screening import (
     agreed,
     binary,

@@ -13,8 +13,8 @@ from cds.assessment.assess import assess
 from cds.assessment.episodes import episode_of
 from cds.chart.entries import Entry
 from cds.chart.story import LOINC
-from cds.population import sources
-from cds.population.cohort import charts_in
+from cds.exports import sources
+from cds.exports.cohort import charts_in
 from cds.settings import Settings
 from cds.store.audit import Visit
 from cds.store.database import Store, store_url

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from cds.access.ehrs import LinkedEhr
+from cds.exports.group_members import exported_members
 from cds.fhir.http import FetchError
-from cds.population.group_members import exported_members
 from cds.settings import Ehr
 from tests.screening import ndjson
 from tests.support.ehr import outcome

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from cds.errors import UserError
-from cds.population.origin import exporting_server
+from cds.core.errors import UserError
+from cds.exports.origin import exporting_server
 from tests.screening import export_of
 
 BASE = "https://ehr.example/r4/tenant"

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from cds.chart.files import read_charts
-from cds.errors import UserError
+from cds.core.errors import UserError
 from tests.screening import agreed, binary, cohort_of, export_of, ndjson, screen, tiers
 from tests.support import default_site
 from tests.support.hooks import demo

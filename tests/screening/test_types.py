@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from tests.screening import agreed, cohort_of, export_of, ndjson, screen
 from tests.support.ehr import outcome
 from tests.support.hooks import demo

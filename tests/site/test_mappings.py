@@ -1,7 +1,7 @@
 import pytest
 
 from cds.advice.cards import CardWriter
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.fhir.searches import Plan
 from tests.support import answer, assessment, default_site
 from tests.support.processes import cds

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from cds.advice.cards import CardWriter
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.loader import BUILT_IN
 from tests.support import answer, assessment, default_site
 from tests.support.processes import cds

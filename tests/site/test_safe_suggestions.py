@@ -8,7 +8,7 @@ import pytest
 from cds.chart.pages import read_page
 from cds.chart.results import read_value
 from cds.chart.story import LOINC, SNOMED
-from cds.population.suggestions import Suggestions
+from cds.exports.suggestions import Suggestions
 from cds.terminology.dimensions import has_factor
 from cds.terminology.index import INPUT_SYSTEM
 from tests.support import default_site, shared

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from cds.errors import UserError
-from cds.tables import AsText, csv_line, read_table
+from cds.core.csv_files import AsText, csv_line, read_table
+from cds.core.errors import UserError
 
 
 @pytest.fixture

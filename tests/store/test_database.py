@@ -9,7 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import make_url
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.store.database import Store
 from cds.store.tables import REVISION, metadata
 from tests.support import ROOT

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from cds.advice.model_page import model_page
-from cds.app.calculator import calculate
+from cds.web.smart_app.calculator import calculate
 
 FUNCTIONS = {"exp": math.exp, "log10": math.log10, "abs": abs, "max": max}
 UPPER_LIMIT = 240

@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from cds.chart.story import LOINC, RXNORM, SNOMED, Story
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.settings import Settings
 from cds.site import Site
 from cds.study.cohort import load_cohort

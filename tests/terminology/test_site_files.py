@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.terminology.loader import load_terminology
 from tests.terminology.reading import meanings
 

@@ -10,7 +10,7 @@ import pytest
 from cds.chart.files import charts_of, read_charts, read_file
 from cds.chart.people import joined
 from cds.chart.results import Rejected, read_value
-from cds.errors import UserError
+from cds.core.errors import UserError
 from tests.support import shared
 from tests.support.hooks import assessments, is_unreadable
 from tests.support.stories import lymphoma

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from lifelines.utils import concordance_index
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.definition import Definition
 from cds.models.formulas import Rule, Rules
 from cds.models.model import Model

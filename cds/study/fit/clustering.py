@@ -13,7 +13,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.study.fit.arrays import Floats, Ints, Mask, varying
 from cds.study.fit.ward import ward
 

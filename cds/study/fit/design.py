@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.model import Model
 from cds.models.site import scaled_inputs
 from cds.study.cohort import Cohort, Exclusion, Patient

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cds.advice.markdown import listed
+from cds.core.markdown import listed
 from cds.models.definition import Definition
 from cds.models.formulas import Band, Calibration, Logistic, Score, Stage, Staged, Term
 from cds.study.fit import soundness

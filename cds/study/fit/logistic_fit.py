@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics import brier_score_loss, precision_score, recall_score, roc_auc_score
 
-from cds.errors import UserError
+from cds.core.errors import UserError
 from cds.models.model import Model
 from cds.study.fit import soundness
 from cds.study.fit.arrays import Plan, rarer

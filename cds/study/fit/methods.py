@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cds.advice.markdown import listed
 from cds.advice.wording import inline
-from cds.errors import UserError
+from cds.core.errors import UserError
+from cds.core.markdown import listed
 from cds.models.formulas import Odds, Rules, Staged
 from cds.models.model import Model
 from cds.models.site import setting_names

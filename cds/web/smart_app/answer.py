@@ -1,0 +1,132 @@
+"""An assessment, arranged for a page."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cds.advice import wording
+from cds.advice.cards import is_warning
+from cds.assessment.result import Assessment
+from cds.chart.entries import Entry
+from cds.chart.times import readable
+from cds.models.definition import Action
+from cds.models.formulas import Rules
+from cds.models.model import Model
+from cds.terminology.index import DONOR
+from cds.web.smart_app import pictures
+
+
+class Row(NamedTuple):
+    label: str
+    text: str
+    remark: str = ""
+    date: str | None = None
+    sources: tuple[str, ...] = ()
+    is_typed: bool = False
+
+
+class Step(NamedTuple):
+    label: str
+    tier: str | None
+    figure: str
+    gauge: pictures.Gauge
+
+
+class Answer:
+    def __init__(self, model: Model, found: Assessment, typed: Iterable[Entry] = ()) -> None:
+        self.model = model
+        self.found = found
+        self._typed = {f"Entry/{entry.id}" for entry in typed}
+        self._values = found.inputs | found.narrowed
+
+    @property
+    def applies(self) -> bool:
+        """The predicted event ends a model's use, but is still its news."""
+        return self.found.status != "not-applicable" or bool(self.found.outcome)
+
+    @property
+    def warns(self) -> bool:
+        return is_warning(self.found)
+
+    @property
+    def summary(self) -> str:
+        if not self.applies:
+            return f"Does not apply. {self.found.reason}"
+        return wording.summary(self.model, self.found)
+
+    @property
+    def gauge(self) -> pictures.Gauge | None:
+        found = self.found
+        scores = (found.score,) if found.score is not None else found.score_range
+        if not scores:
+            return None
+        return pictures.gauge(self.model, scores, wording.bands_in_use(self.model, found))
+
+    @property
+    def bars(self) -> list[pictures.Bar]:
+        return pictures.contributions(self.found)
+
+    @property
+    def course(self) -> Iterator[Step]:
+        for result in self.found.course:
+            stage, scores = self.model.stages[result.stage], result.score_range
+            figure = " to ".join(dict.fromkeys(f"{score:.4f}" for score in scores))
+            gauge = pictures.gauge(self.model, scores, stage.bands)
+            yield Step(stage.label, result.tier, figure, gauge)
+
+    @property
+    def rule(self) -> list[str]:
+        """The conditions of the rule that gave the tier."""
+        score, found = self.model.definition.score, self.found
+        if not (isinstance(score, Rules) and found.tier):
+            return []
+        index = {score.index.id: score.index.label} if score.index else {}
+        if found.rule:
+            return [f"{index.get(n) or self.model.label(n)}: {v}" for n, v in found.rule.items()]
+        if found.tier == score.otherwise:
+            return ["No rule for another tier fits."]
+        return ["Whatever the missing inputs are, one of this tier's rules fits."]
+
+    @property
+    def actions(self) -> list[Action]:
+        due = {due.action for due in self.found.actions}
+        return [action for action in self.model.definition.actions if action.id in due]
+
+    @property
+    def rows(self) -> Iterator[Row]:
+        model, found = self.model, self.found
+        if (anchor := found.anchor) and anchor.date:
+            is_typed = not self._typed.isdisjoint(anchor.sources)
+            named = ("an entry" if s.startswith("Entry/") else s for s in anchor.sources)
+            yield Row("Day 0", readable(anchor.date), sources=tuple(named), is_typed=is_typed)
+        if event := found.outcome:
+            text = wording.value_text(model, event.input, event)
+            yield Row(model.label(event.input), text, "", event.date, tuple(event.sources))
+        for name in dict.fromkeys([*model.slots, *found.missing]):
+            if value := self._values.get(name):
+                is_typed = not self._typed.isdisjoint(value.sources)
+                shown = replace(value, derived=None) if is_typed else value
+                text = wording.value_text(model, name, shown)
+                remark = "not exact" if name in found.narrowed else ""
+                # An entry is known by its author, whom the text names, and not by its id.
+                sources = tuple(s for s in value.sources if not s.startswith("Entry/"))
+                yield Row(model.label(name), text, remark, value.date, sources, is_typed)
+            elif name in found.missing:
+                yield Row(model.label(name), "", "missing")
+
+    def text_of(self, name: str) -> str | None:
+        if name == DONOR:
+            return self.found.candidates.get(self.found.donor or "")
+        return self._values[name].text if name in self._values else None
+
+    def uses(self, entry: Entry) -> bool:
+        sources = [source for value in self._values.values() for source in value.sources]
+        sources += self.found.anchor.sources if self.found.anchor else []
+        return f"Entry/{entry.id}" in sources
+
+    def passes_over(self, entry: Entry) -> bool:
+        """Whether something else was taken in its place."""
+        if entry.input not in self.model.inputs:
+            return entry.input == self.model.definition.anchor.date and not self.uses(entry)
+        return bool(self._values) and not self.uses(entry)
