@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from cds.core.address_space import fit_within_cap
 from cds.core.errors import UserError
+from cds.core.process import fit_within_cap
 
 _COMMANDS = (
     "alerts",

@@ -5,15 +5,14 @@ from pathlib import Path
 import click
 import msgspec
 
-from cds.core.errors import file_errors
+from cds.core.file_io import write_file
 
 
 def write_or_print(text: str, out: Path | None) -> None:
     if out is None:
         click.echo(text, nl=False)
-        return
-    with file_errors(out):
-        out.write_text(text, encoding="utf-8")
+    else:
+        write_file(out, text)
 
 
 def print_json(value: object) -> None:
@@ -21,7 +20,7 @@ def print_json(value: object) -> None:
 
 
 def printable(line: str) -> str:
-    """Chart text must not reach the terminal as control codes."""
+    """Drops control characters, so that text from a chart cannot command the terminal."""
     return "".join(filter(str.isprintable, line))
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cds.core.errors import UserError
+from cds.core.file_io import read_text
 from cds.core.limits import MIB, TooLarge
-from cds.core.toml_files import read_text
 
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_ROW = 20

@@ -1,4 +1,4 @@
-"""Errors that a user can mend, worded as plain sentences."""
+"""The error for a problem that the user can put right."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

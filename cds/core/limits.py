@@ -4,18 +4,21 @@ import re
 
 MIB = 2**20
 MOST_MEMORY = 300 * MIB
-"""For one call, one document, or one patient's records."""
+"""The most that one call, one document, or one patient's records may take."""
 LARGEST_DOCUMENT = 128 * MIB
-"""In bytes, unzipped: a JSON file, or one line of NDJSON."""
+"""The most bytes in a JSON file or in one line of NDJSON, after unzipping."""
 HELD_PER_BYTE = 2
-"""What any document costs: itself, and the text that is decoded from it."""
+"""The least that a byte of a document costs: the byte itself, and the text decoded from it."""
 
-# The most that each mark can stand for: an object, an array, and one more item in either.
+# A mark is a byte of JSON that makes the decoder allocate something: `{` an object, `[` an array,
+# and `,` one more member of either. These are the most bytes that each can cost.
 _PER_OBJECT, _PER_ARRAY, _PER_ITEM = 128, 80, 56
-# Any array may be a `coding`, which makes a result to file and rank. In a record of the usual
-# density, the fields that are never decoded pay for that.
+# Any array may be a `coding`, which becomes a result on the chart and costs far more. A usual
+# record has one array in 160 bytes, and the fields that we never decode leave room for those.
+# Arrays beyond that number are charged in full.
 _USUAL_BYTES_PER_ARRAY, _PER_FURTHER_ARRAY = 160, 1200
 _MOST_PER_BYTE = 5 + _PER_ARRAY + _PER_FURTHER_ARRAY
+# Backslashes and the bytes that start a wide UTF-8 character are kept too, for `_character_width`.
 _NOT_MARKS = bytes(set(range(256)) - set(b"{[,\\") - set(range(0xC4, 0x100)))
 _has_wide_escape = re.compile(rb"\\u(?!00)").search
 _has_widest_escape = re.compile(rb"\\u[dD][89abAB]").search
@@ -23,16 +26,21 @@ _WIDEST_STARTS = range(0xF0, 0xF5)
 
 
 class TooLarge(Exception):
-    """The message is a clause that names the limit, and quotes nothing."""
+    """Input is past a limit. The message is a clause such as "it is larger than 32 MiB".
+
+    It never quotes the input, so it is safe to log.
+    """
 
 
 class TooHeavy(TooLarge):
+    """Input would take more than `MOST_MEMORY` once it was decoded."""
+
     def __init__(self) -> None:
         super().__init__(f"reading it would take more than {MOST_MEMORY // MIB} MiB of memory")
 
 
 def weight(document: bytes) -> int:
-    """An estimate, on the high side, of the bytes that JSON and its decoded form take together.
+    """Estimates, on the high side, the bytes that JSON and its decoded form take together.
 
     Size alone says little: `{},` is three bytes, and can decode to 160.
     """
@@ -53,7 +61,7 @@ def _character_width(document: bytes, marks: bytes) -> int:
 
 
 def check_document(document: bytes) -> None:
-    """Raises TooLarge unless it is safe to decode."""
+    """Raises `TooLarge` unless the JSON document can be decoded within the limits."""
     if len(document) > LARGEST_DOCUMENT:
         raise TooLarge(f"it is larger than {LARGEST_DOCUMENT // MIB} MiB")
     if len(document) * _MOST_PER_BYTE > MOST_MEMORY and weight(document) > MOST_MEMORY:

@@ -12,7 +12,7 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        """Leaves out any exception, whose message could quote a chart. See `log_fault`."""
+        """Leaves out any exception, because its message could quote a chart."""
         line = {
             "time": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname.lower(),
@@ -33,6 +33,8 @@ def start_logging() -> None:
 
 
 def log_fault(doing: str, error: BaseException) -> None:
-    """Logs where it happened, but not the exception's message, which may quote the chart."""
+    """Logs an unexpected exception's type and traceback. Its message may quote a chart, so that
+    is left out. `doing` completes a sentence such as "KeyError while ...".
+    """
     place = "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger("cds").error("%s while %s\n%s", type(error).__name__, doing, place)

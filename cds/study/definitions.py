@@ -1,6 +1,7 @@
 """Writes a definition as a file that `--models` loads."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import tomli_w
 
@@ -28,4 +29,8 @@ def write_definition(
         if loaded != definition or list(loaded.tiers) != list(definition.tiers):
             raise UserError(f"{path}: not written, as it would load as a different model")
 
-    write_whole(path, tomli_w.dumps(definition.model_dump(exclude_defaults=True)), check)
+    text = tomli_w.dumps(definition.model_dump(exclude_defaults=True))
+    with TemporaryDirectory() as folder:
+        write_whole(Path(folder, path.name), text)
+        check(Path(folder, path.name))
+    write_whole(path, text)

@@ -1,26 +1,20 @@
 """Writes result files, each whole or not at all."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
 from cds.core.csv_files import csv_line
 from cds.core.errors import file_errors
+from cds.core.file_io import write_file
 from cds.study.cohort import Exclusion
 
 
-def write_whole(path: Path, text: str, check: Callable[[Path], object] | None = None) -> None:
-    """`check` sees the draft, and may raise to leave `path` as it was."""
+def write_whole(path: Path, text: str) -> None:
     with file_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_text(text, encoding="utf-8", newline="")
-            if check:
-                check(draft)
-            draft.replace(path)
+    write_file(path, text)
 
 
 def write_report(out: Path, metrics: object, html: str, exclusions: Iterable[Exclusion]) -> None:
