@@ -38,7 +38,12 @@ class Chart:
     """
 
     def __init__(
-        self, terminology: Terminology, patient_id: str, aliases: Mapping[str, str] | None = None
+        self,
+        terminology: Terminology,
+        patient_id: str,
+        aliases: Mapping[str, str] | None = None,
+        *,
+        is_final: bool = False,
     ) -> None:
         self.terminology = terminology
         self.person = Person(patient_id)
@@ -55,7 +60,7 @@ class Chart:
         """
         self.withdrawn_entries: set[str] = set()
         """The sources, as `Entry/ID`, of the entries that the store says were withdrawn."""
-        self.is_final = False
+        self.is_final = is_final
         """Set when there is nobody to ask for more, as with a record read from files."""
         self._aliases = aliases or {}
         self._filing = Filing(terminology, self.person, self._aliases)
@@ -85,12 +90,26 @@ class Chart:
         return self._filing.gaps
 
     @gaps.setter
-    def gaps(self, gaps: list[Gap]) -> None:
+    def gaps(self, gaps: list[Gap]) -> None:  # SHIM
         self._filing.gaps = gaps
 
     @property
     def unnamed_drugs(self) -> Mapping[str, Sequence[Event]]:
         return self._filing.unnamed_drugs
+
+    def expect(self, part: str, concepts: frozenset[str]) -> None:
+        """Notes that a part has yet to be read. Until then, reading its concepts raises Unread."""
+        self.outstanding[part] = concepts
+
+    def complete(self, part: str) -> None:
+        """Notes that all of a part has been added."""
+        self.outstanding.pop(part, None)
+
+    def fail(self, part: str, why: str, *, is_absent: bool = False) -> None:
+        """Notes that a part cannot be had. `is_absent` means that the server does not have it."""
+        self.failed[part] = why
+        if is_absent:
+            self.absent.add(part)
 
     def require(self, concept: str) -> None:
         if self.outstanding:

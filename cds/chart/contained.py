@@ -1,10 +1,12 @@
 """Resources that live inside another one, such as the results within a panel or a report."""
 
+from dataclasses import replace
+
 from msgspec.structs import asdict
 
 from cds.chart import resources as fhir
 from cds.chart.events import is_void, result_time
-from cds.chart.pages import Damaged, Page, contained
+from cds.chart.pages import Page, contained
 
 
 def contained_resource(
@@ -26,7 +28,7 @@ def contained_results(holder: fhir.Observation | fhir.Clinical) -> Page:
     for entry in inside.damaged:
         if isinstance(entry.remains, fhir.Observation):
             remains = _completed(entry.remains, holder)
-            page.damaged.append(Damaged(entry.fault, remains, entry.fields))
+            page.damaged.append(replace(entry, remains=remains))
     return page
 
 

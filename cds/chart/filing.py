@@ -2,21 +2,22 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from hashlib import sha256
 from typing import cast
 
 import msgspec
 
 from cds.chart import resources as fhir
+from cds.chart.bundles import MODIFIER, Page, contained
 from cds.chart.conflicts import CONFLICT, agree, agreed_patient, either
 from cds.chart.contained import contained_resource, contained_results
 from cds.chart.drugs import drugs_in
 from cds.chart.events import as_event, codings, is_void, result_time
 from cds.chart.items import Event, Gap, Item, Result
 from cds.chart.merges import Person
-from cds.chart.omissions import omissions
-from cds.chart.pages import MODIFIER, Damaged, Page, contained
 from cds.chart.references import aliases_of, resolve
+from cds.chart.searchsets import gaps_in_search
 from cds.chart.times import parse_when
 from cds.chart.versions import CORRECTED, PRELIMINARY, step_of
 from cds.terminology.index import ANY_ENCOUNTER, PATIENT, Terminology, plain_words
@@ -61,8 +62,8 @@ class Filing:
                 self.add(contained_results(holder), holds)
         for damaged in page.damaged:
             self._add_damaged(damaged, holds)
-        for text in omissions(page.issues, self._terminology):
-            self.gaps.append(Gap(text, holds or frozenset(self._terminology.concepts)))
+        for gap in gaps_in_search(page, self._terminology):
+            self.gaps.append(replace(gap, concepts=holds or frozenset(self._terminology.concepts)))
 
     def learn_aliases(self, page: Page) -> None:
         self.aliases.update(aliases_of(page))
@@ -225,19 +226,19 @@ class Filing:
         for address in drugs.awaited:
             self.unnamed_drugs[address].append(event)
 
-    def _add_damaged(self, damaged: Damaged, holds: frozenset[str] | None) -> None:
+    def _add_damaged(self, damaged: Gap, holds: frozenset[str] | None) -> None:
         remains = damaged.remains
         if remains is None or isinstance(remains, fhir.OperationOutcome):
             concepts = holds or frozenset(self._terminology.concepts)
-            self.gaps.append(Gap(f"An entry was not used: {damaged.fault}.", concepts))
+            self.gaps.append(Gap(f"An entry was not used: {damaged.text}.", concepts))
         elif isinstance(remains, fhir.Patient):
             if remains.id not in (self._person.id, None):
                 return
             if MODIFIER in damaged.fields:
-                self._add_gap(remains, damaged.fault, [PATIENT])
+                self._add_gap(remains, damaged.text, [PATIENT])
             else:
                 self.patient = remains
-                text = f"Patient/{self._person.id} was read in part: {damaged.fault}."
+                text = f"Patient/{self._person.id} was read in part: {damaged.text}."
                 # A link that cannot be read may lead to more of the record.
                 others = self._terminology.concepts if "link" in damaged.fields else ()
                 self.gaps.append(Gap(text, frozenset([PATIENT, *others])))
@@ -245,9 +246,9 @@ class Filing:
             subject = resolve(remains.subject, self.aliases)
             is_ours = subject is None or subject in self._addresses
             if is_ours and not is_void(remains) and (lost := self._lost(damaged, holds)):
-                self._add_gap(remains, damaged.fault, lost)
+                self._add_gap(remains, damaged.text, lost)
 
-    def _lost(self, damaged: Damaged, holds: frozenset[str] | None) -> set[str]:
+    def _lost(self, damaged: Gap, holds: frozenset[str] | None) -> set[str]:
         """The concepts that a damaged result or event could have been filed under."""
         remains = damaged.remains
         assert isinstance(remains, fhir.Observation | fhir.Clinical)

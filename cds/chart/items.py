@@ -1,11 +1,12 @@
 """What a chart holds: results, which have a value, and events, which only happened."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from cds.chart.dates import When
+from cds.chart.gaps import Gap as Gap  # SHIM
 from cds.chart.resources import Known, Observation, Valued, address
-from cds.chart.times import When
 
 
 class Result(Struct, gc=False):
@@ -69,10 +70,3 @@ class Event(Struct, gc=False):
 
 
 Item: TypeAlias = Result | Event
-
-
-class Gap(NamedTuple):
-    """Something in the record that could not be read, and the concepts it might have held."""
-
-    text: str
-    concepts: frozenset[str]

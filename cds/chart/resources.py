@@ -1,4 +1,8 @@
-"""The few FHIR fields that the models need, in the shapes that R4 and STU3 servers send."""
+"""The few FHIR fields that the models need, in the shapes that R4 and STU3 servers send.
+
+A field typed `Raw` stays undecoded until something asks for it, and is `ABSENT` if it was not sent.
+A resource calls its patient `subject` here, whatever the field's name in JSON.
+"""
 
 from typing import Annotated, TypeAlias
 
@@ -88,6 +92,17 @@ class Modifiable(Element, kw_only=True):
 
     modifier_extension: tuple[Extension, ...] = ()
 
+    def is_modified(self) -> bool:
+        """FHIR forbids using a resource with a modifier extension that is not understood.
+
+        We understand none. https://hl7.org/fhir/R4/extensibility.html#modifierExtension
+        """
+        return self.modifier_extension != ()
+
+
+def _any_modified(parts: tuple[Modifiable, ...]) -> bool:
+    return any(part.modifier_extension for part in parts)
+
 
 class ReferenceRange(Range):
     type: CodeableConcept | None = None
@@ -112,7 +127,6 @@ class Valued(Modifiable):
     value_period: Raw = ABSENT
     value_sampled_data: Raw = ABSENT
     value_attachment: Raw = ABSENT
-    # Few inputs need these, so they stay undecoded until one does.
     data_absent_reason: Raw = ABSENT
     interpretation: Raw = ABSENT
     reference_range: Raw = ABSENT
@@ -133,6 +147,11 @@ class Observation(Valued, tag_field="resourceType", tag=True):
     component: tuple[Valued, ...] = ()
     contained: Raw = ABSENT
     meta: Raw = ABSENT
+
+    def is_modified(self) -> bool:
+        if self.component and _any_modified(self.component):
+            return True
+        return self.modifier_extension != ()
 
 
 class ContainedObservation(Observation, tag="Observation"):
@@ -165,6 +184,9 @@ class Patient(Resource):
     active: bool | None = None
     link: tuple[Link, ...] = ()
 
+    def is_modified(self) -> bool:
+        return _any_modified((self, *self.link))
+
 
 class HumanName(Element):
     text: Text | None = None
@@ -173,10 +195,18 @@ class HumanName(Element):
 
 
 class RelatedPerson(Resource):
-    patient: Reference | None = None
+    subject: Reference | None = field(default=None, name="patient")
     relationship: tuple[CodeableConcept, ...] | CodeableConcept = ()
     name: tuple[HumanName, ...] = ()
     identifier: tuple[Identifier, ...] = ()
+
+    @property
+    def patient(self) -> Reference | None:  # SHIM
+        return self.subject
+
+    @patient.setter
+    def patient(self, reference: Reference | None) -> None:  # SHIM
+        self.subject = reference
 
 
 class Specimen(Resource):
@@ -185,6 +215,8 @@ class Specimen(Resource):
 
 
 class Clinical(Resource):
+    """Something that happened to a patient, or is planned."""
+
     subject: Reference | None = None
     status: Text | None = None
 
@@ -269,6 +301,9 @@ class MedicationRequest(DrugUse):
     authored_on: Text | None = None
     dosage_instruction: tuple[Dosage, ...] = ()
 
+    def is_modified(self) -> bool:
+        return _any_modified((self, *self.dosage_instruction))
+
 
 class Ingredient(Modifiable):
     item_codeable_concept: CodeableConcept = UNCODED
@@ -278,6 +313,9 @@ class Ingredient(Modifiable):
 class Medication(Resource):
     code: CodeableConcept = UNCODED
     ingredient: tuple[Ingredient, ...] = ()
+
+    def is_modified(self) -> bool:
+        return _any_modified((self, *self.ingredient))
 
 
 class Substance(Resource):
@@ -295,22 +333,8 @@ class OperationOutcome(Resource):
     issue: tuple[Issue, ...] = ()
 
 
-Known: TypeAlias = (
-    Observation
-    | Patient
-    | Condition
-    | Procedure
-    | ServiceRequest
-    | Encounter
-    | MedicationAdministration
-    | MedicationRequest
-    | DiagnosticReport
-    | Medication
-    | Substance
-    | RelatedPerson
-    | Specimen
-    | OperationOutcome
-)
+Known: TypeAlias = Observation | Resource
+"""A resource of any type that is read."""
 
 Referenced: TypeAlias = Medication | Substance | RelatedPerson | Specimen
 """What is never searched for, but read when another resource refers to it."""
@@ -321,31 +345,13 @@ def type_of(resource: Known) -> str:
     return "Observation" if isinstance(resource, Observation) else type(resource).__name__
 
 
-def address(resource: Known | Resource) -> str:
+def address(resource: Known) -> str:
+    """`Type/id`, or `Type/id#inner` for an Observation inside another resource."""
     if type(resource) is ContainedObservation:
         return f"{resource.container}#{resource.id}"
     return f"{type(resource).__name__}/{resource.id or '(no id)'}"
 
 
 def subject_of(resource: Known) -> Reference | None:
-    if isinstance(resource, RelatedPerson):
-        return resource.patient
-    return resource.subject if isinstance(resource, Observation | Clinical | Specimen) else None
-
-
-def is_modified(resource: Known) -> bool:
-    """FHIR forbids using a resource with a modifier extension that is not understood.
-
-    We understand none. https://hl7.org/fhir/R4/extensibility.html#modifierExtension
-    """
-    parts: tuple[Modifiable, ...] = ()
-    match resource:
-        case Observation():
-            parts = resource.component
-        case MedicationRequest():
-            parts = resource.dosage_instruction
-        case Medication():
-            parts = resource.ingredient
-        case Patient():
-            parts = resource.link
-    return bool(resource.modifier_extension) or any(part.modifier_extension for part in parts)
+    """The reference to the patient, for the types that have one."""
+    return getattr(resource, "subject", None)

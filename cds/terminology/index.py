@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
-from cds.terminology.files import AnswerEntry, Codes, ConceptEntry, MappingFile
+from cds.terminology.schema import AnswerEntry, Category, Codes, ConceptEntry, MappingFile
 from cds.terminology.units import Units
 
 INPUT_SYSTEM = "urn:riskhooks:input"
@@ -27,7 +27,7 @@ SET_ASIDE = "built-in-"
 """Begins the id of a built-in concept whose name a site has taken."""
 
 RESULT_KINDS = ("quantity", "count", "choice", "yes-no", "date", "panel")
-RESOURCE_TYPES = dict.fromkeys(RESULT_KINDS, ("Observation",)) | {
+RESOURCE_TYPES = dict.fromkeys(RESULT_KINDS, ("Observation",)) | {  # SHIM
     "condition": ("Condition",),
     "procedure": ("Procedure",),
     "drug": ("MedicationAdministration", "MedicationRequest"),
@@ -195,7 +195,11 @@ class Concept:
     answer_words: dict[str, tuple[str, ...]]
 
     @property
-    def resource_types(self) -> tuple[str, ...]:
+    def category(self) -> Category:
+        return "result" if self.is_result else cast(Category, self.entry.kind)
+
+    @property
+    def resource_types(self) -> tuple[str, ...]:  # SHIM
         return RESOURCE_TYPES[self.entry.kind]
 
     @property
@@ -216,18 +220,23 @@ class Terminology:
         self.systems = Systems(file)
         self.concepts = {name: self._resolve(name, entry) for name, entry in file.concepts.items()}
 
-        by_type: dict[str, list[Concept]] = defaultdict(list)
+        by_category: dict[str, list[Concept]] = defaultdict(list)
         for concept in self.concepts.values():
-            for resource_type in concept.resource_types or ("list",):
-                by_type[resource_type].append(concept)
-        self.concepts_in = {kind: frozenset(c.id for c in found) for kind, found in by_type.items()}
+            by_category[concept.category].append(concept)
+        self.concepts_in = {
+            category: frozenset(c.id for c in found) for category, found in by_category.items()
+        }
         self.tables = {
-            kind: CodeTable(self.systems, ((code, c.id) for c in found for code in c.codes))
-            for kind, found in by_type.items()
+            category: CodeTable(self.systems, ((code, c.id) for c in found for code in c.codes))
+            for category, found in by_category.items()
         }
         self.donor_table = CodeTable(
-            self.systems, ((code, c.id) for c in by_type["Observation"] for code in c.donor_codes)
+            self.systems, ((code, c.id) for c in by_category["result"] for code in c.donor_codes)
         )
+        for category in list(by_category):  # SHIM
+            for name in by_category[category][0].resource_types:
+                self.tables[name] = self.tables[category]
+                self.concepts_in[name] = self.concepts_in[category]
 
     def built_in(self, name: str) -> str:
         """The id of our concept of this name, which a site's own concept may have displaced."""

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from cds.core.errors import UserError
 from cds.core.toml_files import explain, read_toml
-from cds.terminology.files import MappingFile
 from cds.terminology.index import Terminology
+from cds.terminology.schema import MappingFile
 
 # A wheel carries the folder inside the package; a checkout keeps it beside the package.
 _PACKAGE = Path(__file__).parents[1]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from cds.core.errors import UserError
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
-from cds.terminology.files import AnswerEntry, ConceptEntry, MappingFile
 from cds.terminology.index import Code, Concept, Terminology, plain_words
 from cds.terminology.reserved import Reserved
+from cds.terminology.schema import AnswerEntry, ConceptEntry, MappingFile
 from cds.terminology.units import Units
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cds.core.toml_files import read_toml
-from cds.terminology.files import AnswerEntry, Codes, ConceptEntry, MappingFile
 from cds.terminology.index import SET_ASIDE, Code, Systems, plain_system
+from cds.terminology.schema import AnswerEntry, Codes, ConceptEntry, MappingFile
 
 # Two concepts of one of these kinds have no units or levels to disagree about.
 _JOINABLE_KINDS = ("yes-no", "date", "panel", "condition", "procedure", "drug", "encounter", "list")

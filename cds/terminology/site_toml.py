@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from cds.core.errors import UserError
 from cds.core.toml_files import Strict, explain, read_toml
 from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
-from cds.terminology.files import Codes, ConceptEntry, Factor, MappingFile, Searches, SystemEntry
 from cds.terminology.index import PATIENT, Systems
 from cds.terminology.reserved import Reserved, can_join, joined
+from cds.terminology.schema import Codes, ConceptEntry, Factor, MappingFile, Searches, SystemEntry
 
 S = TypeVar("S", bound=Strict)
 _ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cds.core.values import tidy
-from cds.terminology.files import ConceptEntry
+from cds.terminology.schema import ConceptEntry
 
 _SUPERSCRIPTS = "\u2070\u00b9\u00b2\u00b3\u2074\u2075\u2076\u2077\u2078\u2079"
 _CHARACTERS = str.maketrans(

@@ -1,0 +1,109 @@
+"""FHIR dates and times, and the calendar on which days are counted."""
+
+import re
+from calendar import monthrange
+from collections.abc import Collection
+from datetime import UTC, date, datetime, tzinfo
+from typing import NamedTuple, TypeAlias
+
+_DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ].*)?)?)?")
+# Systems write year 1 or 9999 for "none".
+_YEARS = range(1850, 2200)
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+
+class Days(NamedTuple):
+    """A date with no usable time of day: one day, or all of a month or year, as ordinals."""
+
+    first: int
+    last: int
+
+
+When: TypeAlias = datetime | Days
+
+
+def parse_when(text: str | None) -> When | None:
+    if not text:
+        return None
+    if len(text) > 10:
+        try:
+            moment = datetime.fromisoformat(text)
+            if moment.tzinfo is not None and moment.year in _YEARS:
+                return moment
+        except ValueError:
+            pass
+    match = _DATE.fullmatch(text.strip())
+    if not match or int(match[1]) not in _YEARS:
+        return None
+    year = int(match[1])
+    try:
+        first = date(year, int(match[2] or 1), int(match[3] or 1))
+        month = int(match[2] or 12)
+        last = date(year, month, int(match[3] or monthrange(year, month)[1]))
+    except ValueError:
+        return None
+    return Days(first.toordinal(), last.toordinal())
+
+
+def first_day(when: When) -> int:
+    """On the clock that it was written in."""
+    return when.first if isinstance(when, Days) else when.toordinal()
+
+
+def spanning(times: Collection[When | None]) -> When | None:
+    """One date, as vague as it must be to allow each of these. None if any is undated."""
+    if len(set(times)) == 1:
+        return next(iter(times))
+    if None in times:
+        return None
+    days = [day for t in times if t for day in (t if isinstance(t, Days) else [t.toordinal()])]
+    return Days(min(days), max(days))
+
+
+def iso(day: int) -> str:
+    return date.fromordinal(day).isoformat()
+
+
+def readable(iso_date: str) -> str:
+    """`2026-05-05` as `5 May 2026`, which no country misreads."""
+    year, *rest = iso_date.split("-")
+    month = [_MONTHS[int(rest[0]) - 1]] if rest else []
+    return " ".join([*(day.lstrip("0") for day in rest[1:]), *month, year])
+
+
+class Calendar:
+    """Counts days in one zone; with none yet, each time counts on the clock it was written in.
+
+    `as_of` is a day, or the present moment: then "today" is the day that it is in the zone. With
+    no zone it is the day on `clock`, and never the host's.
+    """
+
+    __slots__ = ("as_of", "today", "zone")
+
+    def __init__(self, as_of: date, zone: tzinfo | None, clock: tzinfo = UTC) -> None:
+        self.as_of = as_of
+        self.zone = zone
+        local = as_of.astimezone(zone or clock) if isinstance(as_of, datetime) else as_of
+        self.today = local.toordinal()
+
+    def at(self, when: When | None) -> "Calendar":
+        """This calendar, in the offset of `when` unless its zone is already settled."""
+        if self.zone is None and isinstance(when, datetime):
+            return Calendar(self.as_of, when.tzinfo)
+        return self
+
+    def days(self, when: When) -> tuple[int, int]:
+        """The first and last day that `when` can mean."""
+        if isinstance(when, Days):
+            return when
+        day = (when.astimezone(self.zone) if self.zone else when).toordinal()
+        return day, day
+
+    def has_come(self, when: When | None) -> bool:
+        """False for anything dated after the as-of day."""
+        return when is None or self.days(when)[0] <= self.at(when).today
+
+    def label(self, when: When) -> str:
+        """The ISO date, as exact as the record is."""
+        first, last = self.days(when)
+        return iso(first)[: 10 if first == last else 7 if last - first < 31 else 4]

@@ -1,0 +1,114 @@
+"""The format of a mapping file."""
+
+import re
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from cds.core.toml_files import Strict
+
+Codes: TypeAlias = dict[str, dict[str, str]]
+"""Code system (a URI, or a short name from `systems.toml`) -> code -> display."""
+
+Kind: TypeAlias = Literal[
+    "quantity", "count", "choice", "yes-no", "date", "panel",
+    "condition", "procedure", "drug", "order", "encounter", "list",
+]  # fmt: skip
+
+Category: TypeAlias = Literal[
+    "result", "condition", "procedure", "drug", "order", "encounter", "list"
+]
+"""A concept's kind, except that all the kinds that have a value are one category, `result`."""
+
+Factor: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class AnswerEntry(Strict):
+    title: str = ""
+    codes: Codes = {}
+    words: list[str] = []
+
+
+class Share(Strict):
+    """A quantity that can also be had as a percentage of a total from the same sample."""
+
+    percent: str
+    of: str
+
+
+class ConceptEntry(Strict):
+    kind: Kind
+    title: str
+    codes: Codes = {}
+    includes: list[str] = []
+    words: list[str] = []
+    panels: list[str] = []
+
+    unit: str | None = None
+    units: dict[str, Factor] = {}
+    cased_units: dict[str, Factor] = {}
+    log_units: list[str] = []
+    unit_optional: bool = False
+    whole_numbers: bool = False
+    plausible: tuple[float, float] | None = None
+    detection_limit: float | None = None
+    also: list[str] = []
+    share: Share | None = None
+
+    answers: dict[str, AnswerEntry] = {}
+    answers_from: str | None = None
+    amount_means_yes: bool = False
+    yes_prevails: bool = False
+
+    about_donor: bool = False
+    donor_results: list[str] = []
+
+    order_as: tuple[str, str] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.kind in ("quantity", "count") and self.plausible is None:
+            raise ValueError("a number needs its `plausible` range")
+        if self.plausible and not self.plausible[0] < self.plausible[1]:
+            raise ValueError("`plausible` runs from its lowest value to its highest")
+        if self.kind == "quantity" and self.unit is None:
+            raise ValueError("a quantity needs a `unit`")
+        if self.kind != "quantity" and self.units:
+            raise ValueError("only a quantity has units")
+        if self.kind == "choice" and not (self.answers or self.answers_from):
+            raise ValueError("a choice needs `answers`")
+        return self
+
+
+class Edition(Strict):
+    """A national edition of ICD-10, which keeps another system's codes and subdivides them."""
+
+    of: str
+    prefix: str = ""
+    """What comes before every code."""
+    subdivision: re.Pattern[str] = re.compile(r"\d*")
+    """What may follow the other system's code, in upper case and without punctuation."""
+    differs: list[str] = []
+    """The other system's codes that mean something else here."""
+
+
+class SystemEntry(Strict):
+    uri: str
+    aliases: list[str] = []
+    searched_as: list[str] = []
+    """Other names to send in searches, for servers on which a bare code finds nothing."""
+    family: str | None = None
+    edition: Edition | None = None
+    local: bool = False
+
+
+class Searches(Strict):
+    without: list[Literal["code", "_count"]] = []
+    """The search parameters that a site's server mishandles, which are then never sent."""
+
+
+class MappingFile(Strict):
+    searches: Searches = Field(default_factory=Searches)
+    systems: dict[str, SystemEntry] = {}
+    unit_words: dict[str, str] = {}
+    concepts: dict[str, ConceptEntry] = {}
