@@ -23,8 +23,7 @@ from cds.chart.results import as_recorded
 from cds.chart.times import first_day, iso
 from cds.chart.versions import CORRECTED, step_of
 from cds.fhir.client import Client
-from cds.fhir.http import FetchError
-from cds.fhir.merges import GONE
+from cds.fhir.http import GONE, FetchError
 from cds.terminology.index import PATIENT
 
 Seen: TypeAlias = dict[str, set[str]]

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from threading import Event
 from typing import NamedTuple
 from urllib.parse import quote
@@ -15,12 +15,11 @@ from cds.access.ehrs import LinkedEhr
 from cds.chart import resources as fhir
 from cds.chart.events import codings, is_void
 from cds.chart.omissions import omissions
-from cds.chart.pages import Page
 from cds.chart.references import resolve
 from cds.exports.group_members import exported_members
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import FetchError
-from cds.fhir.searches import PAGE_SIZE, code_chunks, code_token
+from cds.fhir.search_forms import NoSearchAcrossPatients, search_across_patients
 from cds.models.model import Model
 from cds.store import watched_servers
 from cds.store.cards import patients_with_cards
@@ -32,8 +31,7 @@ from cds.terminology.index import Code
 
 log = logging.getLogger(__name__)
 
-_REFUSED = (400, 403, 422, 501)
-_NO_READ = (*_REFUSED, 404, 405)
+_NO_READ = (400, 403, 404, 405, 422, 501)
 _EXPORT_EVERY = 3600
 _EXPORT_AGAIN_AFTER = 300
 _EXPORT_COUNTS_FOR = 26 * 3600
@@ -75,10 +73,6 @@ def can_be_stored(patient: str) -> bool:
     return len(patient.encode()) <= LONGEST_ID
 
 
-class _NotOffered(FetchError):
-    """The server has no such way of listing patients."""
-
-
 class Finder:
     def __init__(
         self,
@@ -118,7 +112,9 @@ class Finder:
     def _by_diagnosis(self, client: Client) -> Found:
         searches = _diagnosis_searches(client, self._models)
         patients, errors = _run(searches)
-        is_all_refused = sum(isinstance(error, _NotOffered) for error in errors) == len(searches)
+        is_all_refused = sum(isinstance(error, NoSearchAcrossPatients) for error in errors) == len(
+            searches
+        )
         if not (is_all_refused and self._known_from_clinicians()):
             return Found(patients, list(map(str, errors)))
         if not self._has_warned:
@@ -226,7 +222,8 @@ def _diagnosis_searches(
 
     def diagnosed(kind: str) -> Iterator[fhir.Reference | None]:
         withheld: list[str] = []
-        for page in _pages(client, kind, sorted(codes[kind]), terminology.file.searches.without):
+        without = terminology.file.searches.without
+        for page in search_across_patients(client, kind, sorted(codes[kind]), without):
             withheld += omissions(page.issues, terminology)
             # A damaged entry may be a diagnosis too. Rescoring its patient will say.
             yield from (getattr(damaged.remains, "subject", None) for damaged in page.damaged)
@@ -239,23 +236,3 @@ def _diagnosis_searches(
             raise FetchError(withheld[0])
 
     return [diagnosed(kind) for kind in sorted(codes) if codes[kind]]
-
-
-def _pages(client: Client, kind: str, codes: list[Code], without: Collection[str]) -> list[Page]:
-    """Tries ever plainer forms of the search, `without` these parameters, until one is accepted."""
-
-    def by_code(given: dict[str, str]) -> list[Page]:
-        chunks = (tuple(map(code_token, chunk)) for chunk in code_chunks(codes))
-        return [page for chunk in chunks for page in client.by_code(kind, given, chunk)]
-
-    def uncoded(given: dict[str, str]) -> list[Page]:
-        return client.query(kind, given)
-
-    for way in [uncoded] if "code" in without else [by_code, uncoded]:
-        for given in [{}] if "_count" in without else [{"_count": str(PAGE_SIZE)}, {}]:
-            try:
-                return way(given)
-            except FetchError as error:
-                if error.status not in _REFUSED:
-                    raise
-    raise _NotOffered(f"the server refuses to search every patient's {kind}: use a Group or List")

@@ -14,7 +14,7 @@ from cds.alerts.verdicts import Reading
 from cds.assessment.episodes import sources_of
 from cds.chart.chart import Chart
 from cds.fhir.client import Client
-from cds.fhir.gathering import Outcome, gather
+from cds.fhir.fetch import AssessedRecord, fetch_and_assess
 from cds.fhir.http import FetchError
 from cds.fhir.record import PATIENT_PART, Record
 from cds.fhir.searches import Plan
@@ -111,11 +111,11 @@ class Rescorer:
         prepare: Callable[[], None] = lambda: None,
         *,
         looking_back: bool = False,
-    ) -> Outcome:
+    ) -> AssessedRecord:
         assess = partial(self._runtime.site.assess, day=day, looking_back=looking_back)
-        return gather(record, assess, prepare)
+        return fetch_and_assess(record, assess, prepare)
 
-    def _today(self, outcome: Outcome) -> str:
+    def _today(self, outcome: AssessedRecord) -> str:
         """With no time zone set, it is the record that says which day it is on the ward."""
         days = [found.as_of for found in outcome.assessments.values()]
         return max(days) if days else self._runtime.site.today()
@@ -160,7 +160,7 @@ class Rescorer:
         return error
 
 
-def _first_fault(*outcomes: Outcome) -> str | None:
+def _first_fault(*outcomes: AssessedRecord) -> str | None:
     """An entry that was left out may be all that holds back an alert or its correction."""
     gaps = (found.gaps for found in outcomes[0].assessments.values() if not found.firm)
     unread = (causes for outcome in outcomes for causes in outcome.unread.values())

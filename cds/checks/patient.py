@@ -13,12 +13,12 @@ from cds.chart.pages import Page
 from cds.chart.resources import Clinical, Known, Observation
 from cds.checks.findings import Finding
 from cds.core.allowance import one_allowance
+from cds.fhir.answer_checks import AnotherPatient, check_subjects
 from cds.fhir.client import Client
 from cds.fhir.comparing import Comparison, Discrepancy
-from cds.fhir.forms import TypeAbsent, search_patient
 from cds.fhir.http import FetchError
+from cds.fhir.search_forms import TypeAbsent, search_patient
 from cds.fhir.searches import Plan, Search
-from cds.fhir.strangers import AnotherPatient, check_subjects
 
 
 def check_patient(

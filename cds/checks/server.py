@@ -15,7 +15,7 @@ from cds.fhir.http import Budget, FetchError
 from cds.fhir.searches import Plan
 from cds.settings import Ehr, Settings
 from cds.site import Site
-from cds.web.smart_app.writability import obstacle_to_writing
+from cds.web.smart_app.copies import obstacle_to_writing
 
 
 def check_server(

@@ -1,1 +1,11 @@
-"""Getting a patient's record: what to search for, and the client that does it."""
+"""Reads a patient's record from a FHIR server, or from what a hook prefetched.
+
+From the wire upwards:
+
+- `addresses`, `http`: which URLs may be called, and HTTP within a deadline.
+- `client`, `capabilities`: reads, paged searches and create-once; what a server says it offers.
+- `searches`, `search_forms`: what the models need; how to ask a server that refuses a search.
+- `answer_checks`: whether an answer is about the patient and the type that were asked for.
+- `record`, `identity`: fills a chart one search at a time; follows merged patient records.
+- `fetch`: assesses each model, and fetches only as much as the models turn out to need.
+"""

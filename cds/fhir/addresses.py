@@ -1,4 +1,4 @@
-"""Decides whether a URL belongs to a listed server."""
+"""Parses URLs strictly, to decide whether one belongs to a server that the site has listed."""
 
 import ipaddress
 import re
@@ -17,22 +17,24 @@ class Address(NamedTuple):
     path: str
 
     def holds(self, other: "Address") -> bool:
-        return self[:3] == other[:3] and f"{other.path}/".startswith(f"{self.path}/")
+        """Whether `other` has the same origin, and a path that is this one or lies below it."""
+        same_origin = (self.scheme, self.host, self.port) == (other.scheme, other.host, other.port)
+        return same_origin and f"{other.path}/".startswith(f"{self.path}/")
 
     @property
     def origin(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}" + (
-            "" if _PORTS[self.scheme] == self.port else f":{self.port}"
-        )
+        port = "" if self.port == _PORTS[self.scheme] else f":{self.port}"
+        return f"{self.scheme}://{host}{port}"
 
 
 def repaired(url: str) -> str:
+    """Removes a doubled port: `http://ehr:8080:8080/fhir` becomes `http://ehr:8080/fhir`."""
     return _DOUBLED_PORT.sub(r"\1", url)
 
 
 def parse_address(url: str) -> Address | None:
-    """None for a URL that is not plain http(s), or that two parsers could read differently."""
+    """Returns None if the URL is not plain HTTP(S), or two parsers could read it differently."""
     try:
         parts = urlsplit(url)
         port = parts.port

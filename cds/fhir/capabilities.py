@@ -11,7 +11,7 @@ import msgspec
 
 from cds.chart.export_types import NEVER_ABSENT
 from cds.chart.resources import Element
-from cds.fhir.http import FetchError
+from cds.fhir.http import TOO_LATE, FetchError
 
 KEPT_SECONDS = 300
 DOWNLOAD_SECONDS = 30
@@ -25,7 +25,7 @@ class _Operation(Element):
     name: str = ""
 
 
-class _Resource(Element):
+class _ListedType(Element):
     type: str = ""
     interaction: list[_Interaction] | None = None
     operation: list[_Operation] | None = None
@@ -33,11 +33,11 @@ class _Resource(Element):
 
 class _Rest(Element):
     mode: str = "server"
-    resource: list[_Resource] | None = None
+    resource: list[_ListedType] | None = None
     operation: list[_Operation] | None = None
 
 
-class _Statement(Element):
+class _CapabilityStatement(Element):
     fhir_version: str
     rest: list[_Rest] | None = None
 
@@ -51,7 +51,7 @@ class Capabilities:
     """Whether it lists Bulk Data's `$export`, for Group or for the whole server."""
 
     def omits(self, resource_type: str) -> bool:
-        """Whether it lists other types but not this one. One that lists none says nothing."""
+        """Whether other types are listed but this is not. An empty list says nothing."""
         return bool(self.interactions) and resource_type not in self.interactions
 
     def may_be_absent(self, resource_type: str) -> bool:
@@ -59,7 +59,7 @@ class Capabilities:
         return self.omits(resource_type) and resource_type not in NEVER_ABSENT
 
     def supports(self, resource_type: str, interaction: str) -> bool | None:
-        """None where the statement does not say: it lists no types, or none of this one's uses."""
+        """Returns None if the statement lists no types, or no interactions for this type."""
         if self.omits(resource_type):
             return False
         listed = self.interactions.get(resource_type)
@@ -68,12 +68,12 @@ class Capabilities:
 
 def parse_capabilities(document: bytes) -> Capabilities:
     try:
-        statement = msgspec.json.decode(document, type=_Statement)
+        statement = msgspec.json.decode(document, type=_CapabilityStatement)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise FetchError("its /metadata is not a CapabilityStatement") from None
     served = [rest for rest in statement.rest or () if rest.mode == "server"]
     resources = [resource for rest in served for resource in rest.resource or () if resource.type]
-    holders: list[_Rest | _Resource] = [*served, *(r for r in resources if r.type == "Group")]
+    holders: list[_Rest | _ListedType] = [*served, *(r for r in resources if r.type == "Group")]
     return Capabilities(
         statement.fhir_version[:20],
         {r.type: frozenset(i.code for i in r.interaction or ()) for r in resources},
@@ -84,7 +84,7 @@ def parse_capabilities(document: bytes) -> Capabilities:
 
 
 class CapabilityCache:
-    """One server's statement, read again every few minutes. A failure to read it is not kept."""
+    """Keeps one server's statement for a few minutes. A failure to read it is not kept."""
 
     def __init__(self) -> None:
         self._latest: Future[Capabilities] | None = None
@@ -92,7 +92,7 @@ class CapabilityCache:
         self._changing = threading.Lock()
 
     def get(self, download: Callable[[], bytes], seconds: float) -> Capabilities:
-        """Waits this long at most. Calls that come together share one download."""
+        """Waits for `seconds` at most. Calls that come together share one download."""
         with self._changing:
             latest = self._latest
             is_stale = latest and latest.done() and time.monotonic() >= self._expires
@@ -103,7 +103,7 @@ class CapabilityCache:
         try:
             return latest.result(seconds)
         except TimeoutError:
-            raise FetchError("the server did not answer in time") from None
+            raise FetchError(TOO_LATE) from None
 
     def _read(self, download: Callable[[], bytes], result: Future[Capabilities]) -> None:
         try:

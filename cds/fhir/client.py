@@ -1,11 +1,18 @@
-"""Reads and searches on one FHIR server, through every page."""
+"""The FHIR client: it reads resources, follows a search through every page, and creates once.
+
+A search either returns all of its results or raises FetchError, since a model must never be scored
+from part of one.
+"""
 
 import math
+import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -13,17 +20,25 @@ from msgspec import Raw
 
 from cds.chart.matches import is_short, may_hide_a_match
 from cds.chart.pages import NotFhir, Page, TooMany, read_page
+from cds.chart.references import relative
 from cds.fhir.capabilities import DOWNLOAD_SECONDS, Capabilities, CapabilityCache
-from cds.fhir.http import CONNECTIONS, Budget, Connection, FetchError, Reply, joined
+from cds.fhir.http import CONNECTIONS, GONE, Budget, Connection, FetchError, Reply, joined
+
+T = TypeVar("T")
+Json: TypeAlias = dict[str, Any]
+_Get: TypeAlias = Callable[[str, str | None], tuple[Page, str]]
 
 MAX_PAGES = 5_000
 MAX_RESOURCES = 200_000
 CALLS_AT_ONCE = 64
 
 _REFUSING_ISSUES = ("required", "not-supported")
-_TOO_LONG = (413, 414, 431)
-_PERHAPS_TOO_LONG = (400, 403, 404)
+_URL_TOO_LONG = (413, 414, 431)
+_URL_PERHAPS_TOO_LONG = (400, 403, 404)
+_NO_SUCH_SEARCH = (400, 403, 404, 422, 501)
 _TOO_MANY = f"the search has more than {MAX_PAGES:,} pages or {MAX_RESOURCES:,} results"
+_TOO_FEW = "the server sent fewer results than it said there were"
+_SAFE_ID = re.compile(r"(?!\.+$)[\w.-]+", re.ASCII)
 
 
 class FhirServer:
@@ -33,12 +48,28 @@ class FhirServer:
         self.connection = Connection(base)
         self.pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="fhir")
         self.calls = threading.BoundedSemaphore(CALLS_AT_ONCE)
-        """So that a server that hangs can tie up only so many of the service's threads."""
+        """Limits how many of the service's threads can wait for a server that hangs."""
         self.capabilities = CapabilityCache()
         self.search_forms: dict[str, tuple[str, float]] = {}
-        """By resource type, a form of search to try first, and until when (monotonic clock)."""
+        """By resource type, the form of search to try first and when to forget it (monotonic)."""
         self.link_search_resumes = -math.inf
         """When, on the monotonic clock, to try a refused or ignored `Patient?link=` again."""
+
+
+class OwnIdentifier(NamedTuple):
+    """The identifier that we put on a resource which we write, so that we can find it again."""
+
+    system: str
+    value: str
+
+    @property
+    def token(self) -> str:
+        return f"{self.system}|{self.value}"
+
+    def is_on(self, resource: Json) -> bool:
+        return any(
+            (i.get("system"), i.get("value")) == self for i in resource.get("identifier", ())
+        )
 
 
 @dataclass(slots=True)
@@ -70,6 +101,7 @@ class Client:
         headers: Mapping[str, str] | None = None,
         relative_to: str | None = None,
     ) -> Reply:
+        """Sends one request. `path` counts from the URL `relative_to`, or from the base."""
         connection = self.server.connection
         url = joined(relative_to or f"{connection.base}/", path)
         if path.startswith("/") and path[1:2].isupper() and not url.startswith(connection.base):
@@ -81,7 +113,7 @@ class Client:
         )
 
     def get(self, path: str, relative_to: str | None = None) -> tuple[Page, str]:
-        """A page, and the URL that it came from."""
+        """Returns the decoded answer to a GET, and the URL that it came from."""
         reply = self.send("GET", path, relative_to=relative_to)
         return checked_page(reply.body), reply.url
 
@@ -89,90 +121,209 @@ class Client:
         """Raises FetchError if the server's CapabilityStatement cannot be had."""
 
         def download() -> bytes:
-            # It has time of its own, so that a slow one is there for the next call.
-            return (
-                Client(self.server, self.token, Budget(DOWNLOAD_SECONDS))
-                .send("GET", "metadata")
-                .body
-            )
+            # The download has its own deadline, so a slow one is still there for the next call.
+            client = Client(self.server, self.token, Budget(DOWNLOAD_SECONDS))
+            return client.send("GET", "metadata").body
 
         return self.server.capabilities.get(download, self.budget.seconds_left())
 
     def read(self, resource_type: str, resource_id: str) -> list[Page]:
-        return [self.get(f"{resource_type}/{quote(resource_id, safe='')}")[0]]
+        page, _ = self.get(f"{resource_type}/{quote(resource_id, safe='')}")
+        return [page]
 
-    def rest_of(self, page: Page, resource_type: str, url: str) -> list[Page]:
-        """`page` and all that follow it."""
-        pages, seen, size = [page], set(), page.size
-        while link := page.links.get("next"):
-            if link in seen:
-                raise FetchError("the search's pages go round in a circle")
-            if len(pages) >= MAX_PAGES:
-                raise FetchError(_TOO_MANY)
-            seen.add(link)
-            try:
-                page, url = self.get(link, url)
-            except FetchError as error:
-                # Without its status, so that a lost page is never taken for a refused search.
-                raise FetchError(f"a later page failed: {error}") from None
-            if page.resource_type != "Bundle":
-                raise FetchError("a later page of the search is not a Bundle")
-            pages.append(page)
-            size += page.size
-            if size > MAX_RESOURCES:
-                raise FetchError(_TOO_MANY)
+    def first_page(self, resource_type: str, parameters: Mapping[str, str]) -> Page:
+        """Returns only the start of a search, for a caller that asks whether anything matches."""
+        page, _ = _start_search(self.get, resource_type, parameters)
+        return page
+
+    def all_pages(self, first: Page, resource_type: str, url: str) -> list[Page]:
+        """Returns a search's first page, which came from `url`, and every page after it."""
+        pages = _follow_next_links(self.get, first, url)
         if is_short(pages, resource_type):
-            raise FetchError("the server sent fewer results than it said there were")
+            raise FetchError(_TOO_FEW)
         if len(pages) > 1 and may_hide_a_match(pages, resource_type):
             raise FetchError("the search's pages overlap, so some results may be missing")
         return pages
 
-    def query(self, resource_type: str, parameters: dict[str, str]) -> list[Page]:
-        """Every page. Some servers take `_count` as a limit, so one full page is asked again."""
-        pages = self.query_as_given(resource_type, parameters)
+    def search_as_given(self, resource_type: str, parameters: Mapping[str, str]) -> list[Page]:
+        """Returns every page of exactly this search."""
+        first, url = _start_search(self.get, resource_type, parameters)
+        return self.all_pages(first, resource_type, url)
+
+    def search(self, resource_type: str, parameters: Mapping[str, str]) -> list[Page]:
+        """Returns every page of a search.
+
+        Some servers take `_count` as a limit on the whole search. So if exactly one full page
+        comes, the search is made again without `_count`.
+        """
+        pages = self.search_as_given(resource_type, parameters)
         if len(pages) > 1 or str(pages[0].size) != parameters.get("_count"):
             return pages
         uncounted = {name: value for name, value in parameters.items() if name != "_count"}
-        again = self.query_as_given(resource_type, uncounted)
+        again = self.search_as_given(resource_type, uncounted)
         limit, found = pages[0].size, sum(page.size for page in again)
         if found < limit or (found == limit and len(again) == 1 and not again[0].total):
             raise FetchError("the server stopped at a full page, with no link to the next")
         return again
 
-    def query_as_given(self, resource_type: str, parameters: dict[str, str]) -> list[Page]:
-        # Slashes are escaped, since proxies such as SMART's launcher turn `//` into `/`.
-        query = urlencode(parameters, safe=":,", quote_via=quote)
-        page, url = self.get(f"{resource_type}?{query}")
-        if page.resource_type != "Bundle":
-            raise FetchError("the server did not answer the search with a Bundle")
-        return self.rest_of(page, resource_type, url)
+    def shared_search(self, resource_type: str, parameters: Mapping[str, str]) -> list[Page]:
+        """Like `search`, but this client sends each search only once, however many threads ask.
 
-    def query_once(self, kind: str, given: dict[str, str]) -> list[Page]:
-        """Without their codes, all of a call's Observation searches are the same one."""
+        On a server that refuses `code`, all of a call's Observation searches become the same one.
+        """
         mine: Future[list[Page]] = Future()
-        answer = self._shared.setdefault(f"{kind}?{urlencode(given)}", mine)
+        answer = self._shared.setdefault(f"{resource_type}?{urlencode(parameters)}", mine)
         if answer is mine:
             try:
-                mine.set_result(self.query(kind, given))
+                mine.set_result(self.search(resource_type, parameters))
             except Exception as error:
                 mine.set_exception(error)
         return list(answer.result())
 
-    def by_code(self, kind: str, given: dict[str, str], codes: tuple[str, ...]) -> list[Page]:
+    def search_by_code(
+        self, resource_type: str, parameters: Mapping[str, str], codes: tuple[str, ...]
+    ) -> list[Page]:
+        """Searches for any of the codes, and halves the list while the URL is too long."""
         try:
-            return self.query(kind, given | {"code": ",".join(codes)})
+            return self.search(resource_type, {**parameters, "code": ",".join(codes)})
         except FetchError as error:
-            if len(codes) == 1 or error.status not in _TOO_LONG + _PERHAPS_TOO_LONG:
+            if len(codes) == 1 or error.status not in _URL_TOO_LONG + _URL_PERHAPS_TOO_LONG:
                 raise
-            if error.status in _PERHAPS_TOO_LONG:
-                # If one code is refused too, the length was not the trouble.
-                self.query_once(kind, given | {"code": codes[0]})
+            if error.status in _URL_PERHAPS_TOO_LONG:
+                # If a single code is refused too, length was not the cause, and this raises.
+                self.shared_search(resource_type, {**parameters, "code": codes[0]})
         half = len(codes) // 2
-        return self.by_code(kind, given, codes[:half]) + self.by_code(kind, given, codes[half:])
+        search = partial(self.search_by_code, resource_type, parameters)
+        return search(codes[:half]) + search(codes[half:])
+
+    def find_written(
+        self, resource_type: str, identifier: OwnIdentifier, patients: Iterable[str]
+    ) -> list[Json]:
+        """Returns the resources that we wrote with this identifier, whole.
+
+        `patients` are one person's ids, with the one in use first. What was written before a merge
+        may still be under a retired id.
+        """
+        in_use, *retired = dict.fromkeys(patients)
+        written_for = partial(self._written_for, resource_type, identifier)
+        found = written_for(in_use)
+        for patient in retired:
+            found = found or unless_gone(partial(written_for, patient))
+        return found
+
+    def _written_for(self, kind: str, identifier: OwnIdentifier, patient: str) -> list[Json]:
+        bodies: list[bytes] = []  # A Page keeps only the types and fields that models read.
+
+        def get(path: str, relative_to: str | None) -> tuple[Page, str]:
+            reply = self.send("GET", path, relative_to=relative_to)
+            bodies.append(reply.body)
+            return checked_page(reply.body), reply.url
+
+        first, url = _start_search(get, kind, {"patient": patient, "identifier": identifier.token})
+        _follow_next_links(get, first, url)
+        try:
+            entries = [e for body in bodies for e in msgspec.json.decode(body).get("entry", ())]
+            # The results are filtered here too, because a server may ignore `identifier`.
+            found = [entry["resource"] for entry in entries if identifier.is_on(entry["resource"])]
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise FetchError(f"the search for our {kind} was not answered with a Bundle") from None
+        if not found and len(entries) < (first.total or 0):
+            raise FetchError(_TOO_FEW)
+        return found
+
+    def create_once(
+        self,
+        resource: Json,
+        identifier: OwnIdentifier,
+        patients: Iterable[str],
+        *,
+        needs_search: bool = True,
+    ) -> str | None:
+        """Creates the resource, unless an earlier attempt arrived although its answer did not.
+
+        Returns its address, such as `Flag/7`, or None if the server does not say. Where the server
+        cannot search by identifier, it is created only if `needs_search` is false.
+        """
+        kind = resource["resourceType"]
+        try:
+            # Not every server honours If-None-Exist, so we look first as well.
+            if earlier := self.find_written(kind, identifier, patients):
+                return address_of(kind, earlier[0].get("id"))
+            condition = {"If-None-Exist": f"identifier={quote(identifier.token, safe=':')}"}
+        except FetchError as error:
+            if needs_search or not lacks_the_search(error):
+                raise
+            condition = {}
+        return _created_at(kind, self.send("POST", kind, resource, condition))
+
+
+def _start_search(get: _Get, resource_type: str, parameters: Mapping[str, str]) -> tuple[Page, str]:
+    # Slashes are escaped, since proxies such as SMART's launcher turn `//` into `/`.
+    query = urlencode(parameters, safe=":,", quote_via=quote)
+    page, url = get(f"{resource_type}?{query}", None)
+    if page.resource_type != "Bundle":
+        raise FetchError("the server did not answer the search with a Bundle")
+    return page, url
+
+
+def _follow_next_links(get: _Get, page: Page, url: str) -> list[Page]:
+    """Returns `page`, which came from `url`, and every page after it."""
+    pages, followed, size = [page], set(), page.size
+    while link := page.links.get("next"):
+        if link in followed:
+            raise FetchError("the search's pages go round in a circle")
+        if len(pages) >= MAX_PAGES:
+            raise FetchError(_TOO_MANY)
+        followed.add(link)
+        try:
+            page, url = get(link, url)
+        except FetchError as error:
+            # The status is dropped, so that a lost page is never taken for a refused search.
+            raise FetchError(f"a later page failed: {error}") from None
+        if page.resource_type != "Bundle":
+            raise FetchError("a later page of the search is not a Bundle")
+        pages.append(page)
+        size += page.size
+        if size > MAX_RESOURCES:
+            raise FetchError(_TOO_MANY)
+    return pages
+
+
+def address_of(resource_type: str, resource_id: object) -> str | None:
+    """Returns `Type/id` for an id that a server gave, or None if it is not safe in a URL."""
+    is_safe = isinstance(resource_id, str) and _SAFE_ID.fullmatch(resource_id)
+    return f"{resource_type}/{resource_id}" if is_safe else None
+
+
+def _created_at(resource_type: str, reply: Reply) -> str | None:
+    """Finds a new resource's address in the Location header or, failing that, in the body."""
+    kind, _, resource_id = relative(reply.headers.get("Location", "")).partition("/")
+    if kind == resource_type and (address := address_of(kind, resource_id)):
+        return address
+    with suppress(ValueError, RecursionError):
+        created = msgspec.json.decode(reply.body, type=Json)
+        if created.get("resourceType", resource_type) == resource_type:
+            return address_of(resource_type, created.get("id"))
+    return None
+
+
+def lacks_the_search(error: FetchError) -> bool:
+    """Whether a search failed because the server does not offer it to us."""
+    return error.status in _NO_SUCH_SEARCH
+
+
+def unless_gone(fetch: Callable[[], list[T]]) -> list[T]:
+    """Takes "not found" for an empty list. A server may delete a record once it is merged."""
+    try:
+        return fetch()
+    except FetchError as error:
+        if error.status in GONE:
+            return []
+        raise
 
 
 def checked_page(document: bytes | Raw) -> Page:
-    """Raises FetchError for an answer that is no answer, which must never pass for an empty one."""
+    """Decodes an answer. One that reports an error raises, so that it cannot pass for empty."""
     try:
         page = read_page(document, MAX_RESOURCES)
     except TooMany:

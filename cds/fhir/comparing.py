@@ -7,8 +7,8 @@ from cds.chart.events import codings
 from cds.chart.pages import Page
 from cds.chart.resources import Known, Observation, type_of
 from cds.fhir.client import Client
-from cds.fhir.forms import SUBDIVISIONS, is_refusal
 from cds.fhir.http import FetchError
+from cds.fhir.search_forms import SUBDIVISIONS, is_refusal
 from cds.fhir.searches import PAGE_SIZE, Plan, code_token
 from cds.terminology.index import Code
 
@@ -64,7 +64,7 @@ class Comparison:
     def _ask(self, parameters: dict[str, str]) -> Resources | None:
         """None if the server refuses this form, to which the service adapts."""
         try:
-            pages = self._client.query_as_given(self._kind, self._patient | parameters)
+            pages = self._client.search_as_given(self._kind, self._patient | parameters)
         except FetchError as error:
             if is_refusal(error):
                 return None

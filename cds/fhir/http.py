@@ -1,34 +1,50 @@
-"""HTTP to one listed server, within a deadline."""
+"""HTTP to one listed server, within a deadline.
 
+A `Budget` holds the time and memory that one call may use, and a `Connection` sends requests
+against it. The classes at the end add two things that `requests` lacks: a timeout on a whole
+answer, and a way to tell that a kept-alive socket had been closed by the server.
+"""
+
+import http.client
 import io
+import logging
+import socket
+import ssl
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import urljoin
 
 import requests
 import urllib3
+from requests.adapters import HTTPAdapter
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from cds.core.allowance import current_allowance
 from cds.core.limits import HELD_PER_BYTE, MIB, TooLarge, weight
 from cds.fhir.addresses import parse_address, repaired
-from cds.fhir.transport import Adapter, StaleConnection
+
+# The warnings of urllib3 quote URLs, which hold patient ids.
+logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 CONNECTIONS = 128
 MAX_BYTES = 128 * MIB
 MAX_PLAIN_BYTES = 2 * MIB
-"""For an answer that is not FHIR, such as a token or a key set."""
+"""The limit for an answer that is not FHIR, such as a token or a key set."""
 MAX_ERROR_BYTES = MIB
 MAX_REDIRECTS = 3
 REDIRECTS = (301, 302, 303, 307, 308)
+GONE = (404, 410)
+"""The statuses with which a server says that a resource does not exist."""
+TOO_LATE = "the server did not answer in time"
 _CHUNK_BYTES = 2**16
 
 Sink: TypeAlias = Callable[[bytes], object]
 
 
 class FetchError(Exception):
-    """The message is for a card or a log, so it holds no URL, token or chart text."""
+    """A request failed. The message goes on cards, so it holds no URL, token or chart text."""
 
     def __init__(
         self,
@@ -51,12 +67,13 @@ class Budget:
         self._ends = time.monotonic() + seconds
         self._bytes = MAX_BYTES
         self.allowance = current_allowance()
-        """Held until the request that made the budget is over, or else the budget is dropped."""
+        """The call's memory. It is freed when the call ends or, outside one, with the budget."""
 
     def seconds_left(self) -> float:
+        """Raises FetchError once the deadline has passed."""
         left = self._ends - time.monotonic()
         if left <= 0:
-            raise FetchError("the server did not answer in time")
+            raise FetchError(TOO_LATE)
         return left
 
     def spend(self, size: int) -> None:
@@ -84,16 +101,17 @@ class Reply(NamedTuple):
 
 
 class Connection:
-    """Calls nothing outside `base`, whatever a link or a redirect says."""
+    """Sends requests to one server. It never leaves `base`, whatever a link or a redirect says."""
 
     def __init__(self, base: str) -> None:
         address = parse_address(base)
         assert address
         self.base = base.rstrip("/")
         self.address = address
-        self._adapter = Adapter(pool_connections=1, pool_maxsize=CONNECTIONS)
-        # Only a GET may be repeated, so nothing else is risked on a kept-alive connection.
-        self._single_use = Adapter(pool_connections=1, pool_maxsize=CONNECTIONS)
+        self._adapter = _Adapter(pool_connections=1, pool_maxsize=CONNECTIONS)
+        # A request on a kept-alive connection may have to be repeated, which is safe only for a
+        # GET. So every other request gets a connection of its own.
+        self._single_use = _Adapter(pool_connections=1, pool_maxsize=CONNECTIONS)
         # Requests go straight to the adapter: it keeps no cookies and follows no redirects.
         with requests.Session() as session:
             found = session.merge_environment_settings(base, {}, True, None, None)
@@ -126,7 +144,7 @@ class Connection:
         return reply
 
     def download(self, url: str, headers: Mapping[str, str], budget: Budget, sink: Sink) -> Reply:
-        """One GET. A 200's body, of any size, goes to `sink`; other answers are returned."""
+        """Makes one GET. With status 200 the body, of any size, is streamed to `sink`."""
         target = parse_address(url)
         assert target
         assert self.address.holds(target)
@@ -138,10 +156,10 @@ class Connection:
         try:
             while True:
                 # Each stale connection is discarded, and a new one is never stale.
-                with suppress(StaleConnection):
+                with suppress(_StaleConnection):
                     return self._attempt(request, budget, sink)
         except (requests.Timeout, urllib3.exceptions.TimeoutError):
-            raise FetchError("the server did not answer in time") from None
+            raise FetchError(TOO_LATE) from None
         except requests.exceptions.SSLError:
             raise FetchError("the server's TLS certificate was not accepted") from None
         except requests.ConnectionError:
@@ -167,7 +185,7 @@ class Connection:
 
 
 def _body(answer: requests.Response, budget: Budget, *, is_fhir: bool) -> bytes:
-    """The unzipped body, once the budget holds enough memory to decode it."""
+    """Returns the unzipped body, once the budget holds enough memory to decode it."""
     held = 0
     try:
         with io.BytesIO() as buffer:
@@ -175,7 +193,7 @@ def _body(answer: requests.Response, budget: Budget, *, is_fhir: bool) -> bytes:
                 budget.seconds_left()
                 size = buffer.tell() + len(chunk)
                 if answer.status_code >= 300 and size > MAX_ERROR_BYTES:
-                    break  # Its status says enough.
+                    break  # The status says enough about an error this large.
                 if not is_fhir and size > budget.plain_bytes:
                     raise FetchError(f"the answer is larger than {budget.plain_bytes // MIB} MiB")
                 budget.spend(len(chunk))
@@ -185,14 +203,88 @@ def _body(answer: requests.Response, budget: Budget, *, is_fhir: bool) -> bytes:
             budget.hold(weight(buffer.getvalue()) - held)
             return buffer.getvalue()
     except Exception:
-        budget.allowance.give_back(
-            held
-        )  # The call's other searches may yet give a model its answer.
+        # The call's other searches need the memory, and may still give some model its answer.
+        budget.allowance.give_back(held)
         raise
 
 
 def joined(url: str, link: str) -> str:
+    """Resolves a link that a server gave against the URL of the answer that held it."""
     try:
         return urljoin(url, link)
     except ValueError:
         raise FetchError("the server pointed to an address that is not a URL") from None
+
+
+class _StaleConnection(Exception):
+    """The server closed a kept-alive connection just as it was used again."""
+
+
+class _TimedReader(io.RawIOBase):
+    """Spreads the socket's timeout over all reads, so that an answer cannot drip in for ever."""
+
+    def __init__(self, source: io.RawIOBase, sock: socket.socket) -> None:
+        self._source = source
+        self._sock = sock
+        self._ends = time.monotonic() + (sock.gettimeout() or 0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        left = self._ends - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        self._sock.settimeout(left)
+        return self._source.readinto(buffer)
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()
+
+
+class _TimedResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
+        super().__init__(sock, *args, **options)
+        source: Any = self.fp.detach()
+        self.fp = io.BufferedReader(_TimedReader(source, sock))
+
+
+class _PlainConnection(HTTPConnection):
+    response_class = _TimedResponse
+    _has_answered = False
+
+    def request(self, *args: Any, **options: Any) -> None:
+        with self._noticing_staleness():
+            super().request(*args, **options)
+
+    def getresponse(self) -> Any:
+        with self._noticing_staleness():
+            response = super().getresponse()
+        self._has_answered = self.sock is not None
+        return response
+
+    def close(self) -> None:
+        self._has_answered = False
+        super().close()
+
+    @contextmanager
+    def _noticing_staleness(self) -> Iterator[None]:
+        reused = self._has_answered
+        try:
+            yield
+        except (ConnectionError, ssl.SSLEOFError):
+            if reused:
+                raise _StaleConnection from None
+            raise
+
+
+class _SecureConnection(_PlainConnection, HTTPSConnection):
+    pass
+
+
+class _Adapter(HTTPAdapter):
+    def get_connection_with_tls_context(self, *args: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **options)
+        pool.ConnectionCls = _SecureConnection if pool.scheme == "https" else _PlainConnection
+        return pool

@@ -1,7 +1,7 @@
 """Fills a chart from prefetch and from the server, one part at a time.
 
 A *part* is one of a plan's searches, named by its key, or a resource that another refers to, such
-as a Medication, named by its address.
+as a Medication, named by its address. To *file* a part is to add its answer to the chart.
 """
 
 import logging
@@ -16,32 +16,39 @@ from msgspec import Raw
 
 from cds.chart.chart import Chart
 from cds.chart.matches import is_short
-from cds.chart.merges import Person, replacements
+from cds.chart.merges import Person
 from cds.chart.omissions import Shortfall
-from cds.chart.pages import NotFhir, Page, read_page
-from cds.chart.resources import ABSENT, Patient, Referenced, address
+from cds.chart.pages import Page
+from cds.chart.resources import ABSENT, Referenced, address
+from cds.fhir.answer_checks import (
+    AnotherPatient,
+    check_answer,
+    check_subjects,
+    denies_the_patient,
+    is_another_patient,
+)
 from cds.fhir.client import Client, checked_page
-from cds.fhir.forms import TypeAbsent
-from cds.fhir.http import FetchError
-from cds.fhir.merges import GONE, search_merged
-from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan
-from cds.fhir.strangers import AnotherPatient, check_subjects
+from cds.fhir.http import GONE, TOO_LATE, FetchError
+from cds.fhir.search_forms import TypeAbsent, search_person
+from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan, Search
 
 log = logging.getLogger(__name__)
 
 _REFERENCED = {kind.__name__ for kind in get_args(Referenced)}
 PATIENT_PART, _MERGE = "patient", "merge"
-_NO_SUCH_RESOURCE = ("not-found", "deleted")
 
 
 class Record:
+    """One call's reading of one patient. Leaving its `with` block stops unfinished searches."""
+
     def __init__(
         self, plan: Plan, chart: Chart, prefetch: Mapping[str, Raw], client: Client | str
     ) -> None:
-        """With no server to call, `client` says why not."""
+        """If there is no server to call, `client` is the reason why not, in words for a card."""
         self.plan = plan
         self.chart = chart
         self.failed_types: list[str] = []
+        """The resource type of each part that could not be read."""
         self._prefetch = prefetch
         self.client = client
         self._started: set[str] = set()
@@ -54,9 +61,10 @@ class Record:
         chart.outstanding = dict(plan.concepts)
 
     def __enter__(self) -> Self:
-        # If the Patient is someone else, so is the rest, which would filter to a blank chart.
+        # If the prefetched Patient is someone else, then so is the rest of the prefetch.
         with suppress(FetchError):
-            if self._is_someone_else(checked_page(self._prefetch.get(PATIENT_PART, ABSENT))):
+            page = checked_page(self._prefetch.get(PATIENT_PART, ABSENT))
+            if is_another_patient(page, self.chart.patient_id):
                 self._prefetch = {}
         return self
 
@@ -69,7 +77,7 @@ class Record:
             future.cancel()
 
     def start_afresh(self, person: Person, patient_pages: list[Page]) -> None:
-        """What was prefetched or sent for is of one id alone."""
+        """Starts again for a merged person, since all that was asked so far was for one id."""
         if person == self.chart.person:
             return
         for future in self._fetching.values():
@@ -84,12 +92,12 @@ class Record:
         del self.chart.outstanding[PATIENT_PART]
 
     def give_up_without_patient(self) -> None:
-        """An unknown patient's searches come back empty, which must not pass for a clean record."""
-        self.chart.outstanding[PATIENT_PART] = frozenset().union(*self.plan.concepts.values())
+        """Leaves every concept unread, so that empty searches cannot pass for a clean record."""
+        self.chart.outstanding[PATIENT_PART] = self.plan.all_concepts
 
     def give_up(self, error: FetchError) -> None:
         """Leaves every concept unread, for a failure that could bear on any of them."""
-        self.chart.outstanding[_MERGE] = frozenset().union(*self.plan.concepts.values())
+        self.chart.outstanding[_MERGE] = self.plan.all_concepts
         self._fail(_MERGE, error)
 
     def prefetched_pages(self) -> list[Page]:
@@ -103,17 +111,22 @@ class Record:
 
     def start(self, parts: Iterable[str]) -> None:
         """Files what was prefetched whole, and sends for the rest."""
-        # The Patient goes first: the rest may refer to it by its identifiers.
+        # The Patient goes first, because the rest may refer to it by its identifiers.
         for part in sorted(set(parts) - self._started, key=lambda p: (p != PATIENT_PART, p)):
             self._started.add(part)
+            search = self.plan.searches.get(part)
             try:
-                if fetch := self._from_prefetch(part):
-                    self._submit(part, fetch)
+                if search is None:
+                    self._start_reference(part)
+                elif part in self._prefetch:
+                    self._start_prefetched(search)
+                else:
+                    self._start_search(search)
             except FetchError as error:
                 self._fail(part, error)
 
     def wait(self, parts: Iterable[str], *, file_others: bool = True) -> None:
-        """Until any of the parts is filed or has failed. Files whatever else has come meanwhile."""
+        """Waits until one of the parts is filed or has failed, and files others that have come."""
         parts = set(parts)
         if not parts or not parts <= self._fetching.keys():
             return
@@ -131,67 +144,64 @@ class Record:
                     self._file(part, self._fetching.pop(part).result())
                 elif not in_time:
                     self._fetching.pop(part).cancel()
-                    raise FetchError("the server did not answer in time")
+                    raise FetchError(TOO_LATE)
             except TypeAbsent:
                 self.chart.absent_types.add(self._resource_type(part))
                 del self.chart.outstanding[part]
             except FetchError as error:
                 self._fail(part, error)
 
-    def _from_prefetch(self, part: str) -> Callable[[Client], list[Page]] | None:
-        """Files the part if prefetch holds all of it; otherwise says how to get it."""
-        search = self.plan.searches.get(part)
-        if search is None:
-            kind, _, resource_id = part.partition("/")
-            if kind not in _REFERENCED:
-                raise FetchError("an order refers to a drug that cannot be looked up")
-            if kind == RELATIVES.resource_type and self._is_settled_by_prefetch(part):
-                return None
-            return lambda client: client.read(kind, resource_id)
-        from_scratch = partial(search_merged, search=search, person=self.chart.person)
+    def _start_reference(self, part: str) -> None:
+        kind, _, resource_id = part.partition("/")
+        if kind not in _REFERENCED:
+            raise FetchError("an order refers to a drug that cannot be looked up")
+        if kind == RELATIVES.resource_type and (relatives := self._prefetched_relatives()):
+            self._file_relative(part, relatives)
+            if self.chart.holds(part) or part in self.chart.absent:
+                return
+        self._submit(part, lambda client: client.read(kind, resource_id))
 
-        def remaining_pages(client: Client) -> list[Page]:
-            try:
-                base = client.server.connection.base
-                return client.rest_of(page, search.resource_type, f"{base}/{search.resource_type}")
-            except FetchError:
-                # The EHR's own links may name its inner address, or belong to its own session.
-                return from_scratch(client)
+    def _start_search(self, search: Search) -> None:
+        self._submit(search.key, partial(search_person, search=search, person=self.chart.person))
 
-        if part not in self._prefetch:
-            return from_scratch
+    def _start_prefetched(self, search: Search) -> None:
+        """Files a whole prefetch, sends for the rest of a paged one, and replaces a bad one."""
         try:
-            raw = self._prefetch[part]
-            page = Page("Bundle") if raw == ABSENT else checked_page(raw)
-            if page.links.get("next"):
-                return remaining_pages
-            may_be_limited = page.size == PAGE_SIZE and page.total is None
-            if may_be_limited or (page.total and is_short([page], search.resource_type)):
-                raise FetchError("the prefetched search is cut short")
-            self._file(part, [page])
+            page = self._prefetched(search.key)
+            if not page.links.get("next"):
+                _check_not_cut_short(page, search.resource_type)
+                self._file(search.key, [page])
+                return
         except FetchError as error:
             if isinstance(error, AnotherPatient):
                 self._distrust_prefetch()
             if isinstance(self.client, str):
                 raise
-            return from_scratch
-        return None
+            self._start_search(search)
+        else:
+            self._submit(search.key, partial(_rest_of_prefetch, page, search, self.chart.person))
+
+    def _prefetched(self, key: str) -> Page:
+        """An EHR sends null for a search that found nothing."""
+        raw = self._prefetch[key]
+        return Page("Bundle") if raw == ABSENT else checked_page(raw)
 
     def _distrust_prefetch(self) -> None:
-        """If one search was made for someone else, then the empty ones may have been too."""
+        """Forgets the prefetch. If one search was for someone else, the empty ones may be too."""
         filed = self._started.intersection(self._prefetch).difference(self.chart.outstanding)
         for part in filed - {PATIENT_PART}:
             self._started.remove(part)
             self.chart.outstanding[part] = self.plan.concepts[part]
         self._prefetch = {}
 
-    def _is_settled_by_prefetch(self, relative: str) -> bool:
-        """Whether the prefetched relatives hold this one or, with no server, rule it out."""
+    def _prefetched_relatives(self) -> Page | None:
         try:
-            raw = self._prefetch[RELATIVES.key]
-            page = Page("Bundle") if raw == ABSENT else checked_page(raw)
+            return self._prefetched(RELATIVES.key)
         except (KeyError, FetchError):
-            return False
+            return None
+
+    def _file_relative(self, relative: str, page: Page) -> None:
+        """With no server to ask, a relative whom a whole prefetch lacks is taken not to exist."""
         if not self.chart.holds(relative):
             copies = [resource for resource in page.resources if address(resource) == relative]
             self.chart.add([(Page("Bundle", copies), None)])
@@ -199,7 +209,6 @@ class Record:
         is_whole = not (is_cut_short or page.damaged or page.issues)
         if is_whole and isinstance(self.client, str):
             self.chart.absent.add(relative)
-        return self.chart.holds(relative) or relative in self.chart.absent
 
     def _submit(self, part: str, fetch: Callable[[Client], list[Page]]) -> None:
         client = self.client
@@ -211,36 +220,30 @@ class Record:
         self._fetching[part] = client.server.pool.submit(fetch, client)
 
     def _file(self, part: str, pages: list[Page]) -> None:
+        """Checks a part's answer, and adds it to the chart."""
         chart, kind = self.chart, self._resource_type(part)
-        for page in pages:
-            if page.resource_type not in ("Bundle", kind) or _holds_only_others(page, kind):
-                raise FetchError("the answer is a resource of another type")
-            if kind == "Patient" and self._is_someone_else(page):
-                raise AnotherPatient("the answer is about another patient")
-        if part in self.plan.searches and (len(pages) > 1 or not pages[0].is_empty):
+        is_search = part in self.plan.searches
+        check_answer(pages, kind, chart.patient_id)
+        if is_search and (len(pages) > 1 or not pages[0].is_empty):
             pages = [*pages, *check_subjects(pages, kind, chart, self.patient_pages)]
         for page in pages:
-            holds = self.plan.concepts.get(part)
-            if holds and page.issues and _spares_screening(page):
-                holds -= self.plan.screening_concepts
-                if not holds:
-                    continue
-            # Searches can share pages, whose gaps count for each but whose resources count once.
-            unfiled = replace(page, resources=[]) if id(page) in self._filed else page
-            self._filed[id(page)] = page
-            chart.add([(unfiled, holds)])
+            self._file_page(page, self.plan.concepts.get(part))
         chart.outstanding.pop(part, None)
         if part == PATIENT_PART:
             self.patient_pages = pages
-        elif part not in self.plan.searches and not chart.holds(part):
+        elif not is_search and not chart.holds(part):
             raise FetchError("the answer is not the one asked for, or cannot be used")
 
-    def _is_someone_else(self, page: Page) -> bool:
-        """Asked for a retired id, a server may answer with the Patient that replaced it."""
-        patients = page.patients()
-        ids = {patient.id for patient in patients}
-        ids.update(retired for patient in patients for retired, _ in replacements(patient, {}))
-        return bool(ids) and ids.isdisjoint((self.chart.patient_id, None))
+    def _file_page(self, page: Page, concepts: frozenset[str] | None) -> None:
+        """`concepts` are those that the page's search holds, on which its gaps therefore bear."""
+        if concepts and page.issues and _spares_screening(page):
+            concepts -= self.plan.screening_concepts
+            if not concepts:
+                return
+        # Searches can share a page. Its gaps count for each of them, but its resources only once.
+        unfiled = replace(page, resources=[]) if id(page) in self._filed else page
+        self._filed[id(page)] = page
+        self.chart.add([(unfiled, concepts)])
 
     def _resource_type(self, part: str) -> str:
         if search := self.plan.searches.get(PATIENT_PART if part == _MERGE else part):
@@ -254,7 +257,7 @@ class Record:
         if error.status in GONE and part not in self.plan.searches:
             self.chart.absent.add(part)
         if part == PATIENT_PART:
-            self.is_patient_unknown = _denies_the_patient(error)
+            self.is_patient_unknown = denies_the_patient(error)
         self.failed_types.append(kind)
         log.warning("could not read %s: %s", kind, error)
 
@@ -263,17 +266,17 @@ def _spares_screening(page: Page) -> bool:
     return any(isinstance(issue, Shortfall) and issue.spares_screening for issue in page.issues)
 
 
-def _denies_the_patient(error: FetchError) -> bool:
-    if isinstance(error, AnotherPatient) or error.status in GONE:
-        return True
+def _check_not_cut_short(page: Page, resource_type: str) -> None:
+    """A full page with no link and no total may be from an EHR that takes `_count` as a limit."""
+    may_be_limited = page.size == PAGE_SIZE and page.total is None
+    if may_be_limited or (page.total and is_short([page], resource_type)):
+        raise FetchError("the prefetched search is cut short")
+
+
+def _rest_of_prefetch(first: Page, search: Search, person: Person, client: Client) -> list[Page]:
+    kind = search.resource_type
     try:
-        return any(issue.code in _NO_SUCH_RESOURCE for issue in read_page(error.body).issues)
-    except NotFhir:
-        return False
-
-
-def _holds_only_others(page: Page, kind: str) -> bool:
-    """As when a hand-entered prefetch template sits under the wrong key."""
-    if any(type(resource).__name__ == kind for resource in page.resources):
-        return False
-    return not all(isinstance(resource, Patient | Referenced) for resource in page.resources)
+        return client.all_pages(first, kind, f"{client.server.connection.base}/{kind}")
+    except FetchError:
+        # The EHR's own links may name its inner address, or belong to its own session.
+        return search_person(client, search, person)

@@ -1,17 +1,23 @@
-"""The searches that a set of models needs. They are both our prefetch templates and our queries."""
+"""The searches that a set of models needs. They are both our prefetch templates and our queries.
+
+The *screening* searches show whether a model covers a patient at all. Most patients are not
+covered, so the other searches are sent only for those who are.
+"""
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from cds.models.model import Model
-from cds.terminology.index import PATIENT, Code
+from cds.terminology.index import PATIENT, Code, Terminology
 
 PAGE_SIZE = 500
 # Leaves room, under the 2,000 characters that any server takes, for its base and a long id.
 _LONGEST_CODE_LIST = 1500
+_SCREENING_GROUP: tuple[str, ...] = ()
+_SELDOM_NEEDED_GROUP = ("",)
 _KEYS = {
     "Patient": "patient",
     "Condition": "conditions",
@@ -26,12 +32,13 @@ _KEYS = {
 @dataclass(frozen=True, slots=True)
 class Search:
     key: str
+    """Its name in a hook's `prefetch`."""
     resource_type: str
     concepts: frozenset[str]
     codes: tuple[str, ...] = ()
-    """Search tokens. For Observations only: some servers search nothing else by code."""
+    """Its search tokens. Only Observations have any: some servers search nothing else by code."""
     qualified_codes: tuple[tuple[str, ...], ...] = ()
-    """The same with no bare code, for a server that refuses those: lists that each fit a URL."""
+    """The codes again, each with a system, for a server that demands one. Each list fits a URL."""
     is_counted: bool = True
     """Whether `_count` is sent."""
 
@@ -45,22 +52,26 @@ class Search:
 
 
 RELATIVES = Search("relatedPersons", "RelatedPerson", frozenset())
-"""Only ever prefetched. Some servers refuse this search, so we ourselves read each one by id."""
+"""This search is only ever prefetched. Some servers refuse it, so we read each relative by id."""
 
 
 class Plan:
+    """The searches for a set of models, and which of them each model needs."""
+
     def __init__(self, models: Sequence[Model]) -> None:
         self.models = models
         self.terminology = models[0].terminology
-        self._left_out = self.terminology.file.searches.without
-        self.searches = {search.key: self._fitted(search) for search in _searches(models)}
-        self.screening_concepts = frozenset().union(*(m.screening_concepts for m in models))
+        self._is_counted = "_count" not in self.terminology.file.searches.without
+        self.searches = {s.key: replace(s, is_counted=self._is_counted) for s in _searches(models)}
         self.concepts = {key: search.concepts for key, search in self.searches.items()}
+        """The concepts that each search holds, by its key."""
+        self.all_concepts = frozenset().union(*self.concepts.values())
+        self.screening_concepts = frozenset().union(*(m.screening_concepts for m in models))
         self.screening = {model: self._keys(model.screening_concepts) for model in models}
+        """The keys of the searches that show whether each model covers a patient."""
+        self.all_screening = frozenset().union(*self.screening.values())
         self.everything = {model: self._keys(model.all_concepts) for model in models}
-
-    def _fitted(self, search: Search) -> Search:
-        return replace(search, is_counted="_count" not in self._left_out)
+        """The keys of all the searches that each model may need."""
 
     def _keys(self, concepts: frozenset[str]) -> frozenset[str]:
         return frozenset(
@@ -68,69 +79,98 @@ class Plan:
         )
 
     def prefetch(self) -> dict[str, str]:
-        has_donor = any(model.donor_concepts for model in self.models)
-        relatives = [self._fitted(RELATIVES)] if has_donor else []
-        return {s.key: s.template for s in (*self.searches.values(), *relatives)}
+        """Returns the prefetch templates for a CDS Hooks service that answers for these models."""
+        searches = list(self.searches.values())
+        if any(model.donor_concepts for model in self.models):
+            searches.append(replace(RELATIVES, is_counted=self._is_counted))
+        return {search.key: search.template for search in searches}
 
 
-def _searches(models: Sequence[Model]) -> Iterable[Search]:
-    by_type: dict[str, set[str]] = defaultdict(set, Patient={PATIENT})
-    holders: dict[Code, set[str]] = defaultdict(set)
-    users: dict[Code, set[str]] = defaultdict(set)
-    screened: set[Code] = set()
-    for model in models:
-        for name in model.all_concepts - {PATIENT}:
-            concept = model.concept(name)
-            for resource_type in concept.resource_types:
-                by_type[resource_type].add(name)
-            for code in (*concept.codes, *concept.donor_codes) if concept.is_result else ():
-                holders[code].add(name)
-                if name in model.usual_concepts:
-                    users[code].add(model.id)
-                if name in model.screening_concepts:
-                    screened.add(code)
+def _searches(models: Sequence[Model]) -> Iterator[Search]:
+    """Yields one search for each resource type, except that Observations are searched by code."""
+    by_type = _concepts_by_type(models)
     for resource_type, key in _KEYS.items():
         if resource_type in by_type:
             yield Search(key, resource_type, frozenset(by_type[resource_type]))
-
     terminology = models[0].terminology
     if "code" in terminology.file.searches.without:
         yield Search("observations", "Observation", frozenset(by_type["Observation"]))
         return
-
-    # Codes that the same models need go together: nothing is sent twice, and one search's
-    # failure costs no model that could have done without it.
+    uses = _uses_by_code(models)
     groups: dict[tuple[str, ...], list[Code]] = defaultdict(list)
-    for code in sorted(holders):
-        groups[() if code in screened else tuple(sorted(users[code] or [""]))].append(code)
-    systems = terminology.systems
+    for code in sorted(uses):
+        groups[_group_of(uses[code])].append(code)
     for group, codes in sorted(groups.items()):
-        for chunk in code_chunks(codes, systems.to_search):
-            tokens = _tokens(form for code in chunk for form in systems.to_search(*code))
-            aliased = [form for code in chunk for form in systems.under_each_alias(*code)]
-            # The key changes with the codes, so that a hand-entered template that has gone
-            # stale is ignored, rather than taken for the whole answer.
-            key = (
-                f"{'results' if group else 'screening'}{zlib.crc32(' '.join(tokens).encode()):08x}"
-            )
-            concepts = frozenset(name for code in chunk for name in holders[code])
-            qualified = tuple(map(_tokens, code_chunks(aliased)))
-            yield Search(key, "Observation", concepts, tokens, qualified)
+        for chunk in _url_sized_chunks(codes, terminology.systems.to_search):
+            concepts = frozenset(concept for code in chunk for _, concept in uses[code])
+            prefix = "screening" if group == _SCREENING_GROUP else "results"
+            yield _coded_search(prefix, chunk, concepts, terminology)
+
+
+def _concepts_by_type(models: Sequence[Model]) -> dict[str, set[str]]:
+    by_type: dict[str, set[str]] = defaultdict(set, Patient={PATIENT})
+    for model in models:
+        for name in model.all_concepts - {PATIENT}:
+            for resource_type in model.concept(name).resource_types:
+                by_type[resource_type].add(name)
+    return by_type
+
+
+def _uses_by_code(models: Sequence[Model]) -> dict[Code, list[tuple[Model, str]]]:
+    """For each code of a result, lists the models that read it and the concept that it means."""
+    uses: dict[Code, list[tuple[Model, str]]] = defaultdict(list)
+    for model in models:
+        for name in model.all_concepts - {PATIENT}:
+            concept = model.concept(name)
+            if concept.is_result:
+                for code in (*concept.codes, *concept.donor_codes):
+                    uses[code].append((model, name))
+    return uses
+
+
+def _group_of(uses: list[tuple[Model, str]]) -> tuple[str, ...]:
+    """Names the group in which a code is searched for: usually the ids of the models that need it.
+
+    Codes that the same models need go together. So nothing is sent twice, and the failure of one
+    search costs no model that could have done without it.
+    """
+    if any(concept in model.screening_concepts for model, concept in uses):
+        return _SCREENING_GROUP
+    needed_by = {model.id for model, concept in uses if concept in model.usual_concepts}
+    return tuple(sorted(needed_by)) or _SELDOM_NEEDED_GROUP
+
+
+def _coded_search(
+    prefix: str, codes: list[Code], concepts: frozenset[str], terminology: Terminology
+) -> Search:
+    systems = terminology.systems
+    tokens = _tokens(form for code in codes for form in systems.to_search(*code))
+    aliased = [form for code in codes for form in systems.under_each_alias(*code)]
+    # The key changes with the codes. So a template that was entered in the EHR by hand, and has
+    # gone stale, is ignored rather than taken for the whole answer.
+    key = f"{prefix}{zlib.crc32(' '.join(tokens).encode()):08x}"
+    return Search(key, "Observation", concepts, tokens, code_lists(aliased))
+
+
+def code_token(code: Code) -> str:
+    """Writes a code as a search takes it: `system|code`, or just `code` if it has no system."""
+    escapes = str.maketrans({character: f"\\{character}" for character in "\\$,|"})
+    return "|".join(part.translate(escapes) for part in code if part)
+
+
+def code_lists(codes: list[Code]) -> tuple[tuple[str, ...], ...]:
+    """Returns the codes' search tokens, in lists that each fit in a URL."""
+    return tuple(map(_tokens, _url_sized_chunks(codes)))
 
 
 def _tokens(codes: Iterable[Code]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(code_token, codes)))
 
 
-def code_token(code: Code) -> str:
-    escapes = str.maketrans({character: f"\\{character}" for character in "\\$,|"})
-    return "|".join(part.translate(escapes) for part in code if part)
-
-
-def code_chunks(
+def _url_sized_chunks(
     codes: list[Code], forms: Callable[[str, str], Iterable[Code]] | None = None
 ) -> list[list[Code]]:
-    """Lists that each fit in a URL. `forms` gives all that will be sent for one code."""
+    """Splits codes into lists that each fit in a URL. `forms` gives all that is sent for a code."""
     chunks: list[list[Code]] = [[]]
     length = 0
     for code in codes:

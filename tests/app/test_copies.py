@@ -7,7 +7,7 @@ import time
 import pytest
 
 from cds.store.entries import saved_entries
-from cds.web.smart_app.writability import obstacle_to_writing
+from cds.web.smart_app.copies import obstacle_to_writing
 from tests.app.smart import USER, Clinic, tier, words
 from tests.support.stories import MCL, lymphoma
 
@@ -175,3 +175,36 @@ def test_start_up_does_not_wait_for_an_ehr_that_hangs(authority, ehr, caplog):
     clinic = Clinic(authority, write_entries=True)
     assert clinic.http.get("/healthz").status_code == 200
     assert "did not answer in time" not in caplog.text
+
+
+def test_a_copy_on_a_later_page_of_the_search_is_not_written_again(authority, clinic, writes):
+    tab, writes.fault = clinic.open(MCL), "loses the answer"
+    tab.save({"ki67": "45"})
+    link = [{"relation": "next", "url": "Observation?identifier=ignored&page=2"}]
+
+    def with_an_empty_first_page(seen):
+        if "identifier" in seen.query and "page" not in seen.query:
+            return 200, {"resourceType": "Bundle", "link": link}
+        return writes(seen)
+
+    authority.intercept, writes.fault = with_an_empty_first_page, None
+    assert "In the EHR as Observation/w0" in words(tab.post({}, "send"))
+    assert len(writes.kept) == 1
+
+
+def test_a_search_that_is_cut_short_does_not_lead_to_a_second_copy(authority, clinic, writes):
+    tab, writes.fault = clinic.open(MCL), "loses the answer"
+    tab.save({"ki67": "45"})
+    short, writes.fault = (200, {"resourceType": "Bundle", "total": 1}), None
+    authority.intercept = lambda seen: short if "identifier" in seen.query else writes(seen)
+    assert "The EHR could not be updated" in words(tab.post({}, "send"))
+    assert len(writes.kept) == 1
+
+
+def test_a_server_that_cannot_search_by_identifier_still_gets_its_copy(authority, clinic, writes):
+    def refusing(seen):
+        is_refused = "identifier" in seen.query or "If-None-Exist" in seen.headers
+        return (400, {}) if is_refused else writes(seen)
+
+    authority.intercept = refusing
+    assert "In the EHR as Observation/w0" in words(clinic.open(MCL).save({"ki67": "45"}))

@@ -77,7 +77,7 @@ def test_an_active_record_is_scored_though_the_search_by_link_fails(connected, e
 def test_a_refused_search_by_link_is_tried_again_after_a_pause(
     connected, ehr, monkeypatch, pause, is_found
 ):
-    monkeypatch.setattr("cds.fhir.merges.PAUSE_SECONDS", pause)
+    monkeypatch.setattr("cds.fhir.identity.PAUSE_SECONDS", pause)
     story = split(["replaced-by"])
     ehr.resources = story.resources
     ehr.intercept = lambda seen: (400, outcome()) if "link" in seen.query else None

@@ -3,7 +3,7 @@
 import pytest
 
 from cds.chart.story import LOINC, SNOMED, Story, coded
-from cds.fhir import forms
+from cds.fhir import search_forms
 from tests.support.ehr import outcome
 from tests.support.hooks import Service, assessments, is_unreadable
 from tests.support.stories import (
@@ -200,7 +200,7 @@ def test_passing_refusals_hide_nothing_and_are_forgotten(ask, ehr, times, expect
 
 
 def test_a_plainer_form_is_kept_only_for_a_while(ask, ehr, monkeypatch):
-    monkeypatch.setattr(forms, "REMEMBERED_SECONDS", 0)
+    monkeypatch.setattr(search_forms, "REMEMBERED_SECONDS", 0)
     ehr.intercept = lambda seen: "code" in seen.query and REFUSAL
     assert ask(high()) == "high"
     ehr.intercept = lambda _: None

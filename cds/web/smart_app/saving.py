@@ -59,9 +59,16 @@ def _copy_to_ehr(
     # Of two submits that arrive together, only one may write to the EHR.
     claims, until = UsedTokens(consultation.runtime.store), time.time() + _REPEATS_WITHIN
     mine = [entry for entry in new if claims.is_first_use("entry", entry.id, until)]
-    return send_copies(consultation, [*withdrawn, *mine])
+    return send_copies(
+        consultation.runtime, consultation.visit, consultation.client(), [*withdrawn, *mine]
+    )
 
 
 def send_again(consultation: Consultation, model: Model) -> bool:
     entries = (entry for entry in consultation.entries() if entry.input in model.enterable)
-    return send_copies(consultation, [e for e in entries if e.withdrawn or not e.copy])
+    return send_copies(
+        consultation.runtime,
+        consultation.visit,
+        consultation.client(),
+        [e for e in entries if e.withdrawn or not e.copy],
+    )
