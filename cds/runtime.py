@@ -4,16 +4,16 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from msgspec import Raw
-from sqlalchemy import Table
+from sqlalchemy import Connection, Table
 
-from cds.access.ehrs import Ehrs
+from cds.auth.ehrs import Ehrs
 from cds.chart.chart import Chart
 from cds.chart.entries import Entry, add_entries
 from cds.core.errors import UserError
 from cds.entry_loader import EntryLoader
 from cds.fhir.addresses import is_loopback
 from cds.fhir.client import Client
-from cds.fhir.gathering import Outcome, gather
+from cds.fhir.fetch import AssessedRecord, fetch_and_assess
 from cds.fhir.identity import identify
 from cds.fhir.record import Record
 from cds.fhir.searches import Plan
@@ -22,6 +22,7 @@ from cds.site import Site
 from cds.store.audit import Visit
 from cds.store.database import Store, store_url
 from cds.store.homes import Homes, advice_on, of_several
+from cds.store.overrides import Override, standing
 from cds.store.refiling import SERVICES_TABLES, WATCHERS_TABLES, refile, stored_keys
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ class Runtime:
         *,
         use_saved: bool = True,
         what_if: Sequence[Entry] = (),
-    ) -> Outcome:
+    ) -> AssessedRecord:
         """A patient's assessments, from prefetch, the EHR and clinicians' entries."""
         chart = Chart(self.site.terminology, visit.patient)
 
@@ -102,4 +103,13 @@ class Runtime:
             add_entries(chart, what_if)
 
         with Record(plan, chart, prefetch, client) as record:
-            return gather(record, self.site.assess, prepare)
+            return fetch_and_assess(record, self.site.assess, prepare)
+
+    def standing_overrides(
+        self, connection: Connection, visit: Visit, results: AssessedRecord
+    ) -> list[Override]:
+        """Returns the overrides that hide this patient's cards from the visit's user."""
+        anchored = {model: found for model, found in results.assessments.items() if found.anchor}
+        if not (anchored and self.knows_its_callers):
+            return []
+        return standing(connection, visit, anchored, results.chart)

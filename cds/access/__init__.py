@@ -1,1 +1,1 @@
-"""Who may call us, and as whom we call an EHR."""
+# SHIM

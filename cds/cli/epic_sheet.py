@@ -8,7 +8,7 @@ import click
 from cds.cli import options
 from cds.cli.output import write_or_print
 from cds.site import Site
-from cds.web.epic_sheet import epic_sheet
+from cds.web.hooks.epic_sheet import epic_sheet
 
 
 @click.command("epic-sheet")

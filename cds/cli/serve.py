@@ -33,7 +33,7 @@ def command(**flags: Any) -> None:
     if any(ehr.trust for ehr in settings.ehrs().values()):
         settings.require_timezone()
     listening_address(settings.host, settings.port)
-    # Whatever would stop a worker should stop the command, once and with a plain message.
+    # Build everything once here, so that a bad setting gives one message, not one per worker.
     runtime = Runtime(settings)
     create_app(runtime)
     check_orders(runtime.site.models.values())

@@ -21,7 +21,7 @@ from cds.demo.grants import TOKEN_SECONDS, Code, Grant, Grants, grantable
 from cds.demo.guard import current_user, guard_pages
 from cds.demo.records import Records
 from cds.demo.users import USERS
-from cds.web.replies import json_reply
+from cds.web.bodies import json_reply
 
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _VERIFIER = re.compile(r"[A-Za-z0-9._~-]{43,128}")

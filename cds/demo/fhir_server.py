@@ -21,7 +21,7 @@ from cds.chart.story import Json
 from cds.demo.elements import address, dig, each, owner
 from cds.demo.grants import Grants
 from cds.demo.records import Records
-from cds.web.replies import request_body
+from cds.web.bodies import request_body
 
 FHIR_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}

@@ -14,7 +14,7 @@ from cds.assessment.describing import quote
 from cds.chart.story import Json
 from cds.fhir.http import Budget, Connection, FetchError
 from cds.settings import DEFAULT_EHR
-from cds.web.replies import request_body
+from cds.web.bodies import request_body
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from cds.demo.guard import current_user, guard_pages
 from cds.demo.mock_ehr import MockEhr
 from cds.demo.uploads import MAX_BYTES, MAX_MEGABYTES, read_upload
 from cds.demo.users import USERS
-from cds.web.replies import json_reply
+from cds.web.bodies import json_reply
 
 _USUAL_SERVICE = "all-models"
 

@@ -1,53 +1,59 @@
 """Assembles the WSGI application."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from flask import Flask
 
+from cds.auth.jwts import TrustedCallers
 from cds.core.allowance import one_allowance
 from cds.models.loader import ALL_MODELS
 from cds.runtime import Runtime
 from cds.settings import Settings
+from cds.store.replay import UsedTokens
 from cds.store.retention import keep_purging
-from cds.web.guard import allow_origins, require_tokens
-from cds.web.hooks import hooks_blueprint
-from cds.web.metrics import Metrics
-from cds.web.notifications import notifications_blueprint
-from cds.web.operations import add_operations
-from cds.web.overload import answer_overloads
-from cds.web.replies import PATIENCE, error_reply
+from cds.web.bodies import WAIT_FOR_MEMORY, error_reply
+from cds.web.hooks.guard import allow_origins, authenticate
+from cds.web.hooks.services import HookRoutes
+from cds.web.monitoring import Monitor, ServiceMetrics
+from cds.web.notifications import NotificationRoutes
 from cds.web.smart_app.blueprint import app_blueprint
 
 MAX_BODY = 64 * 2**20
 
 
 class _App(Flask):
+    """Counts each request's memory against the process's limit, until the request ends."""
+
     def wsgi_app(self, *arguments: Any, **options: Any) -> Iterable[bytes]:
         with one_allowance():
             return super().wsgi_app(*arguments, **options)
 
 
 def create_app(runtime: Runtime) -> Flask:
+    settings, store = runtime.settings, runtime.store
     app = _App(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
-    app.config[PATIENCE] = runtime.settings.deadline
+    app.config[WAIT_FOR_MEMORY] = settings.deadline
     app.url_map.strict_slashes = False
-    metrics = Metrics(runtime.store, runtime.homes.stranded)
-    add_operations(app, runtime.store, metrics, {*runtime.site.models, ALL_MODELS})
-    app.register_blueprint(hooks_blueprint(runtime, metrics))
+
+    metrics = ServiceMetrics(store, runtime.homes.stranded)
+    Monitor(store, metrics, {*runtime.site.models, ALL_MODELS}).attach_to(app)
+    app.register_blueprint(HookRoutes(runtime, metrics).blueprint())
     app.register_blueprint(app_blueprint(runtime))
-    app.register_blueprint(notifications_blueprint(runtime))
-    if not runtime.settings.no_auth:
-        require_tokens(app, runtime.settings, runtime.store)
-    if runtime.settings.cors_origin:
-        allow_origins(app, runtime.settings.cors_origin)
-    answer_overloads(app, runtime, metrics)
+    app.register_blueprint(NotificationRoutes(runtime).blueprint())
+    if not settings.no_auth:
+        callers = TrustedCallers(settings.ehrs(), UsedTokens(store))
+        app.before_request(partial(authenticate, callers, settings.public_url))
+    if settings.cors_origin:
+        app.after_request(partial(allow_origins, settings.cors_origin))
     app.register_error_handler(Exception, error_reply)
     return app
 
 
 def make_app(settings: Settings) -> Flask:
+    """Builds what one worker process of `cds serve` runs."""
     runtime = Runtime(settings)
     if settings.retention_days:
         keep_purging(runtime.store, settings.retention_days)

@@ -15,25 +15,24 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
-from cds.core.address_space import fit_within_cap
 from cds.core.errors import UserError
 from cds.core.logs import start_logging
-from cds.core.orphans import stop_with_parent
+from cds.core.process import fit_within_cap, stop_with_parent
 from cds.fhir.client import CALLS_AT_ONCE
 from cds.settings import Settings
-from cds.web.metrics import SHARED_FOLDER
+from cds.web.monitoring import SHARED_FOLDER
 
-# These stay free for calls that need no fetch, however many FHIR servers hang. Such calls
-# compete for one interpreter, so more threads would only lengthen the slowest of them.
+# A FHIR server that hangs can hold at most CALLS_AT_ONCE threads, and these spare ones go on
+# serving calls that fetch nothing. They share one interpreter, so more would only add delay.
 _SPARE_THREADS = 8
-_GRACE = 10  # seconds, beyond a hook's deadline, for calls under way at a stop
+_GRACE = 10  # seconds beyond a hook's deadline that a stopping worker gets to finish its calls
 
 
 def _wake_main_thread_on_a_signal() -> None:
-    """Only the main thread runs Python's signal handlers, and Granian's sleeps until it is stopped.
+    """Makes sure that a worker notices SIGTERM, whichever of its threads receives it.
 
-    A thread that is starting another can catch the SIGTERM in its place. The worker would then
-    serve on until it was killed, with calls under way.
+    Python runs signal handlers only in the main thread, which Granian keeps asleep. If the signal
+    went to another thread, the worker would serve on until it was killed in the middle of calls.
     """
     signals, report = os.pipe()
     os.set_blocking(report, False)
@@ -50,20 +49,21 @@ def _wake_main_thread_on_a_signal() -> None:
 
 
 def _load(make_app: Callable[[Settings], Flask], settings: Settings) -> Flask:
+    """Prepares a new worker process, and builds its application."""
     fit_within_cap()
     start_logging()
-    stop_with_parent()  # Or it would keep the port, unsupervised.
+    stop_with_parent()  # An orphaned worker would keep the port.
     if os.name == "posix":
         _wake_main_thread_on_a_signal()
     app = make_app(settings)
-    # Otherwise each full collection walks every library and model, while all calls wait.
+    # Without this, all calls would wait while each garbage collection walked the loaded libraries.
     gc.collect()
     gc.freeze()
     return app
 
 
 def listening_address(host: str, port: int) -> str:
-    """Fails now if the port is taken: Granian would quietly share it with another Granian."""
+    """Resolves `host`, and fails if the port is taken. Two Granians would silently share it."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port)[0]
         socket.create_server(address[:2], family=family).close()
@@ -73,8 +73,9 @@ def listening_address(host: str, port: int) -> str:
 
 
 def run(make_app: Callable[[Settings], Flask], settings: Settings) -> None:
+    """Serves until stopped. Each worker process calls `make_app` for itself."""
     servers = sum(len(ehr.fhir_server) for ehr in settings.ehrs().values())
-    # Workers start clean, without the connections and start-up-only imports of this process.
+    # Spawned workers inherit neither this process's connections nor its imports.
     multiprocessing.set_start_method("spawn", force=True)
     server = Granian(
         "cds",

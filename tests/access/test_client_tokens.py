@@ -8,8 +8,8 @@ import jwt
 import pytest
 import requests
 
-from cds.access import keys
-from cds.web.hooks import services_of
+from cds.auth import jwks
+from cds.web.hooks.services import services_of
 from tests.support.hooks import TODAY, Service, call, demo, fill, is_unreadable
 from tests.support.processes import cds, free_port, running
 from tests.support.tokens import PUBLIC_URL, Issuer
@@ -173,7 +173,7 @@ def test_keys_are_cached_and_a_new_one_is_fetched_at_once(ehr, published):
 
 
 def test_unknown_key_ids_cannot_make_us_flood_the_issuer(ehr, published, monkeypatch):
-    monkeypatch.setattr(keys, "_FETCH_EVERY", 3600)
+    monkeypatch.setattr(jwks, "_FETCH_EVERY", 3600)
     for number in range(30):
         assert status(published[1], EPIC.token(DISCOVERY, {"kid": f"x{number}"})) == 401
     assert len(ehr.seen) <= 4
@@ -182,7 +182,7 @@ def test_unknown_key_ids_cannot_make_us_flood_the_issuer(ehr, published, monkeyp
 def test_known_keys_outlive_an_outage_but_not_their_withdrawal(ehr, published, monkeypatch):
     _, service = published
     assert status(service, EPIC.token(DISCOVERY)) == 200
-    monkeypatch.setattr(keys, "_URL_FRESH_FOR", 0)
+    monkeypatch.setattr(jwks, "_URL_FRESH_FOR", 0)
     ehr.intercept = lambda seen: (500, b"")
     assert status(service, EPIC.token(DISCOVERY)) == 200
     ehr.intercept = lambda seen: (200, {"keys": []})
@@ -214,7 +214,7 @@ def test_replay_is_refused_across_workers_and_restarts(database, tmp_path):
 def test_without_replay_protection_a_card_says_so_and_nothing_of_the_patient(database, tmp_path):
     service = guarded({EPIC.name: EPIC.key_file(tmp_path)}, database=database)
     story, path = demo("ebola-high"), f"{DISCOVERY}/all-models"
-    templates = services_of(service.site)["all-models"].entry["prefetch"]
+    templates = services_of(service.site)["all-models"].listing["prefetch"]
     body = call(story.id, prefetch=fill(templates, story.resources, story.id))
     with service.runtime.store.writing() as connection:
         connection.exec_driver_sql("DROP TABLE used_tokens")
@@ -260,7 +260,7 @@ def test_cors_is_for_listed_origins_only_and_covers_errors(service):
 
 
 def test_an_answer_that_is_no_key_set_revokes_nothing(ehr, monkeypatch):
-    monkeypatch.setattr(keys, "_URL_FRESH_FOR", 0)
+    monkeypatch.setattr(jwks, "_URL_FRESH_FOR", 0)
     ehr.intercept = lambda seen: (200, {"keys": [EPIC.jwk()]})
     service = guarded({EPIC.name: f"{ehr.url}/keys"})
     assert status(service, EPIC.token(DISCOVERY)) == 200
@@ -269,7 +269,7 @@ def test_an_answer_that_is_no_key_set_revokes_nothing(ehr, monkeypatch):
 
 
 def test_emptying_a_key_file_revokes_its_keys(tmp_path, monkeypatch):
-    monkeypatch.setattr(keys, "_FILE_FRESH_FOR", 0)
+    monkeypatch.setattr(jwks, "_FILE_FRESH_FOR", 0)
     service = guarded({EPIC.name: EPIC.key_file(tmp_path)})
     next(tmp_path.iterdir()).write_text('{"keys": []}')
     assert status(service, EPIC.token(DISCOVERY)) == 401

@@ -103,7 +103,7 @@ def test_a_renewal_cut_short_by_a_crash_is_taken_over(authority, wait, monkeypat
     tab = Clinic(authority, lymphoma()).open(MCL)
     wait(LIFE)
     with monkeypatch.context() as patch:
-        patch.setattr("cds.web.smart_app.smart.refresh", None)
+        patch.setattr("cds.web.smart_app.app_session.refresh_tokens", None)
         assert tab.post({}).status_code == 500
     wait(20)
     assert tier(tab.post({})) == "low"

@@ -1,1 +1,9 @@
-"""The SMART app and the plain calculator: server-rendered pages."""
+"""The SMART app and the calculator, as pages that are rendered on the server under `/app`.
+
+- `blueprint` joins the routes, and sets the headers and error page that they share.
+- `app_pages` renders any page, and serves those that need no EHR, such as the `calculator`.
+- `launch` signs a user in through the EHR, and starts the session that `app_session` keeps alive.
+- `patient_routes` answers a session's requests. `consultation` assesses the patient and saves
+  entries, `patient_page` shows the result, and `copies` writes entries back to the EHR.
+- `fields` makes a model's form, `typed` reads it back, and `answer` presents an assessment.
+"""

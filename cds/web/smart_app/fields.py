@@ -1,4 +1,4 @@
-"""A model's form, generated from its definition."""
+"""The fields of a model's form, which are generated from its definition."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,12 +6,12 @@ from datetime import date, timedelta
 
 from cds.assessment.describing import number_text, with_unit
 from cds.assessment.result import Assessment
-from cds.chart.times import readable
+from cds.chart.dates import readable
 from cds.models.definition import Input
 from cds.models.model import Model
 from cds.terminology.index import DONOR, Concept
 
-_FAR = 36_500
+_UNLIMITED_DAYS = 36_500  # A window that opens earlier than this has no first day.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Window:
     first: date | None
     last: date
     usual: date
-    """The one nearest to day 0."""
+    """The day nearest to day 0, which the form offers first."""
 
     def holds(self, day: date) -> bool:
         return (self.first or day) <= day <= self.last
@@ -34,6 +34,8 @@ class Window:
 
 @dataclass(frozen=True, slots=True)
 class Field:
+    """One value that a clinician can enter."""
+
     name: str
     """The slot's name, which is the input's id unless the model has stages."""
     label: str
@@ -41,8 +43,9 @@ class Field:
     window: Window | None = None
     """None for a fact or a date, which belongs to the whole episode."""
     has_limit: bool = False
+    """Whether the laboratory's upper limit of normal is asked for too."""
     wanted: str = ""
-    """Which of several results the model takes."""
+    """A hint on which of several results to enter, such as `The latest, days -30 to 0.`"""
 
     @property
     def kind(self) -> str:
@@ -50,7 +53,7 @@ class Field:
 
     @property
     def units(self) -> dict[str, float]:
-        """One spelling for each size of unit, with its factor; the model's own comes first."""
+        """The units to offer, with their factors. The model's own is first, with no synonyms."""
         entry, by_factor = self.concept.entry, {}
         if entry.kind == "quantity" and entry.unit:
             by_factor[1.0] = entry.unit
@@ -65,10 +68,11 @@ class Field:
 
 
 def _window(days: tuple[float, float], day_zero: date, today: date) -> Window | None:
+    """Turns days counted from day 0 into dates up to today. Returns None if none has come yet."""
     low, high = days[0], min(days[1], (today - day_zero).days)
     if low > high:
         return None
-    first = day_zero + timedelta(math.ceil(low)) if low > -_FAR else None
+    first = day_zero + timedelta(math.ceil(low)) if low > -_UNLIMITED_DAYS else None
     last = day_zero + timedelta(math.floor(high))
     return Window(first, last, min(max(first or day_zero, day_zero), last))
 
@@ -76,12 +80,14 @@ def _window(days: tuple[float, float], day_zero: date, today: date) -> Window | 
 def _wanted(source: Input, days: tuple[float, float]) -> str:
     picks = {"closest": "closest to day 0", "farthest": f"farthest from {source.center:g}"}
     low, high = (f"{day:g}" if math.isfinite(day) else None for day in days)
-    span = f", days {low} to {high}" if low and high else f", up to day {high}" if high else ""
-    return f"The {picks.get(source.pick, source.pick)}{span}."
+    which = picks.get(source.pick, source.pick)
+    if low and high:
+        return f"The {which}, days {low} to {high}."
+    return f"The {which}, up to day {high}." if high else f"The {which}."
 
 
 def input_fields(model: Model, day_zero: date | None, today: date) -> list[Field]:
-    """A result can be asked for only once there is a day 0, and its window has opened."""
+    """Returns a field for each input. A result has one only once its window has opened."""
     fields = []
     for name, slot in model.slots.items():
         source, window = model.inputs[slot.input], None
@@ -98,12 +104,13 @@ def input_fields(model: Model, day_zero: date | None, today: date) -> list[Field
 
 
 def patient_fields(model: Model, found: Assessment) -> list[Field]:
+    """Returns a patient's form: the dates, the choice of donor if that is open, and the inputs."""
     names = sorted(model.enterable - model.inputs.keys() - {DONOR})
     dates = [Field(name, model.label(name), model.concept(name)) for name in names]
     if found.anchor is None:
         return dates
     day_zero = date.fromisoformat(found.anchor.date) if found.anchor.date else None
-    # An entry never overrides the date of birth.
+    # An entry never overrides the date of birth, so an age that comes from it gets no field.
     born = {
         name
         for name, source in model.inputs.items()
@@ -119,7 +126,7 @@ def patient_fields(model: Model, found: Assessment) -> list[Field]:
 
 
 def grouped(fields: list[Field], found: Assessment) -> tuple[list[Field], list[Field], list[Field]]:
-    """Those that decide, most decisive first; the others that are missing; and the rest."""
+    """Splits the fields into those that decide the tier, the other missing ones, and the rest."""
     left = {field.name: field for field in fields}
     deciding = [left.pop(name) for name in found.deciding if name in left]
     missing = [left.pop(name) for name in list(left) if name in found.missing]

@@ -1,30 +1,42 @@
-"""The patient's page: one model in full, and every other in a line."""
+"""The patient's page: a banner, one model in full with its form and entries, and the others."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
+from typing import NamedTuple
+from urllib.parse import quote as quote_url
 
+import msgspec
 from flask import Response
+from msgspec import Struct
 
 from cds.advice.cards import is_warning
 from cds.advice.overrides import reason_for
+from cds.assessment.describing import quote
+from cds.chart.dates import parse_when, readable
 from cds.chart.entries import Entry
-from cds.chart.times import readable
-from cds.fhir.gathering import Outcome
+from cds.fhir.client import Client
+from cds.fhir.fetch import AssessedRecord
+from cds.fhir.http import FetchError
 from cds.models.model import Model
-from cds.store import audit, overrides
-from cds.store.overrides import Override
 from cds.web.smart_app.answer import Answer
-from cds.web.smart_app.banner import read_banner
+from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.consultation import Consultation, WhatIf
 from cds.web.smart_app.fields import Field, grouped, patient_fields
-from cds.web.smart_app.pages import Pages
 from cds.web.smart_app.typed import Typed, as_form
 
+# Which of a patient's names to show, the lowest first. Any other use ranks 2.
+_NAME_RANKS = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
 
-def most_pressing(models: list[Model], outcome: Outcome) -> Model:
+
+def most_pressing(models: Sequence[Model], results: AssessedRecord) -> Model:
+    """Returns the model to open when the launch names none.
+
+    A warning comes first, then a model that applies, then one that has a day 0 or was not read.
+    """
+
     def rank(model: Model) -> tuple[bool, bool, bool]:
-        found = outcome.assessments.get(model)
+        found = results.assessments.get(model)
         if found is None:
             return False, False, True
         return is_warning(found), found.status != "not-applicable", found.anchor is not None
@@ -32,22 +44,101 @@ def most_pressing(models: list[Model], outcome: Outcome) -> Model:
     return max(models, key=rank)
 
 
-def _record_view(consultation: Consultation, outcome: Outcome, is_what_if: bool) -> list[Override]:
-    """Nothing is shown until it is on record. Returns the overrides in force."""
-    runtime, visit, found = consultation.runtime, consultation.visit, outcome.assessments
-    detail = {
-        "assessments": list(map(audit.answered, found.values())),
-        "unread": [model.id for model in outcome.unread],
-    }
-    anchored = {model: assessment for model, assessment in found.items() if assessment.anchor}
-    with runtime.store.writing() as connection:
-        audit.record(connection, visit, "what-if" if is_what_if else "view", detail)
-        if not runtime.knows_its_callers:
-            return []
-        return overrides.standing(connection, visit, anchored, outcome.chart)
+class ListedEntry(NamedTuple):
+    entry: Entry
+    text: str
+    field: Field | None
+    """The field in which the entry can be corrected, if the form has one."""
+
+
+class PatientPage:
+    """`results` come from the record and saved entries alone, and `what_if` adds typed values."""
+
+    def __init__(
+        self,
+        consultation: Consultation,
+        model: Model,
+        results: AssessedRecord,
+        what_if: WhatIf | None = None,
+    ) -> None:
+        self._consultation, self._model = consultation, model
+        self._results, self._what_if = results, what_if
+        self._recorded = results.assessments.get(model)
+        if what_if:
+            self._fields, self._typed, self._shown = what_if
+        else:
+            self._fields = patient_fields(model, self._recorded) if self._recorded else []
+            self._typed, self._shown = Typed(), results
+
+    def show(self, pages: AppPages, form: Mapping[str, str], **notices: object) -> Response:
+        """Records the view in the audit trail, and only then renders the page.
+
+        `form` holds what was typed and, under `corrects`, the id of any entry being corrected.
+        """
+        consultation, model, recorded = self._consultation, self._model, self._recorded
+        standing = consultation.record_view(self._results, is_what_if=self._what_if is not None)
+        entries = self._listed_entries()
+        corrected = _being_corrected(entries, form.get("corrects"))
+        if corrected and corrected.field and not self._what_if:
+            form = {**form, **as_form(corrected.entry, corrected.field.name)}
+        return pages.render(
+            "patient",
+            422 if self._typed.errors else 200,
+            banner=read_banner(consultation.client(), consultation.visit.patient),
+            consultation=consultation,
+            model=model,
+            answer=self._answer(),
+            recorded=Answer(model, recorded) if recorded else None,
+            causes=self._shown.unread.get(model),
+            others=self._other_answers(),
+            unread=[other for other in self._results.unread if other is not model],
+            groups=grouped(self._fields, recorded) if recorded else None,
+            form=form,
+            typed=self._typed,
+            nonce=secrets.token_hex(16),
+            correcting=corrected.field if corrected else None,
+            entries=entries,
+            overrides=[(o, reason_for(o.reason)) for o in standing if o.model == model.id],
+            **notices,
+        )
+
+    def _answer(self) -> Answer | None:
+        """There is no answer while a typed value is invalid, or part of the record is unread."""
+        found = self._shown.assessments.get(self._model)
+        if found is None or self._typed.errors or self._model in self._shown.unread:
+            return None
+        return Answer(self._model, found, self._typed.entries.values())
+
+    def _other_answers(self) -> list[Answer]:
+        return [
+            Answer(model, found)
+            for model, found in self._results.assessments.items()
+            if model is not self._model and model not in self._results.unread
+        ]
+
+    def _listed_entries(self) -> list[ListedEntry]:
+        """Returns the model's saved and withdrawn entries, the newest first."""
+        listed = []
+        for entry in reversed(self._consultation.entries()):
+            if entry.input in self._model.enterable:
+                field = _field_for(entry, self._fields)
+                listed.append(ListedEntry(entry, _entry_text(self._model, entry, field), field))
+        return listed
+
+
+def _being_corrected(entries: list[ListedEntry], entry_id: str | None) -> ListedEntry | None:
+    in_force = (listed for listed in entries if not listed.entry.withdrawn)
+    return next((listed for listed in in_force if listed.entry.id == entry_id), None)
+
+
+def _field_for(entry: Entry, fields: list[Field]) -> Field | None:
+    day = date.fromisoformat(entry.refers_to)
+    same = (field for field in fields if field.concept.id == entry.input)
+    return next((field for field in same if not field.window or field.window.holds(day)), None)
 
 
 def _entry_text(model: Model, entry: Entry, field: Field | None) -> str:
+    """Words an entry's value as it was typed, such as `<0.01%` or `410 U/L (upper limit 250)`."""
     concept = field.concept if field else model.concept(entry.input)
     if isinstance(entry.value, str):
         is_date = concept.entry.kind == "date"
@@ -57,56 +148,67 @@ def _entry_text(model: Model, entry: Entry, field: Field | None) -> str:
     return f"{entry.comparator or ''}{entry.value:.12g} {unit}".strip().replace(" %", "%") + limit
 
 
-def _field_for(entry: Entry, fields: list[Field]) -> Field | None:
-    day = date.fromisoformat(entry.refers_to)
-    same = (field for field in fields if field.concept.id == entry.input)
-    return next((field for field in same if not field.window or field.window.holds(day)), None)
+class _BannerName(Struct):
+    use: str | None = None
+    text: str | None = None
+    family: str | None = None
+    given: list[str | None] = []
 
 
-def patient_page(
-    pages: Pages,
-    consultation: Consultation,
-    model: Model,
-    outcome: Outcome,
-    what_if: WhatIf | None,
-    form: Mapping[str, str],
-    **context: object,
-) -> Response:
-    """`outcome` is the record's own. `form` is what was typed, and which entry it corrects."""
-    standing = _record_view(consultation, outcome, what_if is not None)
-    answers = {m: Answer(m, found) for m, found in outcome.assessments.items()}
-    recorded, typed = answers.get(model), what_if.typed if what_if else Typed()
-    fields = patient_fields(model, recorded.found) if recorded else []
-    fields = what_if.fields if what_if else fields
-    shown = what_if.outcome if what_if else outcome
-    found = None if typed.errors or model in shown.unread else shown.assessments.get(model)
+class _IdentifierCode(Struct):
+    code: str | None = None
 
-    entries = [entry for entry in consultation.entries()[::-1] if entry.input in model.enterable]
-    places = {entry.id: _field_for(entry, fields) for entry in entries}
-    corrected = next((e for e in entries if e.id == form.get("corrects") and not e.withdrawn), None)
-    place = places[corrected.id] if corrected else None
-    if corrected and place and what_if is None:
-        form = {**form, **as_form(corrected, place.name)}
-    return pages.render(
-        "patient",
-        422 if typed.errors else 200,
-        banner=read_banner(consultation.client(), consultation.visit.patient),
-        consultation=consultation,
-        model=model,
-        answer=found and Answer(model, found, typed.entries.values()),
-        recorded=recorded,
-        causes=shown.unread.get(model),
-        others=[answer for m, answer in answers.items() if m not in (model, *outcome.unread)],
-        unread=[m for m in outcome.unread if m is not model],
-        groups=grouped(fields, recorded.found) if recorded else None,
-        form=form,
-        typed=typed,
-        nonce=secrets.token_hex(16),
-        correcting=place,
-        entries=[
-            (entry, _entry_text(model, entry, places[entry.id]), places[entry.id])
-            for entry in entries
-        ],
-        overrides=[(o, reason_for(o.reason)) for o in standing if o.model == model.id],
-        **context,
-    )
+
+class _IdentifierType(Struct):
+    coding: list[_IdentifierCode] = []
+
+
+class _BannerIdentifier(Struct):
+    value: str | None = None
+    type: _IdentifierType | None = None
+
+    def is_record_number(self) -> bool:
+        return bool(self.value and self.type and _IdentifierCode("MR") in self.type.coding)
+
+
+class _BannerPatient(Struct, rename="camel"):
+    """The parts of a Patient resource by which a clinician checks whose page this is."""
+
+    id: str
+    name: list[_BannerName] = []
+    gender: str | None = None
+    birth_date: str | None = None
+    identifier: list[_BannerIdentifier] = []
+
+    def full_name(self) -> str:
+        name = min(self.name, key=lambda n: _NAME_RANKS.get(n.use or "", 2), default=_BannerName())
+        return name.text or " ".join(filter(None, [*name.given, name.family]))
+
+    def details(self) -> list[str]:
+        details, born = [], (self.birth_date or "")[:10]
+        if parse_when(born):
+            details.append(f"born {readable(born)}")
+        if self.gender:
+            details.append(self.gender)
+        if number := next((i.value for i in self.identifier if i.is_record_number()), None):
+            details.append(f"MRN {number}")
+        return details
+
+
+class Banner(NamedTuple):
+    name: str
+    details: list[str]
+
+
+def read_banner(client: Client, patient_id: str) -> Banner:
+    """Fetches who the patient is. If that fails, the banner says so and the page still shows."""
+    reference = f"Patient/{patient_id}"
+    try:
+        reply = client.send("GET", f"Patient/{quote_url(patient_id, safe='')}")
+        patient = msgspec.json.decode(reply.body, type=_BannerPatient)
+    except (FetchError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        patient = None
+    if patient is None or patient.id != patient_id:
+        return Banner("The patient's name could not be read", [reference])
+    name = quote(patient.full_name()) or "No name recorded"
+    return Banner(name, [*map(quote, patient.details()), reference])

@@ -1,4 +1,4 @@
-"""A session's routes. The patient always comes from the session, never from the request."""
+"""The routes of a session. The patient always comes from the session, never from the request."""
 
 import hmac
 from functools import cache
@@ -10,15 +10,14 @@ from werkzeug.exceptions import BadRequest, Forbidden, NotFound, ServiceUnavaila
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.store import overrides, sessions
-from cds.web.smart_app import saving
+from cds.store.sessions import Ticket
+from cds.web.smart_app.app_pages import AppPages
+from cds.web.smart_app.app_session import Session, keep_token_fresh, ticket_from_cookie
 from cds.web.smart_app.consultation import Consultation
-from cds.web.smart_app.pages import Pages
-from cds.web.smart_app.patient_page import most_pressing, patient_page
-from cds.web.smart_app.renewing import with_fresh_token
-from cds.web.smart_app.smart import Session
-from cds.web.smart_app.tickets import presented
+from cds.web.smart_app.patient_page import PatientPage, most_pressing
 
 _ENDED = "This session has ended. Launch the app again from the EHR."
+# After a change, the browser is redirected to the page with one of these keys as `done`.
 _NEWS = {
     "saved": "Saved. Cards and alerts now use it.",
     "withdrawn": "The entry was withdrawn.",
@@ -28,95 +27,114 @@ _NEWS = {
 }
 
 
-def add_patient_routes(blueprint: Blueprint, pages: Pages) -> None:
-    runtime, models = pages.runtime, list(pages.models.values())
+class PatientRoutes:
+    def __init__(self, pages: AppPages) -> None:
+        self._pages, self._runtime = pages, pages.runtime
+        self._models = tuple(pages.models.values())
+        self._plan_for = cache(Plan)
 
-    @cache
-    def plan_for(model: Model | None) -> Plan:
-        return Plan([model] if model else models)
+    def add_to(self, blueprint: Blueprint) -> None:
+        blueprint.get("/patient/<session_id>")(self.view)
+        blueprint.post("/patient/<session_id>")(self.submit)
+        blueprint.post("/patient/<session_id>/withdraw")(self.withdraw)
+        blueprint.post("/patient/<session_id>/undo")(self.undo)
+        blueprint.post("/patient/<session_id>/send")(self.send)
 
-    def consult(session_id: str, *, to_change: bool = False) -> Consultation:
-        ticket = presented(session_id)
-        session = sessions.find(runtime.store, ticket, Session) if ticket else None
-        ehr = (
-            runtime.ehrs.by_name[session.ehr] if session and runtime.app_url(session.ehr) else None
+    def view(self, session_id: str) -> Response:
+        consultation = self._open(session_id)
+        if not self._models:
+            raise NotFound("No model is in use here yet.")
+        results = consultation.assess(self._plan_for(self._models))
+        if request.args.get("model"):
+            model = self._requested_model()
+        else:
+            model = most_pressing(self._models, results)
+        return PatientPage(consultation, model, results).show(
+            self._pages,
+            {"corrects": request.args.get("corrects", "")},
+            news=_NEWS.get(request.args.get("done", "")),
+            unsent="unsent" in request.args,
         )
-        if not (ticket and session and ehr and (server := ehr.server(session.server))):
+
+    def submit(self, session_id: str) -> Response:
+        """Recalculates with the typed values, and saves them only if Save itself was pressed."""
+        form, is_save = request.form, "save" in request.form
+        consultation = self._open_to_change(session_id) if is_save else self._open(session_id)
+        model = self._requested_model()
+        # The page's script sends X-Live as values are typed, and then needs only this model.
+        plan = self._plan_for((model,) if "X-Live" in request.headers else self._models)
+        results, what_if = consultation.assess(plan), None
+        if model in results.assessments:
+            seed = f"{session_id} {form.get('nonce')}"
+            what_if = consultation.what_if(plan, model, results.assessments[model], form, seed)
+        if is_save:
+            if what_if is None or model not in what_if.results.assessments:
+                raise ServiceUnavailable("The record could not be read, so nothing was saved.")
+            if not what_if.typed.errors:
+                is_copied = consultation.save(model, what_if, form.get("corrects"))
+                return _back_to(model, "saved" if what_if.typed.entries else "empty", is_copied)
+        page = PatientPage(consultation, model, results, what_if)
+        return page.show(self._pages, form, refused=is_save)
+
+    def withdraw(self, session_id: str) -> Response:
+        consultation, model = self._open_to_change(session_id), self._requested_model()
+        entry_id = request.form.get("entry", "")
+        if entry_id not in (entry.id for entry in consultation.entries()):
+            raise NotFound("This patient has no such entry.")
+        return _back_to(model, "withdrawn", consultation.withdraw(entry_id))
+
+    def undo(self, session_id: str) -> Response:
+        consultation, model = self._open_to_change(session_id), self._requested_model()
+        number = request.form.get("override", 0, int)
+        is_row_id = 0 < number < 2**63
+        if not (is_row_id and overrides.undo(self._runtime.store, consultation.visit, number)):
+            raise NotFound("This patient has no such override that you can undo.")
+        return _back_to(model, "undone")
+
+    def send(self, session_id: str) -> Response:
+        """Tries again to write the model's entries to the EHR."""
+        consultation, model = self._open_to_change(session_id), self._requested_model()
+        if not consultation.writes:
+            raise BadRequest("Entries are not written to this EHR.")
+        is_copied = consultation.copy_again(model)
+        return _back_to(model, "sent" if is_copied else "", is_copied)
+
+    def _requested_model(self) -> Model:
+        return self._pages.model(request.args.get("model", ""))
+
+    def _open(self, session_id: str) -> Consultation:
+        """Opens the session with this browser's key, and sets what the templates need in `g`."""
+        runtime, ticket = self._runtime, ticket_from_cookie(session_id)
+        session = sessions.find(runtime.store, ticket, Session) if ticket else None
+        if not (ticket and session and runtime.app_url(session.ehr)):
             raise Forbidden(_ENDED)
-        g.app_ehr, g.here = session.ehr, f"{pages.root}/patient/{session_id}"
-        g.csrf = hmac.new(ticket.key.encode(), b"csrf", "sha256").hexdigest()
+        ehr = runtime.ehrs.by_name[session.ehr]
+        server = ehr.server(session.server)
+        if server is None:
+            raise Forbidden(_ENDED)
+        g.app_ehr, g.here = session.ehr, f"{self._pages.root}/patient/{session_id}"
+        g.csrf = _csrf_token(ticket)
         given = request.form.get("csrf", "")
         if request.method == "POST" and not hmac.compare_digest(given.encode(), g.csrf.encode()):
             raise Forbidden("This form is not from this patient's page, so nothing was changed.")
-        if not (session := with_fresh_token(runtime.store, ticket, session, ehr.settings)):
+        session = keep_token_fresh(runtime.store, ticket, session, ehr.settings)
+        if session is None:
             raise Forbidden(_ENDED)
-        consultation = Consultation(runtime, session, server)
-        if to_change and not consultation.may_save:
+        return Consultation(runtime, session, server)
+
+    def _open_to_change(self, session_id: str) -> Consultation:
+        consultation = self._open(session_id)
+        if not consultation.may_save:
             raise Forbidden("Only a practitioner whom the EHR has identified can make changes.")
-        if to_change:
-            consultation.follow_merges()
+        consultation.follow_merges()
         return consultation
 
-    def back(model: Model, news: str, in_step: bool = True) -> Response:
-        return redirect(f"{g.here}?model={model.id}&done={news}{'' if in_step else '&unsent'}", 303)
 
-    @blueprint.get("/patient/<session_id>")
-    def view(session_id: str) -> Response:
-        consultation, asked = consult(session_id), request.args.get("model")
-        if not models:
-            raise NotFound("No model is in use here yet.")
-        outcome = consultation.assess(plan_for(None))
-        model = pages.model(asked) if asked else most_pressing(models, outcome)
-        form = {"corrects": request.args.get("corrects", "")}
-        news, unsent = _NEWS.get(request.args.get("done", "")), "unsent" in request.args
-        return patient_page(
-            pages, consultation, model, outcome, None, form, news=news, unsent=unsent
-        )
+def _csrf_token(ticket: Ticket) -> str:
+    """Each session has its own token, so a form cannot be posted to another patient's page."""
+    return hmac.new(ticket.key.encode(), b"csrf", "sha256").hexdigest()
 
-    @blueprint.post("/patient/<session_id>")
-    def submit(session_id: str) -> Response:
-        """Recalculates, and saves only if the save button itself was pressed."""
-        form, is_save = request.form, "save" in request.form
-        consultation = consult(session_id, to_change=is_save)
-        model = pages.model(request.args.get("model", ""))
-        # As values are typed, the page takes nothing about the other models from the reply.
-        plan = plan_for(model if "X-Live" in request.headers else None)
-        outcome, what_if = consultation.assess(plan), None
-        if found := outcome.assessments.get(model):
-            seed = f"{session_id} {form.get('nonce')}"
-            what_if = consultation.what_if(plan, model, found, form, seed)
-        if is_save:
-            if what_if is None or model not in what_if.outcome.assessments:
-                raise ServiceUnavailable("The record could not be read, so nothing was saved.")
-            if not what_if.typed.errors:
-                in_step = saving.save(consultation, model, what_if, form.get("corrects"))
-                return back(model, "saved" if what_if.typed.entries else "empty", in_step)
-        return patient_page(pages, consultation, model, outcome, what_if, form, refused=is_save)
 
-    @blueprint.post("/patient/<session_id>/withdraw")
-    def withdraw(session_id: str) -> Response:
-        consultation = consult(session_id, to_change=True)
-        model, entry_id = pages.model(request.args.get("model", "")), request.form.get("entry", "")
-        if entry_id not in (entry.id for entry in consultation.entries()):
-            raise NotFound("This patient has no such entry.")
-        return back(model, "withdrawn", saving.withdraw(consultation, entry_id))
-
-    @blueprint.post("/patient/<session_id>/undo")
-    def undo(session_id: str) -> Response:
-        consultation = consult(session_id, to_change=True)
-        model, number = (
-            pages.model(request.args.get("model", "")),
-            request.form.get("override", 0, int),
-        )
-        if not (0 < number < 2**63 and overrides.undo(runtime.store, consultation.visit, number)):
-            raise NotFound("This patient has no such override that you can undo.")
-        return back(model, "undone")
-
-    @blueprint.post("/patient/<session_id>/send")
-    def send(session_id: str) -> Response:
-        consultation = consult(session_id, to_change=True)
-        model = pages.model(request.args.get("model", ""))
-        if not consultation.writes:
-            raise BadRequest("Entries are not written to this EHR.")
-        in_step = saving.send_again(consultation, model)
-        return back(model, "sent" if in_step else "", in_step)
+def _back_to(model: Model, news: str, is_copied: bool = True) -> Response:
+    unsent = "" if is_copied else "&unsent"
+    return redirect(f"{g.here}?model={model.id}&done={news}{unsent}", 303)

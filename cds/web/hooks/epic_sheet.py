@@ -14,7 +14,7 @@ _EPIC_ORDERS = "urn:com.epic.cdshooks.action.code.system"
 
 
 def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
-    """Markdown."""
+    """Returns the sheet as Markdown."""
     base = base_url or "https://YOUR-HOST"
     services = {ALL_MODELS: models} | {model.id: [model] for model in models}
     return (
@@ -77,7 +77,7 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
 
 
 def _code(text: str) -> str:
-    """A code span for a table's cell."""
+    """Returns a Markdown code span that is safe in a table's cell."""
     return "`" + text.replace("|", "\\|") + "`"
 
 
@@ -91,6 +91,6 @@ def _orders(models: Sequence[Model]) -> Iterator[tuple[str, ...]]:
 
 def _prefetch(name: str, models: Sequence[Model]) -> Iterator[str]:
     yield f"### {name}"
-    # Not a table, in which each `|` would be escaped and then be copied with its backslash.
+    # In a table each `|` would be escaped, and an analyst would copy the backslash too.
     for key, query in Plan(models).prefetch().items():
         yield f"`{key}`\n\n```\n{query}\n```"

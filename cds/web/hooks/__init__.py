@@ -1,0 +1,6 @@
+"""The CDS Hooks API, under `/cds-services`.
+
+A call passes `guard`, which checks its JWT, and reaches a route in `services`. `calls` parses its
+body, and `answers` turns the assessments into a reply and records it. `epic_sheet` describes the
+same services for Epic, which does not read discovery.
+"""

@@ -1,0 +1,131 @@
+"""The reply to a hook call: which cards are shown, the record of them, and what a failure says.
+
+Each card has a *fate*. It is `shown`, or `hidden` by a clinician's override, or `silent` because
+its models are on trial. All three are recorded, and no card is shown until it has been.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+
+from flask import Response
+from werkzeug.exceptions import PreconditionFailed
+
+from cds.advice.cards import Card, unreadable_card
+from cds.advice.deck import Dealt, Deck
+from cds.assessment.result import Assessment
+from cds.fhir.fetch import AssessedRecord
+from cds.models.model import Model
+from cds.runtime import Runtime
+from cds.store import audit
+from cds.store.audit import Visit
+from cds.store.cards import Fate, Issued, issue, sharer_id
+from cds.store.database import StoreError
+from cds.web.bodies import json_reply
+from cds.web.hooks.calls import HookCall
+from cds.web.monitoring import ServiceMetrics
+
+log = logging.getLogger(__name__)
+
+STORE_IS_DOWN = "The service's own store is down."
+_UNREADABLE = "The patient's record could not be read."
+
+
+class HookAnswers:
+    def __init__(self, runtime: Runtime, metrics: ServiceMetrics) -> None:
+        self._runtime, self._settings, self._metrics = runtime, runtime.settings, metrics
+        self._deck = Deck(runtime.site.models.values(), runtime.settings.selection_behavior)
+
+    def assessed(
+        self, service: str, call: HookCall, visit: Visit, results: AssessedRecord
+    ) -> Response:
+        """Makes the cards for a call's assessments, records them, and replies with those shown."""
+        silent, app_url = self._settings.silent, self._runtime.app_url(visit.ehr)
+        encounter = call.context.encounter_id
+        drafts = list(self._deck.cards(results.assessments, silent, encounter, app_url))
+        unread = dict(results.unread)
+        try:
+            shown = self._record(service, call, visit, results, drafts)
+        except StoreError as error:
+            log.error("could not write the audit trail: %s", error)
+            unread |= {model: [STORE_IS_DOWN] for draft in drafts for model in draft.parts}
+            shown = []
+        shown.sort(key=lambda card: card["indicator"] != "warning")  # Warnings go first.
+        self._metrics.answered(results, unread)
+        return self._reply(shown, unread, _UNREADABLE)
+
+    def not_assessed(
+        self, models: Iterable[Model], cause: str, error_text: str = _UNREADABLE
+    ) -> Response:
+        """Replies to a call for which nothing could be read. `error_text` is for a 412's body."""
+        unread = {model: [cause] for model in models}
+        self._metrics.answered(AssessedRecord(), unread)
+        return self._reply([], unread, error_text)
+
+    def _reply(
+        self, cards: list[Card], unread: Mapping[Model, list[str]], error_text: str
+    ) -> Response:
+        """`unread` gives the causes for each model that could not be assessed.
+
+        EHRs show an HTTP error as if all were clear, so those models get a card that says so. A
+        site may choose a 412 instead, which is sent only if there are no other cards.
+        """
+        silent = self._settings.silent
+        unread = {model: causes for model, causes in unread.items() if model.id not in silent}
+        if not unread:
+            return json_reply({"cards": cards})
+        if self._settings.unreadable == "412" and not cards:
+            raise PreconditionFailed(error_text)
+        return json_reply({"cards": [*cards, unreadable_card(unread)]})
+
+    def _record(
+        self,
+        service: str,
+        call: HookCall,
+        visit: Visit,
+        results: AssessedRecord,
+        drafts: list[Dealt],
+    ) -> list[Card]:
+        """Stores the cards and the audit row in one transaction, and returns the cards to show."""
+        runtime, assessments = self._runtime, results.assessments
+        shown: list[Card] = []
+        rows: list[Issued] = []
+        with runtime.store.writing() as connection:
+            standing = runtime.standing_overrides(connection, visit, results)
+            overridden = {override.model for override in standing}
+            for draft in drafts:
+                fate = self._fate({model: assessments[model] for model in draft.parts}, overridden)
+                rows += _rows(draft, results, fate)
+                if fate == "shown":
+                    shown.append(draft.card)
+            issue(connection, visit, rows)
+            detail = {
+                "service": service,
+                "hook_instance": call.hook_instance,
+                "mappings_version": runtime.site.terminology.version,
+                "assessments": list(map(audit.answered, assessments.values())),
+                "shown": [row.model.id for row in rows if row.fate == "shown"],
+                "unread": [model.id for model in results.unread],
+            }
+            audit.record(connection, visit, "hook", detail)
+        return shown
+
+    def _fate(self, on_card: Mapping[Model, Assessment], overridden: set[str]) -> Fate:
+        """An overridden card that several models share comes back when one has a new tier."""
+        if all(model.id in self._settings.silent for model in on_card):
+            return "silent"
+        unseen = [found for model, found in on_card.items() if model.id not in overridden]
+        has_news = len(unseen) == len(on_card) or any(found.tier for found in unseen)
+        return "shown" if has_news else "hidden"
+
+
+def _rows(draft: Dealt, results: AssessedRecord, fate: Fate) -> Iterator[Issued]:
+    """Yields a row for each model on a card, by which later feedback finds what it is about."""
+    chart, card_id = results.chart, draft.card["uuid"]
+    assert chart
+    for position, (model, part) in enumerate(draft.parts.items()):
+        assessment = results.assessments[model]
+        offers = zip(part.get("suggestions", ()), assessment.actions, strict=True)
+        actions = {suggestion["uuid"]: due.action for suggestion, due in offers}
+        row_id = card_id if position == 0 else sharer_id(card_id, model.id)
+        holder = chart.holder_of(assessment.anchor.sources if assessment.anchor else ())
+        yield Issued(row_id, model, assessment, fate, actions, holder)

@@ -1,0 +1,99 @@
+"""Renders the app's pages, and serves the public ones, which need no EHR and no sign-in."""
+
+from datetime import datetime
+from urllib.parse import urlsplit
+
+from flask import Blueprint, Response, render_template, request
+from markupsafe import Markup
+from werkzeug.exceptions import NotFound
+
+from cds.advice import wording
+from cds.advice.model_page import DISCLAIMER, model_page
+from cds.chart.dates import readable
+from cds.models.model import Model
+from cds.runtime import Runtime
+from cds.web.smart_app.answer import Answer
+from cds.web.smart_app.calculator import calculate
+
+
+class AppPages:
+    """What every page needs: the models that may be shown, our own path, and the templates."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        settings = runtime.settings
+        self.models = {n: m for n, m in runtime.site.models.items() if n not in settings.silent}
+        self.root = f"{urlsplit(settings.public_url or '').path}/app"
+        """The app's path as the browser sees it, including any prefix that a proxy adds."""
+
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            raise NotFound("There is no such model.")
+        return self.models[name]
+
+    def render(self, template: str, status: int = 200, **context: object) -> Response:
+        page = render_template(
+            f"app/{template}.html",
+            root=self.root,
+            disclaimer=DISCLAIMER,
+            wording=wording,
+            readable=readable,
+            moment=self._moment,
+            **context,
+        )
+        return Response(page, status)
+
+    def _moment(self, timestamp: float) -> str:
+        """Words a Unix time in the site's zone, such as `5 May 2026, 14:30 CDT`."""
+        zone = self.runtime.settings.timezone
+        time = datetime.fromtimestamp(timestamp, zone).astimezone(zone)
+        return f"{readable(time.date().isoformat())}, {time:%H:%M %Z}"
+
+
+class PublicRoutes:
+    def __init__(self, pages: AppPages) -> None:
+        self._pages = pages
+
+    def add_to(self, blueprint: Blueprint) -> None:
+        blueprint.get("/")(self.start)
+        blueprint.get("/calculator")(self.calculators)
+        # Values come by POST, so that they reach no browser history or proxy log.
+        blueprint.route("/calculator/<name>", methods=["GET", "POST"])(self.calculator)
+        blueprint.get("/models/<name>")(self.about_model)
+
+    def start(self) -> Response:
+        runtime = self._pages.runtime
+        servers = [
+            (name, url)
+            for name, ehr in runtime.ehrs.by_name.items()
+            if runtime.app_url(name)
+            for url in ehr.settings.fhir_server
+        ]
+        return self._pages.render("start", models=self._pages.models.values(), servers=servers)
+
+    def calculators(self) -> Response:
+        return self._pages.render("start", models=self._pages.models.values(), servers=[])
+
+    def calculator(self, name: str) -> Response:
+        model = self._pages.model(name)
+        fields, typed, found, needs = calculate(model, request.form)
+        return self._pages.render(
+            "calculator",
+            422 if typed.errors else 200,
+            model=model,
+            fields=fields,
+            form=request.form,
+            typed=typed,
+            needs=needs,
+            answer=Answer(model, found, typed.entries.values()) if found else None,
+        )
+
+    def about_model(self, name: str) -> Response:
+        from markdown_it import MarkdownIt  # Imported here to keep the service's start quick.
+
+        model = self._pages.model(name)
+        html = MarkdownIt("commonmark", {"html": False}).enable("table").render(model_page(model))
+        # An EHR's panel has no back button, so the page links to the session that it came from.
+        came_from = request.args.get("from", "")
+        session_id = came_from if came_from.isalnum() else None
+        return self._pages.render("model", model=model, about=Markup(html), session_id=session_id)
