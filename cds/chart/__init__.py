@@ -1,1 +1,13 @@
-"""Lenient reading of FHIR JSON into one patient's chart of dated, sourced facts."""
+"""Reads FHIR JSON, as real servers send it, into one patient's chart of dated results and events.
+
+From bytes to a chart:
+
+- `resources` has the structs, `readers` their per-type logic, and `resource_types` the table of both.
+- `bundles` decodes a document into a page. `searchsets` tells whether a search's pages are whole.
+- `versions` and `revisions` decide which copy of a resource, or of a result, counts.
+- `catalogue` files resources as `items` under concepts, and notes the `gaps`.
+- `chart` holds it all, and knows what has yet to be fetched. `entries` adds clinicians' values.
+
+From an item to a value: `measurements`, `reference_ranges`, `specimens` and `dates`.
+`references` follows links between resources, and `persons` those between merged patients.
+"""

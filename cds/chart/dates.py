@@ -1,4 +1,7 @@
-"""FHIR dates and times, and the calendar on which days are counted."""
+"""FHIR dates and times, and the calendar on which days are counted.
+
+A day is an ordinal, as from `date.toordinal`. A `When` is an exact moment or a run of whole days.
+"""
 
 import re
 from calendar import monthrange
@@ -23,6 +26,7 @@ When: TypeAlias = datetime | Days
 
 
 def parse_when(text: str | None) -> When | None:
+    """`2026-05` gives all of May. A time that is malformed or has no offset gives its day."""
     if not text:
         return None
     if len(text) > 10:
@@ -46,7 +50,7 @@ def parse_when(text: str | None) -> When | None:
 
 
 def first_day(when: When) -> int:
-    """On the clock that it was written in."""
+    """The first day that it can mean, on the clock that it was written in."""
     return when.first if isinstance(when, Days) else when.toordinal()
 
 
@@ -56,7 +60,9 @@ def spanning(times: Collection[When | None]) -> When | None:
         return next(iter(times))
     if None in times:
         return None
-    days = [day for t in times if t for day in (t if isinstance(t, Days) else [t.toordinal()])]
+    days: list[int] = []
+    for when in filter(None, times):
+        days += when if isinstance(when, Days) else [when.toordinal()]
     return Days(min(days), max(days))
 
 
@@ -72,10 +78,10 @@ def readable(iso_date: str) -> str:
 
 
 class Calendar:
-    """Counts days in one zone; with none yet, each time counts on the clock it was written in.
+    """Counts days in one time zone. With no zone, each time counts in its own offset.
 
-    `as_of` is a day, or the present moment: then "today" is the day that it is in the zone. With
-    no zone it is the day on `clock`, and never the host's.
+    `as_of` is a day or a moment. For a moment, "today" is the day that it then is in the zone or,
+    with no zone, in `clock`. The host's own zone is never used.
     """
 
     __slots__ = ("as_of", "today", "zone")
@@ -106,4 +112,6 @@ class Calendar:
     def label(self, when: When) -> str:
         """The ISO date, as exact as the record is."""
         first, last = self.days(when)
-        return iso(first)[: 10 if first == last else 7 if last - first < 31 else 4]
+        if first == last:
+            return iso(first)
+        return iso(first)[: len("YYYY-MM") if last - first < 31 else len("YYYY")]

@@ -1,4 +1,8 @@
-"""Values that clinicians have entered, and how they join a chart."""
+"""Values that clinicians have saved in the app, and how they join a chart.
+
+An entry belongs to one episode, such as a transplant or a stay. It may also have been copied to the
+EHR as an Observation, in which case the copy is ignored and the entry itself counts.
+"""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -8,9 +12,10 @@ import msgspec
 from msgspec import Struct
 
 from cds.chart.chart import Chart
-from cds.chart.items import Gap, Result
+from cds.chart.dates import parse_when
+from cds.chart.gaps import Gap
+from cds.chart.items import Result
 from cds.chart.resources import Observation
-from cds.chart.times import parse_when
 from cds.terminology.index import ANSWER_SYSTEM, DONOR, INPUT_SYSTEM, Concept
 
 ENTRY_SYSTEM = "urn:riskhooks:entry"
@@ -28,10 +33,10 @@ class Episode(Struct, frozen=True):
     day: int | None
     sources: tuple[str, ...]
     after: str | None = None
-    """Tells an illness that has come back from the time before, whose record this is."""
+    """For an illness that has come back, the source of the record that ended the time before."""
 
     def is_same(self, other: "Episode", within: float) -> bool:
-        """By day 0 where both have one, or else by the records that they rest on."""
+        """Compares day 0, to `within` days. If either has none, they must share a source."""
         if (self.family, self.after) != (other.family, other.after):
             return False
         if self.day and other.day:
@@ -63,6 +68,8 @@ class Entry(Struct, frozen=True):
 
 
 class Entered(Result, gc=False, kw_only=True):
+    """An entry as a result on a chart."""
+
     entry: Entry
 
     @property
@@ -104,7 +111,7 @@ def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str,
 
 
 def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:
-    """Give withdrawn entries too: the store, not the EHR's copy, says what an entry now is."""
+    """Pass withdrawn entries too, so that their copies in the EHR are ignored as well."""
     for entry in entries:
         chart.ignore_copies(entry.input, entry.id, entry.copy)
         if entry.withdrawn:
@@ -119,7 +126,10 @@ def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:
 
 
 def leave_out_entries(chart: Chart, doubtful: Iterable[Entry], own: Iterable[Entry]) -> None:
-    """Entries that may be a namesake's are a gap, until the input is entered for this patient."""
+    """`doubtful` entries may be for another server's patient with the same id.
+
+    They leave a gap, until the same input is among this patient's `own` entries.
+    """
     in_force = {entry.input for entry in doubtful if not entry.withdrawn}
     if inputs := in_force - {entry.input for entry in own if not entry.withdrawn}:
         chart.add_gap(Gap(_NOT_USED, frozenset(inputs)))

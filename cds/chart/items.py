@@ -1,4 +1,7 @@
-"""What a chart holds: results, which have a value, and events, which only happened."""
+"""The items that a chart holds: results, which have a value, and events, which only happened.
+
+An item's source is the address of the resource that it came from, such as `Observation/7`.
+"""
 
 from typing import Literal, TypeAlias
 
@@ -42,6 +45,8 @@ Stretch: TypeAlias = tuple[When, When]
 
 
 class Event(Struct, gc=False):
+    """A diagnosis, procedure, stay, order or dose."""
+
     resource: Known
     concepts: tuple[str, ...]
     status: str
@@ -53,7 +58,7 @@ class Event(Struct, gc=False):
     schedule: tuple[Stretch, ...] = ()
     """For an order, when it is to be carried out, earliest first; `when` is when it was placed."""
     proposed: bool = False
-    """Not yet real: a draft order, or a Procedure in preparation."""
+    """Whether it is not yet real, like a draft order or a Procedure in preparation."""
 
     @property
     def is_over(self) -> bool:

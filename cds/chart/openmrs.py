@@ -7,17 +7,17 @@ only a tag tells them apart (openmrs-module-fhir2: VisitTranslatorImpl, Encounte
 
 from msgspec.json import Decoder
 
-from cds.chart.pages import decoded
+from cds.chart.bundles import decoded
 from cds.chart.resources import Coding, Element, Known
 
 _TAG_SYSTEM = "http://fhir.openmrs.org/ext/encounter-tag"
 
 
-class _Meta(Element):
+class _TaggedMeta(Element):
     tag: tuple[Coding, ...] = ()
 
 
-_meta = Decoder(_Meta | None).decode
+_meta = Decoder(_TaggedMeta | None).decode
 
 
 def _is_tagged(encounter: Known, code: str) -> bool:

@@ -1,11 +1,14 @@
-"""What a result was measured in, going by the Specimen that it refers to."""
+"""Tells what a result was measured in, going by the Specimen that it refers to.
+
+Some inputs count only in certain specimens, such as blood. A concept of the kind `list` names them.
+"""
 
 from collections.abc import Iterable
 
 from cds.chart import resources as fhir
 from cds.chart.chart import Chart
-from cds.chart.contained import contained_resource
 from cds.chart.items import Result
+from cds.chart.references import contained_resource
 from cds.terminology.index import OTHER_SPECIMEN, UNSTATED_SPECIMEN, Concept, plain_words
 
 
@@ -15,12 +18,12 @@ def _address(chart: Chart, result: Result) -> str | None:
 
 
 def look_up_specimens(chart: Chart, results: Iterable[Result]) -> None:
-    """Asks for all of them at once. Raises `Unread` until each has come or has failed."""
+    """Raises `Unread` for all of these results' Specimens at once, until each has been tried."""
     chart.look_up({address for result in results if (address := _address(chart, result))})
 
 
 def unread_specimens(chart: Chart) -> list[str]:
-    """A sentence for each that was asked for, and could not be had."""
+    """A sentence for each Specimen that was asked for and could not be had."""
     return [
         f"{address} could not be read, so its result counts only if it is positive."
         for address in chart.failed
@@ -29,7 +32,11 @@ def unread_specimens(chart: Chart) -> list[str]:
 
 
 def is_from(chart: Chart, result: Result, specimens: Concept) -> bool | None:
-    """True also where no specimen is stated. None where one is, but cannot be made out."""
+    """Whether the result is from one of `specimens`.
+
+    A result that states no specimen is taken to be. Returns None if it states one that cannot be
+    made out.
+    """
     reference = result.resource.specimen
     if reference is None:
         return True
@@ -47,6 +54,7 @@ def is_from(chart: Chart, result: Result, specimens: Concept) -> bool | None:
 
 
 def _is_listed(chart: Chart, given: fhir.CodeableConcept, specimens: Concept) -> bool | None:
+    """Goes by a listed code first, then by wording. A site's unknown code gives None."""
     terminology = chart.terminology
     listed = terminology.tables["list"].find(given.coding)
     texts = list(map(plain_words, given.wording()))

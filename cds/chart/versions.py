@@ -1,20 +1,25 @@
-"""Decides which copy of a resource counts, whatever order the copies came in."""
+"""Decides which copy of a resource counts, whatever order the copies came in.
+
+Copies have the same type and id. They are put in order by `meta.versionId` and `meta.lastUpdated`
+or, failing those, by status. Copies that still cannot be ordered are rivals, and all of them stay.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
 from cds.chart import resources as fhir
-from cds.chart.events import plain_status, statuses
-from cds.chart.pages import Deletion, Page, decoded
+from cds.chart.bundles import Deletion, Page, decoded
+from cds.chart.dates import parse_when
+from cds.chart.readers import plain_status, statuses
 from cds.chart.references import relative
-from cds.chart.times import parse_when
 
 T = TypeVar("T")
+Owner: TypeAlias = Callable[[fhir.Known, Page], Hashable]
+"""Tells whose a resource is, given the page that it is on."""
 
 # A resource only ever moves down this list, so its status orders copies that `meta` does not.
 _LIFE = (
@@ -29,12 +34,12 @@ PRELIMINARY, FINAL, CORRECTED = (_STEP_OF[name] for name in ("preliminary", "fin
 _RETRACTED = _STEP_OF["entered-in-error"]
 
 
-class _Meta(fhir.Element):
+class _VersionMeta(fhir.Element):
     version_id: str | int | None = None
     last_updated: str | None = None
 
 
-_meta = msgspec.json.Decoder(_Meta | None).decode
+_meta = msgspec.json.Decoder(_VersionMeta | None).decode
 
 
 class Stamp(NamedTuple):
@@ -43,9 +48,10 @@ class Stamp(NamedTuple):
     number: int | None
     updated: datetime | None
     step: int | None = None
+    """The position of its status in `_LIFE`."""
 
     def follows(self, other: "Stamp") -> bool:
-        """False also where nothing tells, or where the number and the time contradict."""
+        """Whether this copy is known to be later. Its number and its time must not contradict."""
         signs = {_compared(self.number, other.number), _compared(self.updated, other.updated)}
         if signs != {0}:
             return -1 not in signs
@@ -70,11 +76,12 @@ def _stamp(version: object, updated: str | None, step: int | None = None) -> Sta
 
 
 def step_of(status: str | None) -> int | None:
+    """How far on in a resource's life this status is, such as `PRELIMINARY` or `FINAL`."""
     return _STEP_OF.get(plain_status(status))
 
 
 def stamp_of(resource: fhir.Known) -> Stamp:
-    meta = decoded(_meta, resource.meta) or _Meta()
+    meta = decoded(_meta, resource.meta) or _VersionMeta()
     status = getattr(resource, "status", None)
     if isinstance(resource, fhir.Condition):
         status = next(iter(statuses(resource.verification_status)), None)
@@ -90,14 +97,14 @@ def newest(copies: Sequence[T], stamp: Callable[[T], Stamp]) -> list[T]:
 
 
 def content_of(resource: fhir.Known) -> bytes:
-    """All that we read of it but its `meta`, however the file was laid out."""
+    """The resource without its `meta`, as bytes that do not depend on the file's layout."""
     fields = msgspec.json.decode(msgspec.json.encode(resource), type=dict[str, msgspec.Raw])
     del fields["meta"]
     return msgspec.json.format(msgspec.json.encode(fields), indent=-1)
 
 
 def _was_moved(old: fhir.Known, new: fhir.Known) -> bool:
-    """Whether `new`, which is another patient's, is `old` put right and not just the same id."""
+    """Whether `new` is `old` moved to the right patient, and not an unrelated use of its id."""
     before, after = stamp_of(old)._replace(step=None), stamp_of(new)._replace(step=None)
     if not (after.follows(before) and isinstance(old, fhir.Observation | fhir.Clinical)):
         return False
@@ -108,14 +115,12 @@ def _was_moved(old: fhir.Known, new: fhir.Known) -> bool:
 
 
 def _is_deleted(resource: fhir.Known, deletions: Sequence[Deletion]) -> bool:
-    """Unless this copy is known to be from after each deletion, when it was made again."""
+    """A deletion removes every copy, except one that is known to have been made after it."""
     stamp = stamp_of(resource)._replace(step=None)
     return not all(stamp.follows(_stamp(gone.version, gone.at)) for gone in deletions)
 
 
-def latest_versions(
-    pages: Sequence[Page], owner: Callable[[fhir.Known, Page], Hashable] = lambda *_: None
-) -> list[Page]:
+def latest_versions(pages: Sequence[Page], owner: Owner = lambda *_: None) -> list[Page]:
     """The pages without what is deleted or superseded. Copies that cannot be ordered all stay.
 
     Unrelated files can use one id twice, so copies are compared within each `owner`.
@@ -130,26 +135,26 @@ def latest_versions(
             deletions[tuple(relative(deletion.url).split("/"))].append(deletion)
     dropped: set[int] = set()
     for key, found in copies.items():
-        if len(found) == 1 and key not in deletions:
-            continue
-        owned: dict[Hashable, list[fhir.Known]] = defaultdict(list)
-        for resource, page in found:
-            if not _is_deleted(resource, deletions.get(key, ())):
-                owned[owner(resource, page)].append(resource)
-        last = [resource for own in owned.values() for resource in newest(own, stamp_of)]
-        stamped = [r for r in last if r.meta != fhir.ABSENT] if len(owned) > 1 else []
-        moved = {id(old) for old in stamped if any(_was_moved(old, new) for new in stamped)}
-        dropped |= {id(resource) for resource, _ in found} - (set(map(id, last)) - moved)
-    return [without(page, dropped) for page in pages] if dropped else list(pages)
+        if len(found) > 1 or key in deletions:
+            kept = _current(found, deletions.get(key, ()), owner)
+            dropped |= {id(resource) for resource, _ in found} - set(map(id, kept))
+    return [page.without(dropped) for page in pages] if dropped else list(pages)
 
 
-def without(page: Page, dropped: set[int]) -> Page:
-    """`dropped` holds the resources' Python identities, since their FHIR ids are alike."""
-    return replace(
-        page,
-        resources=[resource for resource in page.resources if id(resource) not in dropped],
-        damaged=[entry for entry in page.damaged if id(entry.remains) not in dropped],
-    )
+def _current(
+    copies: Sequence[tuple[fhir.Known, Page]], deletions: Sequence[Deletion], owner: Owner
+) -> list[fhir.Known]:
+    """Of the copies with one address, each owner's newest, unless it has moved to another owner."""
+    owned: dict[Hashable, list[fhir.Known]] = defaultdict(list)
+    for resource, page in copies:
+        if not _is_deleted(resource, deletions):
+            owned[owner(resource, page)].append(resource)
+    latest = [resource for own in owned.values() for resource in newest(own, stamp_of)]
+    if len(owned) == 1:
+        return latest
+    stamped = [resource for resource in latest if resource.meta != fhir.ABSENT]
+    moved = {id(old) for old in stamped if any(_was_moved(old, new) for new in stamped)}
+    return [resource for resource in latest if id(resource) not in moved]
 
 
 def rivals(pages: Sequence[Page]) -> list[list[fhir.Known]]:
