@@ -2,7 +2,7 @@
 
 From bytes to a chart:
 
-- `resources` has the structs, `readers` their per-type logic, and `resource_types` the table of both.
+- `resources` has the structs, `readers` their logic, and `resource_types` the table of both.
 - `bundles` decodes a document into a page. `searchsets` tells whether a search's pages are whole.
 - `versions` and `revisions` decide which copy of a resource, or of a result, counts.
 - `catalogue` files resources as `items` under concepts, and notes the `gaps`.

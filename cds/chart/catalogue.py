@@ -84,7 +84,7 @@ class Catalogue:
                 self.gaps.append(replace(gap, concepts=self._any_of(holds)))
 
     def add_rivals(self, copies: Sequence[fhir.Known]) -> None:
-        """Files the copies of a resource that cannot be put in order, trusting none over another."""
+        """Files copies of a resource that cannot be put in order, trusting none over another."""
         first = copies[0]
         if isinstance(first, fhir.Referenced):
             if len(set(map(_identity, copies))) == 1:

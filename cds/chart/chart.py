@@ -34,7 +34,7 @@ class Unread(Exception):
 
 
 class Chart:
-    """`aliases` gives the `Type/id` that other forms of reference, such as `urn:uuid:`, stand for."""
+    """`aliases` gives the `Type/id` that other references, such as `urn:uuid:`, stand for."""
 
     def __init__(
         self,

@@ -216,21 +216,20 @@ def _conversion(concept: Concept, written: str, quantity: Quantity | None) -> Co
         if _MORE_THAN_A_LABEL.search(written):
             raise Rejected("it is not a single number")
         return _AS_IS
-    found, has_unit = None, False
+    found = None
     if written and not (found := concept.units.find(written)):
         # Whatever the quantity's own unit, "20/40" must not be read as 20.
         raise Rejected("its unit is not known")
-    for unit in {quantity.code, quantity.unit} if quantity else ():
-        if unit and not unit.isspace():
-            has_unit, known = True, concept.units.find(unit)
-            if known and found and known != found:
+    for unit in (quantity.code, quantity.unit) if quantity else ():
+        if unit and (known := concept.units.find(unit)):
+            if found and known != found:
                 raise Rejected("its unit's code and text disagree")
-            found = found or known
-    return found or _without_a_known_unit(concept, has_unit=has_unit)
+            found = known
+    return found or _without_a_known_unit(concept, quantity)
 
 
-def _without_a_known_unit(concept: Concept, *, has_unit: bool) -> Conversion:
-    if has_unit:
+def _without_a_known_unit(concept: Concept, quantity: Quantity | None) -> Conversion:
+    if quantity and f"{quantity.code or ''}{quantity.unit or ''}".strip():
         raise Rejected("its unit is not known")
     if not concept.entry.unit_optional:
         raise Rejected("it has no unit")
@@ -267,8 +266,15 @@ def _read_number(concept: Concept, part: Valued) -> Values:
     entry = concept.entry
     assert entry.plausible
     low, high = entry.plausible
-    values = _unchecked_number(concept, part)
-    plausible = within(values, low, high)
+    quantity = part.value_quantity
+    exact = quantity.value if quantity and quantity.unit and not quantity.comparator else None
+    if type(exact) is float and entry.kind == "quantity":  # Nearly every result is like this.
+        number = _conversion(concept, "", quantity)(exact)
+        values: Values = (number,)
+        plausible = values if low <= number <= high else ()
+    else:
+        values = _any_other_number(concept, part)
+        plausible = within(values, low, high)
     if values and not plausible:
         raise Rejected(f"it is outside the plausible range, {low:,g} to {high:,g}")
     if entry.kind == "count" and plausible:
@@ -277,11 +283,9 @@ def _read_number(concept: Concept, part: Valued) -> Values:
     return plausible
 
 
-def _unchecked_number(concept: Concept, part: Valued) -> Values:
-    """Tries each way in which a record can give a number, starting with by far the commonest."""
+def _any_other_number(concept: Concept, part: Valued) -> Values:
+    """Reads a count, a bound, a range, a number in text, or an answer that stands for numbers."""
     quantity, is_measured = part.value_quantity, concept.entry.kind == "quantity"
-    if is_measured and quantity and quantity.unit and type(quantity.value) is float:
-        return _bound(_conversion(concept, "", quantity)(quantity.value), quantity.comparator or "")
     if answers := stated_answers(concept, part):
         return _answers_as_numbers(concept, answers)
     if part.value_range:

@@ -103,7 +103,7 @@ def _years(age: Quantity | None, if_absent: float) -> float | None:
 
 
 def _upper_limit(concept: Concept, part: Valued, span: ReferenceRange) -> Values:
-    """A range's upper limit. Empty if it contradicts itself, as `high` 120 with text ">120" does."""
+    """Empty if the range contradicts itself, as `high` 120 with the text ">120" does."""
     low, high = (
         _converted(concept, part, amount_of(end), end) if end else ()
         for end in (span.low, span.high)

@@ -1,18 +1,16 @@
-"""The terminology as FHIR CodeSystems and ValueSets."""
+"""Writes the terminology as FHIR: our own CodeSystems, and ValueSets of codes and of answers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from cds.terminology.index import ANSWER_SYSTEM, INPUT_SYSTEM, ORDER_SYSTEM, Code, Terminology
+from cds.terminology.index import ANSWER_SYSTEM, OWN_SYSTEMS, Code, Terminology
 
 Resource: TypeAlias = dict[str, Any]
 
-_SYSTEMS = {INPUT_SYSTEM: "input", ANSWER_SYSTEM: "answer", ORDER_SYSTEM: "order"}
-
 
 def fhir_resources(terminology: Terminology, notice: str) -> Iterator[Resource]:
-    """`notice` holds the terms of the code systems that the ValueSets draw on."""
+    """`notice` holds the licence terms of the code systems that the ValueSets draw on."""
     sets: dict[str, tuple[str, dict[Code, str]]] = {}
     for name, concept in terminology.concepts.items():
         answers = {(ANSWER_SYSTEM, answer): title for answer, title in concept.answers.items()}
@@ -24,11 +22,11 @@ def fhir_resources(terminology: Terminology, notice: str) -> Iterator[Resource]:
     own: dict[Code, str] = {}
     for _, codes in sets.values():
         for code, display in codes.items():
-            if code[0] in _SYSTEMS:
+            if code[0] in OWN_SYSTEMS:
                 # An answer's code is shared by questions that each word it in their own way.
                 own[code] = code[1] if code[0] == ANSWER_SYSTEM else display
     for system, listed_codes in _by_system(own).items():
-        name = _SYSTEMS[system]
+        name = OWN_SYSTEMS[system]
         yield _header("CodeSystem", name, system, f"riskhooks {name} codes", terminology) | {
             "caseSensitive": True,
             "content": "complete",

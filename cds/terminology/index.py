@@ -1,4 +1,8 @@
-"""The mapping files, resolved and indexed for look-up."""
+"""The mapping files, indexed so that a code or a word can be looked up quickly.
+
+A code is a pair of a system's URI and a code in it. An edition is a country's own version of
+ICD-10. A family is a set of systems whose codes servers mix up, so that they are read alike.
+"""
 
 import re
 from collections import defaultdict
@@ -12,6 +16,7 @@ from cds.terminology.units import Units
 INPUT_SYSTEM = "urn:riskhooks:input"
 ANSWER_SYSTEM = "urn:riskhooks:answer"
 ORDER_SYSTEM = "urn:riskhooks:order"
+OWN_SYSTEMS = {INPUT_SYSTEM: "input", ANSWER_SYSTEM: "answer", ORDER_SYSTEM: "order"}
 
 # The concepts that the code itself relies on; all others are named by model definitions.
 YES_NO = "yes-no"
@@ -24,7 +29,7 @@ SEX = "sex"
 OTHER_SPECIMEN, UNSTATED_SPECIMEN = "other-specimen", "unstated-specimen"
 
 SET_ASIDE = "built-in-"
-"""Begins the id of a built-in concept whose name a site has taken."""
+"""The prefix that a built-in concept's id gets when a site's concept takes its name."""
 
 RESULT_KINDS = ("quantity", "count", "choice", "yes-no", "date", "panel")
 RESOURCE_TYPES = dict.fromkeys(RESULT_KINDS, ("Observation",)) | {  # SHIM
@@ -42,7 +47,9 @@ _WORDS = re.compile(r"[^\W_]+|[+?]|-(?!\w)")
 _ICD_PUNCTUATION = str.maketrans("", "", ". -!*+#\u2020")
 
 
-class Coding(Protocol):
+class SystemAndCode(Protocol):
+    """A FHIR Coding, or anything else with these two fields."""
+
     @property
     def system(self) -> str | None: ...
     @property
@@ -50,10 +57,12 @@ class Coding(Protocol):
 
 
 def plain_words(text: str) -> str:
+    """Text as it is compared: `Not-Detected.` gives `not detected`. Signs such as `+` stay."""
     return " ".join(_WORDS.findall(text.lower()))
 
 
 def plain_system(system: str) -> str:
+    """A system's URI as it is compared, since servers vary its case, scheme and final slash."""
     return "".join(system.lower().split()).replace("https:", "http:").rstrip("/")
 
 
@@ -83,10 +92,11 @@ class Systems:
         return self._uris.get(system) or self._uris.get(plain_system(system), system.strip())
 
     def is_standard(self, system: str | None) -> bool:
+        """Whether it is a listed system that is not a site's own."""
         return self.uri(system or "") in self._standard
 
     def spellings(self, system: str, code: str) -> Iterator[Code]:
-        """A family's systems share codes: servers mix them up, and drop the dot."""
+        """The forms of a code. In a family it is read under every system, dotted or not."""
         family = self._families.get(system)
         if family is None:
             yield system, code
@@ -97,10 +107,10 @@ class Systems:
                 yield uri, spelling.lower()
 
     def to_search(self, system: str, code: str) -> Iterator[Code]:
-        """The forms to search for. An empty system stands for any.
+        """The forms of a code to send in a search. An empty system stands for any.
 
-        A listed system is read under aliases and spellings without number, so its codes are also
-        sought bare. ICD-10's are sought only so, since each edition has a system of its own.
+        Servers have too many names for a system to send them all, so a listed system's codes are
+        also sent with none. ICD-10's are sent only so, since each edition has a system of its own.
         """
         if system not in self._families:
             yield system, code
@@ -112,6 +122,7 @@ class Systems:
         yield from (("", prefix + _bare(code)) for prefix in self.prefixes | {""})
 
     def under_each_alias(self, system: str, code: str) -> Iterator[Code]:
+        """The forms to send to a server that refuses a code with no system."""
         for uri, spelling in self.spellings(system, code):
             yield uri, spelling
             others = (*self._aliases.get(uri, ()), *self._searched_as.get(uri, ()))
@@ -137,6 +148,7 @@ class Systems:
                 yield self.uri(edition.of), code[:length]
 
     def flatten(self, codes: Codes) -> dict[Code, str]:
+        """A mapping file's table of codes, as each code's display."""
         flat: dict[Code, str] = {}
         for system, listed in codes.items():
             uri = self.uri(system)
@@ -145,7 +157,10 @@ class Systems:
 
 
 class CodeTable:
-    """Finds what codings mean. Keyed by code first: most codes in a record mean nothing here."""
+    """Finds the concepts, or the answers, that codings mean.
+
+    It looks up the code before the system, because most codes in a record mean nothing here.
+    """
 
     def __init__(self, systems: Systems, meanings: Iterable[tuple[Code, str]]) -> None:
         self._systems = systems
@@ -163,10 +178,10 @@ class CodeTable:
         )
 
     def __contains__(self, code: str) -> bool:
-        """A quick test, with no system. `find` finds nothing for a code that fails it."""
+        """Whether the code could mean anything in any system. It is quicker than `find`."""
         return code in self._table or _bare(code).startswith(self._beginnings)
 
-    def find(self, codings: Sequence[Coding]) -> tuple[str, ...]:
+    def find(self, codings: Sequence[SystemAndCode]) -> tuple[str, ...]:
         found: tuple[str, ...] = ()
         for coding in codings:
             code = coding.code
@@ -183,6 +198,8 @@ class CodeTable:
 
 @dataclass(frozen=True, slots=True)
 class Concept:
+    """A mapping file's `entry`, with all that it includes or inherits worked in."""
+
     id: str
     entry: ConceptEntry
     codes: dict[Code, str]
@@ -193,6 +210,7 @@ class Concept:
     """Each answer's title."""
     answer_codes: CodeTable
     answer_words: dict[str, tuple[str, ...]]
+    """The answers that each text means, by its `plain_words`."""
 
     @property
     def category(self) -> Category:
@@ -214,6 +232,8 @@ class Concept:
 
 
 class Terminology:
+    """`tables` finds concepts by code and `concepts_in` lists them, each for one category."""
+
     def __init__(self, file: MappingFile, version: str) -> None:
         self.version = version
         self.file = file
@@ -256,6 +276,7 @@ class Terminology:
         return codes
 
     def answer_entries(self, name: str) -> Iterator[tuple[str, AnswerEntry]]:
+        """The answers that a concept inherits and then its own. One may come more than once."""
         entry = self.file.concepts[name]
         if entry.answers_from:
             yield from self.answer_entries(entry.answers_from)

@@ -1,4 +1,9 @@
-"""Makes the built-in systems and concepts that are not reserved give way to a site's own."""
+"""Settles a clash between a site's names and the built-in ones.
+
+`reserved.toml` lists the built-in concepts, systems and codes that a site may not redefine. All the
+others are open: if a site's file uses one for something else, ours gives way. So a release that
+adds a concept never stops a site's files from loading.
+"""
 
 from pathlib import Path
 
@@ -11,7 +16,7 @@ _JOINABLE_KINDS = ("yes-no", "date", "panel", "condition", "procedure", "drug", 
 
 
 class Reserved:
-    """`file` holds the built-in mappings alone, and is changed as they give way."""
+    """`file` must hold only the built-in mappings. It changes `file` as they give way."""
 
     def __init__(self, file: MappingFile) -> None:
         listed = read_toml(Path(__file__).with_name("reserved.toml"))
@@ -38,7 +43,7 @@ class Reserved:
         return plain_system(system) in self._open_spellings
 
     def holds(self, name: str, code: Code) -> bool:
-        """Whether this concept's hold on the code keeps a site from giving it to another."""
+        """Whether the code belongs to this concept so firmly that no other may be given it."""
         return name not in self._built_in or (code in self._codes and name not in self._open_names)
 
     def release_system(self, spelling: str) -> None:

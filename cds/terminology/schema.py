@@ -1,4 +1,4 @@
-"""The format of a mapping file."""
+"""The format of a mapping file. docs/mappings.md explains each key."""
 
 import re
 from typing import Annotated, Literal, Self, TypeAlias
@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from cds.core.toml_files import Strict
 
 Codes: TypeAlias = dict[str, dict[str, str]]
-"""Code system (a URI, or a short name from `systems.toml`) -> code -> display."""
+"""Each code's display, by system and then by code. A system is a URI or a short name."""
 
 Kind: TypeAlias = Literal[
     "quantity", "count", "choice", "yes-no", "date", "panel",
@@ -66,7 +66,7 @@ class ConceptEntry(Strict):
     order_as: tuple[str, str] | None = None
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_keys_for_kind(self) -> Self:
         if self.kind in ("quantity", "count") and self.plausible is None:
             raise ValueError("a number needs its `plausible` range")
         if self.plausible and not self.plausible[0] < self.plausible[1]:

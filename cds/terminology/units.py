@@ -1,4 +1,4 @@
-"""Recognises a unit however it is spelt, and converts it by the analyte's own table."""
+"""Recognises a unit however it is spelt, and converts it by the concept's own table."""
 
 import re
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ def plain_spelling(unit: str, words: Mapping[str, str]) -> str:
 
 
 class Units:
-    """The units that one analyte may come in."""
+    """The units that one quantity may come in, each with its conversion to the concept's unit."""
 
     def __init__(self, entry: ConceptEntry, words: Mapping[str, str]) -> None:
         factors = ({entry.unit: 1.0} if entry.unit else {}) | entry.units

@@ -90,6 +90,6 @@ def test_a_neighbouring_code_means_nothing(system, code):
 
 
 def test_the_quick_test_passes_every_code_that_is_read():
-    table = default_site().terminology.tables["Condition"]
+    table = default_site().terminology.tables["condition"]
     assert [code for _, code, _ in READINGS if code not in table] == []
     assert "E11.9" not in table

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cds.core.errors import UserError
-from cds.terminology.loader import load_terminology
+from cds.terminology.mapping_files import load_terminology
 from tests.terminology.reading import meanings
 
 LOCAL = "https://lab.example/codes"

@@ -1,7 +1,12 @@
-"""What was withheld or damaged is said whenever it could have changed the answer."""
+"""What was withheld or malformed is said whenever it could have changed the answer."""
+
+import json
 
 import pytest
 
+from cds.chart.bundles import read_page
+from cds.chart.chart import Chart
+from tests.support import default_site
 from tests.support.ehr import epic_issue, outcome, withheld
 from tests.support.hooks import is_unreadable
 from tests.support.stories import AML, MANTLE_CELL, MCL, lymphoma, record, transplant
@@ -144,3 +149,19 @@ def test_a_search_that_only_looks_empty(service, conditions):
     prefetch["conditions"] = {"resourceType": "Bundle"} | conditions
     (card,) = service.cards("p", MCL, prefetch=prefetch)
     assert is_unreadable(card)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("dead_copy_is_malformed", [True, False])
+def test_order_does_not_settle_a_death_that_one_copy_disputes(order, dead_copy_is_malformed):
+    alive = {"resourceType": "Patient", "id": "p", "gender": "female"}
+    dead = alive | {"deceasedBoolean": True}
+    (dead if dead_copy_is_malformed else alive)["identifier"] = 7
+    chart = Chart(default_site().terminology, "p")
+    for copy in [alive, dead][::order]:
+        chart.add([(read_page(json.dumps(copy).encode()), None)])
+    assert (chart.patient.gender, chart.patient.deceased_boolean) == ("female", None)
+    assert {gap.text for gap in chart.gaps} == {
+        "Patient/p was read in part: its identifier is malformed.",
+        "Patient/p has versions that disagree, and nothing shows which is the latest.",
+    }

@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 
 from cds.chart.files import charts_of, read_charts, read_file
+from cds.chart.measurements import Rejected, read_value
 from cds.chart.people import joined
-from cds.chart.results import Rejected, read_value
 from cds.core.errors import UserError
 from tests.support import shared
 from tests.support.hooks import assessments, is_unreadable
@@ -76,7 +76,7 @@ def expected_labs(path, codes):
 def labs_read(page, terminology):
     for result in (r for r in page.resources if type(r).__name__ == "Observation"):
         for part in (result, *result.component):
-            for name in FACTORS.keys() & terminology.tables["Observation"].find(part.code.coding):
+            for name in FACTORS.keys() & terminology.tables["result"].find(part.code.coding):
                 try:
                     yield from ((name, v) for v in read_value(terminology.concepts[name], part))
                 except Rejected:
