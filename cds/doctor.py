@@ -17,10 +17,9 @@ from cds.core.errors import UserError
 from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site
-from cds.store.alerts import backlog
 from cds.store.database import NoStore, required_store, store_url
-from cds.store.homes import Homes, advice_on, is_name
-from cds.store.refiling import stored_keys
+from cds.store.outbox import backlog
+from cds.store.server_keys import KeyDirectory, advice_on, is_name, stored_keys
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
@@ -68,7 +67,7 @@ def _store(settings: Settings) -> str:
 def _stranded_rows(settings: Settings) -> Iterator[Finding]:
     """A server may have been dropped on purpose, but rows under a bare name are someone's."""
     with suppress(UserError), closing(required_store(settings)) as store:
-        for key in Homes(settings.ehrs(), stored_keys(store)).stranded:
+        for key in KeyDirectory(settings.ehrs(), stored_keys(store)).unclaimed:
             fix = "The manual's page on feedback says whose rows they are."
             yield Finding("store", advice_on(key), fix, is_advice=not is_name(key))
 

@@ -12,9 +12,8 @@ from cds.fhir.identity import identify
 from cds.fhir.record import Record
 from cds.site import Site
 from cds.store.audit import Visit
+from cds.store.clinician_entries import remember_merges, remember_traits, saved_entries, saved_under
 from cds.store.database import Store, StoreError
-from cds.store.entries import remember_traits, saved_entries, saved_under
-from cds.store.merges import remember_merges
 from cds.terminology.index import PATIENT
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ class EntryLoader:
 
     def add_saved(self, record: Record, visit: Visit) -> None:
         """Follows merges, and adds the entries that were saved under any of the person's ids."""
-        chart, keys = record.chart, visit.home.keys
+        chart, keys = record.chart, visit.server_keys.all
         try:
             saved = saved_under(self._store, keys, visit.patient)
         except StoreError as error:
@@ -50,25 +49,28 @@ class EntryLoader:
             if entries and chart.is_read(PATIENT) and (traits := traits_of(chart)) != saved.traits:
                 remember_traits(self._store, visit.server, person.id, traits)
             add_entries(chart, entries)
-            if visit.home.doubtful:
+            if visit.server_keys.doubtful:
                 leave_out_entries(chart, self._doubtful_entries(chart, visit), entries)
         except StoreError as error:
             self._withhold(chart, error)
 
     def _merged_before(self, keys: Sequence[str], person: Person) -> set[str]:
-        """The ids that were last seen merged into one of the person's retired records."""
+        """Returns the ids that were last seen merged into one of the person's retired records."""
         linked = (saved_under(self._store, keys, retired).linked for retired in person.retired)
         return set().union(*linked).difference(person.ids)
 
     def _doubtful_entries(self, chart: Chart, visit: Visit) -> Iterator[Entry]:
-        """Those saved for the same id under a key that may be this server's, namesakes aside."""
-        for key, patient in product(visit.home.doubtful, chart.person.ids):
+        """Yields the entries saved for the same id under a key that may be this server's.
+
+        Those of a patient whose traits show them to be someone else are left out.
+        """
+        for key, patient in product(visit.server_keys.doubtful, chart.person.ids):
             saved = saved_under(self._store, [key], patient)
             if (saved.traits or Traits()).is_same_person(traits_of(chart)) is not False:
                 yield from saved.entries
 
     def _withhold(self, chart: Chart, error: StoreError) -> None:
-        """If the entries cannot be read, neither can the inputs: no tier is given without them."""
+        """Marks every input that can be entered as unread, so no tier is given without entries."""
         log.error("could not read saved entries: %s", error)
-        chart.outstanding[_ENTRIES] = self._enterable
-        chart.failed[_ENTRIES] = "Clinicians' saved entries: the service's own store is down."
+        chart.expect(_ENTRIES, self._enterable)
+        chart.fail(_ENTRIES, "Clinicians' saved entries: the service's own store is down.")

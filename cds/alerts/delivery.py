@@ -6,11 +6,10 @@ from collections.abc import Callable
 from cds.advice.validation import InvalidResource
 from cds.core.logs import log_fault
 from cds.fhir.http import FetchError
-from cds.store import alerts
-from cds.store.alerts import Message
-from cds.store.claims import Claims
+from cds.store import outbox
 from cds.store.database import Store
-from cds.store.schedule import Schedule
+from cds.store.outbox import OutboxMessage
+from cds.store.work_queue import Claims, Schedule
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +19,7 @@ OUR_FAULT = "the service failed on it; the log says where"
 class Courier:
     """Delivers through one channel."""
 
-    def __init__(self, store: Store, claims: Claims, send: Callable[[Message], None]) -> None:
+    def __init__(self, store: Store, claims: Claims, send: Callable[[OutboxMessage], None]) -> None:
         self._store, self._claims, self._send = store, claims, send
         self._unrecorded: dict[int, str | None] = {}
         """By message, how each attempt went that the store has not yet taken note of."""
@@ -29,16 +28,16 @@ class Courier:
         """Gives what to count it as, or None if it was not this watcher's to do."""
         # Taking the claim is a write, so nothing is sent while the store cannot be written.
         with self._claims.holding(f"message {message_id}") as is_ours:
-            message = alerts.message_if_due(self._store, message_id, schedule) if is_ours else None
+            message = outbox.message_if_due(self._store, message_id, schedule) if is_ours else None
             if message is None:
                 return None
             if message.id not in self._unrecorded:
                 self._unrecorded[message.id] = self._attempt(message)
-            alerts.settle(self._store, message, self._unrecorded[message.id])
+            outbox.settle(self._store, message, self._unrecorded[message.id])
             error = self._unrecorded.pop(message.id)
         return "deliveries failed" if error else "messages delivered"
 
-    def _attempt(self, message: Message) -> str | None:
+    def _attempt(self, message: OutboxMessage) -> str | None:
         """Gives the reason if it fails."""
         try:
             self._send(message)

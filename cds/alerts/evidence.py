@@ -12,15 +12,15 @@ import msgspec
 
 from cds.assessment.describing import quote
 from cds.chart import resources as fhir
+from cds.chart.bundles import Page
 from cds.chart.chart import Chart
+from cds.chart.dates import first_day, iso
 from cds.chart.entries import Entered
-from cds.chart.events import is_void
 from cds.chart.items import Item, Result
 from cds.chart.merges import replacements
-from cds.chart.pages import Page
 from cds.chart.references import resource_of
+from cds.chart.resource_types import is_void
 from cds.chart.results import as_recorded
-from cds.chart.times import first_day, iso
 from cds.chart.versions import CORRECTED, step_of
 from cds.fhir.client import Client
 from cds.fhir.http import GONE, FetchError

@@ -13,19 +13,19 @@ import msgspec
 
 from cds.access.ehrs import LinkedEhr
 from cds.chart import resources as fhir
-from cds.chart.events import codings, is_void
-from cds.chart.omissions import omissions
 from cds.chart.references import resolve
+from cds.chart.resource_types import codings, is_void
+from cds.chart.searchsets import omissions
 from cds.exports.group_members import exported_members
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import FetchError
 from cds.fhir.search_forms import NoSearchAcrossPatients, search_across_patients
 from cds.models.model import Model
-from cds.store import watched_servers
-from cds.store.cards import patients_with_cards
+from cds.store import watchlist
+from cds.store.clinician_entries import patients_with_entries
 from cds.store.database import Store
-from cds.store.entries import patients_with_entries
-from cds.store.homes import Home
+from cds.store.issued_cards import patients_with_cards
+from cds.store.server_keys import ServerKeys
 from cds.store.tables import LONGEST_ID
 from cds.terminology.index import Code
 
@@ -79,7 +79,7 @@ class Finder:
         store: Store,
         ehr: LinkedEhr,
         server: FhirServer,
-        home: Home,
+        home: ServerKeys,
         models: Sequence[Model],
         stopping: Event,
     ) -> None:
@@ -106,8 +106,10 @@ class Finder:
 
     def _known_from_clinicians(self) -> set[str]:
         """Those whom a hook found covered, and those whose diagnosis may be only in an entry."""
-        with_cards = patients_with_cards(self._store, self._home, time.time() - _CARDS_COUNT_FOR)
-        return with_cards | patients_with_entries(self._store, self._home.keys)
+        with_cards = patients_with_cards(
+            self._store, self._home.all, time.time() - _CARDS_COUNT_FOR
+        )
+        return with_cards | patients_with_entries(self._store, self._home.all)
 
     def _by_diagnosis(self, client: Client) -> Found:
         searches = _diagnosis_searches(client, self._models)
@@ -162,10 +164,10 @@ class Finder:
         try:
             members = exported_members(self._ehr, self._server, group, self._stopping)
             self._exported = Found(members, [])
-            watched_servers.note_export(store, key)
+            watchlist.note_export(store, key)
         except FetchError as error:
             # Epic allows one export of a Group a day (its Bulk Data tutorial).
-            kept = watched_servers.found_by_export(store, key, time.time() - _EXPORT_COUNTS_FOR)
+            kept = watchlist.found_by_export(store, key, time.time() - _EXPORT_COUNTS_FOR)
             self._exported = Found(set(), [str(error)]) if kept is None else Found(kept, [])
             log.warning("%s: %s", self._ehr.name, error)
         has_failed = bool(self._exported.troubles)

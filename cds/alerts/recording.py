@@ -18,9 +18,9 @@ from cds.alerts.transitions import Changes, Notice, next_changes, question_of, t
 from cds.alerts.verdicts import Reading
 from cds.assessment.result import Assessment
 from cds.models.model import Model
-from cds.store import alerts, audit, overrides
-from cds.store.alerts import ModelsSpells
+from cds.store import audit, card_overrides, outbox, watchlist
 from cds.store.audit import Visit
+from cds.store.watchlist import AlertRow
 
 _NEWS = ("alert", "outcome")
 _ONLY_FOR_THE_EHR = ("end", "resume")
@@ -41,14 +41,14 @@ class Recorder:
         self._connection, self._visit = connection, visit
         self._policy, self._reading = policy, reading
 
-    def record(self, stored: list[ModelsSpells], *, is_baseline: bool) -> list[Spell]:
+    def record(self, stored: list[AlertRow], *, is_baseline: bool) -> list[Spell]:
         """Gives the spells that stand afterwards."""
         connection, visit = self._connection, self._visit
         policy, reading = self._policy, self._reading
         if visit.retired:
-            alerts.readdress(connection, visit)
+            outbox.readdress(connection, visit)
         anchored = {model: found for model, found in reading.now.items() if found.anchor}
-        standing = overrides.standing(connection, visit, anchored, reading.evidence.chart)
+        standing = card_overrides.reconcile(connection, visit, anchored, reading.evidence.chart)
         overridden = {override.model for override in standing}
         groups = questions.by_question(policy.models, policy.silent)
         spells = [(self._group_of(spell, groups), spell) for spell in decode_spells(stored)]
@@ -66,7 +66,7 @@ class Recorder:
 
         rows = encode_spells(after)
         if set(rows) != set(stored):
-            alerts.set_spells(connection, visit, rows)
+            watchlist.set_alert_rows(connection, visit, rows)
         return after
 
     def _group_of(self, spell: Spell, groups: list[list[Model]]) -> list[Model]:
@@ -85,7 +85,7 @@ class Recorder:
             now = self._reading.now.get(model) if model else None
             now = now or replace(spell.assessment, merged=list(self._visit.retired))
             if kind == "correction":
-                overrides.end_those_of(self._connection, self._visit, spell.assessment)
+                card_overrides.end_those_of(self._connection, self._visit, spell.assessment)
             key = self._send(notice, model, group, now) if spell.key else None
             detail = {
                 "mappings_version": now.mappings_version,
@@ -118,7 +118,7 @@ class Recorder:
         is_owed = kind == "correction" and spell.channels
         for channel in spell.channels if is_owed else self._policy.channels:
             if channel == "fhir" or kind not in _ONLY_FOR_THE_EHR:
-                alerts.enqueue(self._connection, visit, spell.model, key, kind, channel, body)
+                outbox.enqueue(self._connection, visit, spell.model, key, kind, channel, body)
         return key
 
 

@@ -19,10 +19,10 @@ from cds.fhir.http import FetchError
 from cds.fhir.record import PATIENT_PART, Record
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
-from cds.store import alerts, watched_servers, watchlist
+from cds.store import watchlist
 from cds.store.audit import Visit
-from cds.store.merges import last_seen_as
-from cds.store.schedule import Turn, changing
+from cds.store.clinician_entries import last_seen_as
+from cds.store.work_queue import Turn, changing
 from cds.terminology.index import PATIENT
 
 _UNEXPLAINED = (
@@ -40,8 +40,8 @@ class _Findings:
     seen: str | None = None
     reading: Reading | None = None
     """None if nothing may be concluded."""
-    spells: list[alerts.ModelsSpells] = field(default_factory=list)
-    days: watched_servers.Calendar | None = None
+    spells: list[watchlist.AlertRow] = field(default_factory=list)
+    days: watchlist.KnownDates | None = None
     """What is now known of the date, if that has changed."""
 
 
@@ -70,9 +70,9 @@ class Rescorer:
             # The Patient may say that the record has been merged, and its resources moved.
             return _Findings(visit, record.chart.failed.get(PATIENT_PART) or _first_fault(outcome))
         with self._store.reading() as connection:
-            spells = alerts.spells(connection, visit)
+            spells = watchlist.alert_rows(connection, visit)
             seen = decode_seen(watchlist.seen_before(connection, visit))
-            known = watched_servers.calendar(connection, visit.server)
+            known = watchlist.known_dates(connection, visit.server)
         evidence = Evidence(record.chart, client, self._concepts, seen)
         today = self._today(outcome)
         live = [s for s in decode_spells(spells) if s.is_open(today) and s.model in self._rules]
@@ -99,7 +99,7 @@ class Rescorer:
         reading = Reading(today, outcome.assessments, past, unended, self._rules, evidence)
         latest = max([known.latest_record, *(day for day in evidence.dates() if day <= today)])
         live_day = known.live_day if self._runtime.settings.as_of else self._runtime.site.today()
-        days_now = watched_servers.Calendar(latest, live_day)
+        days_now = watchlist.KnownDates(latest, live_day)
         changed = days_now if days_now != known else None
         error_of_record = _first_fault(outcome, *on_day.values())
         return _Findings(visit, error_of_record, evidence.seen_now(), reading, spells, changed)
@@ -121,7 +121,7 @@ class Rescorer:
         return max(days) if days else self._runtime.site.today()
 
     def _why_today_is_wrong(
-        self, today: str, evidence: Evidence, known: watched_servers.Calendar
+        self, today: str, evidence: Evidence, known: watchlist.KnownDates
     ) -> str | None:
         """Going back in time would bring old tiers up as news."""
         if self._runtime.settings.as_of:
@@ -143,20 +143,22 @@ class Rescorer:
                 return error
             if visit.patient != asked.patient:
                 # A retired record's news is that of the record in use.
-                watchlist.pass_on(self._store, connection, visit, is_baseline=finished.is_quiet)
+                watchlist.rescore_next(
+                    self._store, connection, visit, is_baseline=finished.is_quiet
+                )
             # The record in use may have just shown that this one is retired.
             is_in_use = last_seen_as(connection, visit.server, visit.patient).id == visit.patient
-            if reading and alerts.spells(connection, visit) != findings.spells:
+            if reading and watchlist.alert_rows(connection, visit) != findings.spells:
                 # Another record's turn has changed them, as a merge was being made or undone.
-                watchlist.pass_on(self._store, connection, visit, is_baseline=False)
+                watchlist.rescore_next(self._store, connection, visit, is_baseline=False)
             elif reading and is_in_use:
                 recorder = Recorder(connection, visit, self._policy, reading)
                 spells = recorder.record(findings.spells, is_baseline=finished.is_quiet)
                 if not error and any(spell.unexplained and spell.key for spell in spells):
                     error = _UNEXPLAINED
-                    watchlist.note_trouble(connection, visit, error)
+                    watchlist.note_error(connection, visit, error)
             if findings.days:
-                watched_servers.note_days(connection, visit.server, findings.days)
+                watchlist.note_dates(connection, visit.server, findings.days)
         return error
 
 

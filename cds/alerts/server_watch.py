@@ -22,10 +22,9 @@ from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
-from cds.store import alerts, watched_servers, watchlist
+from cds.store import outbox, watchlist
 from cds.store.audit import Visit
-from cds.store.claims import Claims
-from cds.store.schedule import Schedule, Turn, changing
+from cds.store.work_queue import Claims, Schedule, Turn, changing
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +87,7 @@ class ServerWatch:
         for channel in ("webhook", "fhir"):
             for threads, retries in ((_NEW_MESSAGES_AT_ONCE, False), (_RETRIES_AT_ONCE, True)):
                 due = partial(
-                    alerts.messages_due,
+                    outbox.messages_due,
                     self._store,
                     self.home.key,
                     channel,
@@ -114,7 +113,7 @@ class ServerWatch:
 
     def _search_due(self, schedule: Schedule) -> list[str]:
         key = self.home.key
-        if watched_servers.search_turn(self._store, key, schedule):
+        if watchlist.search_turn(self._store, key, schedule):
             return [key]
         if self._has_own_baseline and not watchlist.has_baseline_left(self._store, key):
             self._has_own_baseline = False
@@ -123,14 +122,14 @@ class ServerWatch:
 
     def _search(self, key: str, schedule: Schedule) -> str | None:
         with self._claims.holding(f"search {key}") as is_ours:
-            turn = watched_servers.search_turn(self._store, key, schedule) if is_ours else None
+            turn = watchlist.search_turn(self._store, key, schedule) if is_ours else None
             if turn is None:
                 return None
             found = self._find()
             error = found.troubles[0] if found.troubles else None
             if error:
                 log.error("could not search %s for patients: %s", self.ehr.name, error)
-            watched_servers.search_done(
+            watchlist.search_done(
                 self._store,
                 key,
                 turn._replace(is_quiet=turn.is_quiet and found.has_failed),
@@ -190,7 +189,7 @@ class ServerWatch:
                 watchlist.abandon_baseline(self._store, self.home.key)
         return is_left
 
-    def _send(self, message: alerts.Message) -> None:
+    def _send(self, message: outbox.OutboxMessage) -> None:
         if message.channel == "webhook" and self._webhook:
             self._webhook.deliver(message)
         elif message.channel == "fhir" and self.ehr.settings.write_alerts:

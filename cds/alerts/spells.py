@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from cds.assessment.result import Assessment
 from cds.chart.entries import Episode
-from cds.store.alerts import ModelsSpells
+from cds.store.watchlist import AlertRow
 
 Quiet: TypeAlias = Literal["baseline", "silent", "overridden"]
 
@@ -69,7 +69,7 @@ def days_after(day: str, days: int) -> str:
     return (date.fromisoformat(day) + timedelta(days)).isoformat()
 
 
-def decode_spells(rows: Iterable[ModelsSpells]) -> list[Spell]:
+def decode_spells(rows: Iterable[AlertRow]) -> list[Spell]:
     return [
         replace(spell, patient=row.patient)
         for row in rows
@@ -77,11 +77,11 @@ def decode_spells(rows: Iterable[ModelsSpells]) -> list[Spell]:
     ]
 
 
-def encode_spells(spells: Iterable[Spell]) -> list[ModelsSpells]:
+def encode_spells(spells: Iterable[Spell]) -> list[AlertRow]:
     by_row: dict[tuple[str, str], list[Spell]] = defaultdict(list)
     for spell in spells:
         by_row[spell.patient, spell.model].append(spell)
     return [
-        ModelsSpells(*row, msgspec.json.encode(own).decode(), max(s.open_until for s in own))
+        AlertRow(*row, msgspec.json.encode(own).decode(), max(s.open_until for s in own))
         for row, own in by_row.items()
     ]

@@ -18,12 +18,10 @@ from cds.core.errors import UserError
 from cds.fhir.client import FhirServer
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
-from cds.store import watched_servers
-from cds.store.claims import Claims
+from cds.store import watchlist
 from cds.store.database import StoreError
-from cds.store.homes import advice_on, is_name
-from cds.store.refiling import WATCHERS_TABLES
-from cds.store.schedule import Schedule
+from cds.store.server_keys import WATCHERS_TABLES, advice_on, is_name
+from cds.store.work_queue import Claims, Schedule
 
 log = logging.getLogger(__name__)
 
@@ -79,13 +77,13 @@ class Watcher:
                 if not webhook:
                     raise UserError(f"{cause}: use --webhook instead")
                 log.error("%s", cause)
-        self._check_for_unplaced_alerts(runtime.homes.stranded)
+        self._check_for_unplaced_alerts(runtime.homes.unclaimed)
         with self._store.writing() as connection:
             self.register(connection)
 
     def _check_for_unplaced_alerts(self, stranded: Collection[str]) -> None:
         """Watching a server afresh would repeat every alert that is stored under another key."""
-        known = watched_servers.keys(self._store)
+        known = watchlist.watched_servers(self._store)
         if self._settings.baseline or all(watch.home.key in known for watch in self._watches):
             return
         if unplaced := sorted(filter(is_name, known.intersection(stranded))):
@@ -99,7 +97,7 @@ class Watcher:
 
     def register(self, connection: Connection) -> None:
         for watch in self._watches:
-            watched_servers.register(self._store, connection, watch.home.key, watch.ehr.name)
+            watchlist.register(self._store, connection, watch.home.key, watch.ehr.name)
 
     def keep_watching(self) -> None:
         with self._lanes(lambda: Schedule(time.time() - self._settings.interval, False)) as lanes:

@@ -9,8 +9,8 @@ from cds.core.errors import UserError
 from cds.fhir.addresses import parse_address
 from cds.fhir.http import Budget, Connection
 from cds.settings import Settings
-from cds.store.alerts import Message, shared_secret
 from cds.store.database import Store
+from cds.store.outbox import OutboxMessage, shared_secret
 
 _TIMEOUT = 10
 _PREFIX = "whsec_"
@@ -45,7 +45,7 @@ class Webhook:
         except ValueError:
             raise UserError(f"webhook_secret: what follows {_PREFIX} is not base64") from None
 
-    def deliver(self, message: Message) -> None:
+    def deliver(self, message: OutboxMessage) -> None:
         now, body = str(int(time.time())), message.body.encode()
         headers = {
             "Content-Type": "application/json",

@@ -10,13 +10,13 @@ from cds.alerts.payload import Kind, Payload
 from cds.fhir.client import Client, OwnIdentifier
 from cds.fhir.http import FetchError
 from cds.models.model import Model
-from cds.store.alerts import Message
+from cds.store.outbox import OutboxMessage
 
 WRITTEN_TYPES = ("RiskAssessment", "Flag")
 _STATUS_AFTER = {"correction": "entered-in-error", "end": "inactive", "resume": "active"}
 
 
-def write_back(client: Client, model: Model | None, message: Message) -> None:
+def write_back(client: Client, model: Model | None, message: OutboxMessage) -> None:
     """Writes a message into the EHR. A retry never makes a second resource."""
     payload = msgspec.json.decode(message.body, type=Payload)
     patients = [message.patient, payload.assessment.patient, *payload.assessment.merged]

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from cds.chart.bundles import Page
 from cds.chart.chart import Chart
-from cds.chart.events import as_event, result_time
-from cds.chart.matches import count_matches
-from cds.chart.omissions import Shortfall, omissions
-from cds.chart.pages import Page
+from cds.chart.readers import result_time
+from cds.chart.resource_types import as_event, concepts_in
 from cds.chart.resources import Clinical, Known, Observation
+from cds.chart.searchsets import count_matches, gaps_in_search
 from cds.checks.findings import Finding
 from cds.core.allowance import one_allowance
 from cds.fhir.answer_checks import AnotherPatient, check_subjects
@@ -55,7 +55,7 @@ def _check_searches(
 
 
 def absent_type_advice(kind: str, text: str, plan: Plan) -> Finding:
-    concepts = plan.terminology.concepts_in[kind]
+    concepts = concepts_in(plan.terminology, kind)
     weakened = [model.id for model in plan.models if not concepts.isdisjoint(model.tier_concepts)]
     advice = "Cards will say so, and no tier rests on it."
     if weakened:
@@ -85,12 +85,12 @@ def _search(
         if kind == "Patient":
             fix = "Give --patient the FHIR id of a patient whom this client may read."
         return Finding(search.key, str(error), fix), None
-    issues = [issue for page in pages for issue in page.issues]
-    if not (withheld := dict.fromkeys(omissions(issues, terminology))):
+    gaps = [gap for page in pages for gap in gaps_in_search(page, terminology)]
+    if not gaps:
         return Finding(search.key, f"{count_matches(pages, kind)} found"), pages
-    if any(isinstance(issue, Shortfall) for issue in issues):
+    if any(page.search_gaps for page in pages):
         fix = f"Cards will show this gap until the server answers a plain search of {kind} in full."
-    return Finding(search.key, " ".join(withheld), fix), pages
+    return Finding(search.key, " ".join(dict.fromkeys(map(str, gaps))), fix), pages
 
 
 def _compared(comparison: Comparison, kind: str, *, has_failed: bool) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from cds.access.documents import smart_configuration
 from cds.access.ehrs import LinkedEhr
-from cds.chart.export_types import NEVER_ABSENT
+from cds.chart.resource_types import REQUIRED_TYPES
 from cds.checks.findings import PATIENCE, Finding, check
 from cds.checks.patient import absent_type_advice, check_patient
 from cds.fhir.capabilities import Capabilities, parse_capabilities
@@ -145,6 +145,6 @@ def _listed_types(offered: Capabilities, plan: Plan) -> Iterator[Finding]:
     for kind in dict.fromkeys(search.resource_type for search in plan.searches.values()):
         if offered.may_be_absent(kind):
             yield absent_type_advice(kind, "its CapabilityStatement does not list it", plan)
-        elif kind in NEVER_ABSENT and offered.omits(kind):
+        elif kind in REQUIRED_TYPES and offered.omits(kind):
             fix = "Every model needs it. Check fhir_server, and try the search with --patient."
             yield Finding(kind, "its CapabilityStatement does not list it", fix)

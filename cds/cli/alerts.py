@@ -9,9 +9,9 @@ from cds.alerts.webhook import signing_secret
 from cds.assessment.describing import quote
 from cds.cli import options
 from cds.cli.output import print_json
-from cds.store.alerts import history
 from cds.store.database import required_store
-from cds.store.watchlist import troubles
+from cds.store.outbox import history
+from cds.store.watchlist import failures
 
 _SHOWN = (
     "state",
@@ -45,7 +45,7 @@ def command(**flags: Any) -> None:
         | {"at": datetime.fromtimestamp(row["at"], UTC).isoformat(timespec="seconds")}
         for row in history(store)
     ]
-    unread = troubles(store)
+    unread = failures(store)
     if settings.as_json:
         print_json({"messages": messages, "unread": [t._asdict() for t in unread]})
         return
@@ -55,6 +55,6 @@ def command(**flags: Any) -> None:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
     if not rows:
         click.echo("There have been no alerts.")
-    for trouble in unread:
-        what = f"patient {quote(trouble.patient)}" if trouble.patient else "the patient search"
-        click.echo(f"Failing in {trouble.ehr} ({trouble.server}): {what}: {quote(trouble.error)}")
+    for failure in unread:
+        what = f"patient {quote(failure.patient)}" if failure.patient else "the patient search"
+        click.echo(f"Failing in {failure.ehr} ({failure.server}): {what}: {quote(failure.error)}")

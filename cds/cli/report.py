@@ -9,7 +9,7 @@ import click
 from cds.cli import options
 from cds.cli.output import print_json
 from cds.store.database import required_store
-from cds.store.report import usage
+from cds.store.issued_cards import usage
 
 
 def _counts(counts: Mapping[str, int], most: int | None = None) -> str:

@@ -5,13 +5,13 @@ An answer about someone else would be filtered down to nothing, and so pass for 
 
 from collections.abc import Mapping, Sequence
 
+from cds.chart.bundles import NotFhir, Page, read_page
 from cds.chart.chart import Chart
-from cds.chart.matches import found_by_search
+from cds.chart.gaps import Gap
 from cds.chart.merges import replacements
-from cds.chart.omissions import Shortfall
-from cds.chart.pages import NotFhir, Page, read_page
 from cds.chart.references import resolve
 from cds.chart.resources import Clinical, Observation, Patient, Reference, Referenced
+from cds.chart.searchsets import found_by_search
 from cds.fhir.http import GONE, FetchError
 
 _OF_A_PATIENT = (Observation, Clinical)
@@ -77,7 +77,7 @@ def check_subjects(
     if of_others == len(results):
         raise AnotherPatient(_ABOUT_ANOTHER)
     text = f"The EHR's search for {kind} records also gave another patient's, so it may be wrong."
-    return [Page("Bundle", issues=[Shortfall(diagnostics=text)])] if of_others else []
+    return [Page("Bundle", search_gaps=[Gap(text)])] if of_others else []
 
 
 class _Subjects:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from cds.chart.export_types import NEVER_ABSENT
+from cds.chart.resource_types import REQUIRED_TYPES
 from cds.chart.resources import Element
 from cds.fhir.http import TOO_LATE, FetchError
 
@@ -56,7 +56,7 @@ class Capabilities:
 
     def may_be_absent(self, resource_type: str) -> bool:
         """Whether a record may be read without this type, once the server has refused it."""
-        return self.omits(resource_type) and resource_type not in NEVER_ABSENT
+        return self.omits(resource_type) and resource_type not in REQUIRED_TYPES
 
     def supports(self, resource_type: str, interaction: str) -> bool | None:
         """Returns None if the statement lists no types, or no interactions for this type."""

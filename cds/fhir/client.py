@@ -18,9 +18,9 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import Raw
 
-from cds.chart.matches import is_short, may_hide_a_match
-from cds.chart.pages import NotFhir, Page, TooMany, read_page
+from cds.chart.bundles import NotFhir, Page, TooMany, read_page
 from cds.chart.references import relative
+from cds.chart.searchsets import is_short, may_hide_a_match
 from cds.fhir.capabilities import DOWNLOAD_SECONDS, Capabilities, CapabilityCache
 from cds.fhir.http import CONNECTIONS, GONE, Budget, Connection, FetchError, Reply, joined
 

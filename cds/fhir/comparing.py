@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from cds.chart.events import codings
-from cds.chart.pages import Page
+from cds.chart.bundles import Page
+from cds.chart.resource_types import codings
 from cds.chart.resources import Known, Observation, type_of
 from cds.fhir.client import Client
 from cds.fhir.http import FetchError
@@ -134,5 +134,5 @@ class Comparison:
             yield Discrepancy(text, "code")
 
     def _is_read(self, result: Known) -> bool:
-        concepts = self._plan.terminology.tables["Observation"].find(codings(result))
+        concepts = self._plan.terminology.tables["result"].find(codings(result))
         return any(not held.isdisjoint(concepts) for held in self._plan.concepts.values())

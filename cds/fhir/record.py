@@ -10,16 +10,16 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Self, get_args
+from typing import Self
 
 from msgspec import Raw
 
+from cds.chart.bundles import Page
 from cds.chart.chart import Chart
-from cds.chart.matches import is_short
 from cds.chart.merges import Person
-from cds.chart.omissions import Shortfall
-from cds.chart.pages import Page
-from cds.chart.resources import ABSENT, Referenced, address
+from cds.chart.resource_types import REFERENCED_TYPES
+from cds.chart.resources import ABSENT, address
+from cds.chart.searchsets import is_short
 from cds.fhir.answer_checks import (
     AnotherPatient,
     check_answer,
@@ -34,7 +34,6 @@ from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan, Search
 
 log = logging.getLogger(__name__)
 
-_REFERENCED = {kind.__name__ for kind in get_args(Referenced)}
 PATIENT_PART, _MERGE = "patient", "merge"
 
 
@@ -58,7 +57,8 @@ class Record:
         self.patient_pages: list[Page] = []
         self.is_patient_unknown = False
         """Whether the EHR says that it has no such Patient, or answers with another."""
-        chart.outstanding = dict(plan.concepts)
+        for part, concepts in plan.concepts.items():
+            chart.expect(part, concepts)
 
     def __enter__(self) -> Self:
         # If the prefetched Patient is someone else, then so is the rest of the prefetch.
@@ -88,16 +88,16 @@ class Record:
         self.chart.add([(page, self.plan.concepts[PATIENT_PART]) for page in patient_pages])
         for part, concepts in self.plan.concepts.items():
             self.chart.failed.pop(part, None)
-            self.chart.outstanding[part] = concepts
-        del self.chart.outstanding[PATIENT_PART]
+            self.chart.expect(part, concepts)
+        self.chart.complete(PATIENT_PART)
 
     def give_up_without_patient(self) -> None:
         """Leaves every concept unread, so that empty searches cannot pass for a clean record."""
-        self.chart.outstanding[PATIENT_PART] = self.plan.all_concepts
+        self.chart.expect(PATIENT_PART, self.plan.all_concepts)
 
     def give_up(self, error: FetchError) -> None:
         """Leaves every concept unread, for a failure that could bear on any of them."""
-        self.chart.outstanding[_MERGE] = self.plan.all_concepts
+        self.chart.expect(_MERGE, self.plan.all_concepts)
         self._fail(_MERGE, error)
 
     def prefetched_pages(self) -> list[Page]:
@@ -147,13 +147,13 @@ class Record:
                     raise FetchError(TOO_LATE)
             except TypeAbsent:
                 self.chart.absent_types.add(self._resource_type(part))
-                del self.chart.outstanding[part]
+                self.chart.complete(part)
             except FetchError as error:
                 self._fail(part, error)
 
     def _start_reference(self, part: str) -> None:
         kind, _, resource_id = part.partition("/")
-        if kind not in _REFERENCED:
+        if kind not in REFERENCED_TYPES:
             raise FetchError("an order refers to a drug that cannot be looked up")
         if kind == RELATIVES.resource_type and (relatives := self._prefetched_relatives()):
             self._file_relative(part, relatives)
@@ -191,7 +191,7 @@ class Record:
         filed = self._started.intersection(self._prefetch).difference(self.chart.outstanding)
         for part in filed - {PATIENT_PART}:
             self._started.remove(part)
-            self.chart.outstanding[part] = self.plan.concepts[part]
+            self.chart.expect(part, self.plan.concepts[part])
         self._prefetch = {}
 
     def _prefetched_relatives(self) -> Page | None:
@@ -206,7 +206,7 @@ class Record:
             copies = [resource for resource in page.resources if address(resource) == relative]
             self.chart.add([(Page("Bundle", copies), None)])
         is_cut_short = page.links.get("next") or is_short([page], RELATIVES.resource_type)
-        is_whole = not (is_cut_short or page.damaged or page.issues)
+        is_whole = not (is_cut_short or page.gaps or page.issues)
         if is_whole and isinstance(self.client, str):
             self.chart.absent.add(relative)
 
@@ -228,7 +228,7 @@ class Record:
             pages = [*pages, *check_subjects(pages, kind, chart, self.patient_pages)]
         for page in pages:
             self._file_page(page, self.plan.concepts.get(part))
-        chart.outstanding.pop(part, None)
+        chart.complete(part)
         if part == PATIENT_PART:
             self.patient_pages = pages
         elif not is_search and not chart.holds(part):
@@ -236,7 +236,7 @@ class Record:
 
     def _file_page(self, page: Page, concepts: frozenset[str] | None) -> None:
         """`concepts` are those that the page's search holds, on which its gaps therefore bear."""
-        if concepts and page.issues and _spares_screening(page):
+        if concepts and page.search_gaps and any(gap.spares_screening for gap in page.search_gaps):
             concepts -= self.plan.screening_concepts
             if not concepts:
                 return
@@ -249,21 +249,16 @@ class Record:
         if search := self.plan.searches.get(PATIENT_PART if part == _MERGE else part):
             return search.resource_type
         kind = part.partition("/")[0]
-        return kind if kind in _REFERENCED else "Medication"
+        return kind if kind in REFERENCED_TYPES else "Medication"
 
     def _fail(self, part: str, error: FetchError) -> None:
         kind = self._resource_type(part)
-        self.chart.failed[part] = f"{kind}: {error}."
-        if error.status in GONE and part not in self.plan.searches:
-            self.chart.absent.add(part)
+        is_absent = error.status in GONE and part not in self.plan.searches
+        self.chart.fail(part, f"{kind}: {error}.", is_absent=is_absent)
         if part == PATIENT_PART:
             self.is_patient_unknown = denies_the_patient(error)
         self.failed_types.append(kind)
         log.warning("could not read %s: %s", kind, error)
-
-
-def _spares_screening(page: Page) -> bool:
-    return any(isinstance(issue, Shortfall) and issue.spares_screening for issue in page.issues)
 
 
 def _check_not_cut_short(page: Page, resource_type: str) -> None:

@@ -11,10 +11,11 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from cds.chart.export_types import NEVER_ABSENT
+from cds.chart.bundles import NotFhir, Page, read_page
+from cds.chart.gaps import Gap
 from cds.chart.merges import Person
-from cds.chart.omissions import Shortfall, withholds
-from cds.chart.pages import NotFhir, Page, read_page
+from cds.chart.resource_types import REQUIRED_TYPES
+from cds.chart.searchsets import withholds
 from cds.fhir.client import MAX_RESOURCES, Client, unless_gone
 from cds.fhir.http import FetchError
 from cds.fhir.searches import PAGE_SIZE, Search, code_lists
@@ -240,27 +241,27 @@ def _page_for_refused_value(error: FetchError, kind: str, parameter: str, value:
     issues = []
     with suppress(NotFhir):
         issues = list(filter(withholds, read_page(error.body, MAX_RESOURCES).issues))
-    if not (issues or _mentions(error, parameter, value)):
-        text = f"The EHR refused to search {kind} records of the {parameter} {value}."
-        issues = [Shortfall(diagnostics=text)]
-    return Page("Bundle", issues=issues)
+    if issues or _mentions(error, parameter, value):
+        return Page("Bundle", issues=issues)
+    text = f"The EHR refused to search {kind} records of the {parameter} {value}."
+    return Page("Bundle", search_gaps=[Gap(text)])
 
 
 def _gap_from_subdividing(kind: str, parameter: str, accepted: _Accepted) -> Page:
     # A server that demands a category, and has filed this patient's records under some, is
     # believed when it shows no diagnosis. Otherwise every patient there would have a card.
     is_demanded = any(_mentions(error, "required", parameter) for error in accepted.refusals)
-    gap = Shortfall(
-        diagnostics=f"The EHR would search {kind} records only by {parameter}, "
+    gap = Gap(
+        f"The EHR would search {kind} records only by {parameter}, "
         f"so any with no standard {parameter} were not read.",
         spares_screening=is_demanded and any(page.resources for page in accepted.pages),
     )
-    return Page("Bundle", issues=[gap])
+    return Page("Bundle", search_gaps=[gap])
 
 
 def _is_unlisted(client: Client, kind: str) -> bool:
     try:
-        return kind not in NEVER_ABSENT and client.capabilities().may_be_absent(kind)
+        return kind not in REQUIRED_TYPES and client.capabilities().may_be_absent(kind)
     except FetchError:
         return False
 

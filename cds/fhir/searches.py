@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
+from cds.chart.resource_types import RESOURCE_TYPES, types_holding
 from cds.models.model import Model
 from cds.terminology.index import PATIENT, Code, Terminology
 
@@ -18,15 +19,6 @@ PAGE_SIZE = 500
 _LONGEST_CODE_LIST = 1500
 _SCREENING_GROUP: tuple[str, ...] = ()
 _SELDOM_NEEDED_GROUP = ("",)
-_KEYS = {
-    "Patient": "patient",
-    "Condition": "conditions",
-    "Procedure": "procedures",
-    "Encounter": "encounters",
-    "ServiceRequest": "serviceRequests",
-    "MedicationRequest": "medicationRequests",
-    "MedicationAdministration": "medicationAdministrations",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,9 +81,9 @@ class Plan:
 def _searches(models: Sequence[Model]) -> Iterator[Search]:
     """Yields one search for each resource type, except that Observations are searched by code."""
     by_type = _concepts_by_type(models)
-    for resource_type, key in _KEYS.items():
-        if resource_type in by_type:
-            yield Search(key, resource_type, frozenset(by_type[resource_type]))
+    for name, kind in RESOURCE_TYPES.items():
+        if kind.search_key and name in by_type:
+            yield Search(kind.search_key, name, frozenset(by_type[name]))
     terminology = models[0].terminology
     if "code" in terminology.file.searches.without:
         yield Search("observations", "Observation", frozenset(by_type["Observation"]))
@@ -111,7 +103,7 @@ def _concepts_by_type(models: Sequence[Model]) -> dict[str, set[str]]:
     by_type: dict[str, set[str]] = defaultdict(set, Patient={PATIENT})
     for model in models:
         for name in model.all_concepts - {PATIENT}:
-            for resource_type in model.concept(name).resource_types:
+            for resource_type in types_holding(model.concept(name)):
                 by_type[resource_type].add(name)
     return by_type
 

@@ -1,1 +1,11 @@
-"""The one SQL store. Every row about a patient is keyed by EHR as well."""
+"""The one SQL store, on SQLite or PostgreSQL.
+
+- `database`, `postgres`, `tables`, `migrations`: opening the store, transactions and the schema.
+- `server_keys`: under which FHIR server a patient's rows are filed.
+- `audit`: the audit trail, and the `Visit` that says who is dealing with which patient.
+- `issued_cards`, `card_overrides`: the cards shown, the feedback on them, and what that hides.
+- `clinician_entries`: values that clinicians saved, and what is known of whose they are.
+- `sessions`: the SMART app's sessions, and tokens that may be used only once.
+- `watchlist`, `work_queue`, `outbox`: who is watched, what is due, and what is to be sent.
+- `retention`: deletes old rows.
+"""

@@ -11,34 +11,38 @@ from sqlalchemy import Connection, select
 from cds.assessment.result import Assessment
 from cds.chart.merges import Person
 from cds.store.database import Store
-from cds.store.homes import Home
+from cds.store.server_keys import ServerKeys
 from cds.store.tables import audit
 
 _INSERT = audit.insert().inline()
 
 
 class Visit(NamedTuple):
-    """Someone's dealings with one patient."""
+    """Who is dealing with which patient: a hook call, a session of the app, or a rescoring."""
 
     ehr: str
-    home: Home
+    server_keys: ServerKeys
     patient: str
     user: str | None = None
     caller: str | None = None
-    """The issuer that vouched for the user; None without authentication."""
+    """The issuer that vouched for the user, or None if callers are not authenticated."""
     retired: tuple[str, ...] = ()
     """The ids of the records that were merged into the patient's, whose rows are theirs too."""
 
     @property
     def server(self) -> str:
-        return self.home.key
+        return self.server_keys.key
+
+    @property
+    def home(self) -> ServerKeys:  # SHIM
+        return self.server_keys
 
     @property
     def patients(self) -> tuple[str, ...]:
         return self.patient, *self.retired
 
     def of(self, person: Person | None) -> "Visit":
-        """This visit, once the record has shown who the patient is."""
+        """Returns this visit with the ids that the person's record has shown to be theirs."""
         return self._replace(patient=person.id, retired=person.retired) if person else self
 
 
@@ -46,24 +50,25 @@ _WHO = ("ehr", "server", "patient", "user", "caller")
 
 
 def answered(assessment: Assessment) -> dict[str, Any]:
-    """Enough to tell what was said, and by which version, without copying the chart."""
+    """Returns enough to tell what was said, and by which version, without copying the chart."""
     names = ("model", "model_version", "status", "tier", "stage", "score", "score_range", "missing")
     return {name: value for name in names if (value := getattr(assessment, name)) not in (None, [])}
 
 
 def record(connection: Connection, visit: Visit, action: str, detail: Mapping[str, Any]) -> None:
-    """Takes the caller's transaction, so that a deed and its record commit together."""
+    """Adds a row in the caller's transaction, so an action and its record commit together."""
     row = {"at": time.time(), "action": action, "detail": msgspec.json.encode(detail).decode()}
     connection.execute(_INSERT, {name: getattr(visit, name) for name in _WHO} | row)
 
 
 def trail(store: Store, patient: str | None = None) -> Iterator[dict[str, Any]]:
+    """Yields the rows, oldest first, as `cds audit` prints them."""
     query = select(audit).order_by(audit.c.id).execution_options(yield_per=1000)
     if patient:
         query = query.where(audit.c.patient == patient)
     with (
         store.reading() as connection,
-        store.unhurried(connection),
+        store.without_time_limit(connection),
         connection.execute(query) as rows,
     ):
         for row in rows:

@@ -1,4 +1,4 @@
-"""Opens the store, brings its schema up to date, and gives transactions."""
+"""Opens the store, brings its schema up to date, and provides transactions."""
 
 import hashlib
 import os
@@ -32,7 +32,8 @@ from cds.core.errors import UserError
 from cds.settings import Settings
 from cds.store.tables import REVISION, claims
 
-_PATIENCE = 3  # seconds, for a connection, a lock or a statement in a hook
+_TIMEOUT = 3
+"""Seconds to wait for a connection, a lock or a statement, since a hook may be waiting too."""
 
 
 class StoreError(UserError):
@@ -59,7 +60,7 @@ def store_url(settings: Settings) -> URL:
 
 
 def existing_store(settings: Settings) -> "Store | None":
-    """For commands that only read. None if no store is named and the usual one is not there yet."""
+    """Opens the store without creating it. Returns None if the default one does not exist yet."""
     try:
         return required_store(settings)
     except NoStore:
@@ -69,6 +70,7 @@ def existing_store(settings: Settings) -> "Store | None":
 
 
 def required_store(settings: Settings) -> "Store":
+    """Opens the store without creating it. Raises NoStore if it does not exist."""
     return Store(store_url(settings), create=False)
 
 
@@ -77,16 +79,16 @@ def _prepare_sqlite(connection: Any, _: object) -> None:
 
 
 def _postgres_engine(url: URL, options: dict[str, Any]) -> Engine:
-    from cds.store.postgres import connect  # Its driver is an extra.
+    from cds.store.postgres import connect  # Its driver is an optional install.
 
     engine = create_engine(
         url.set(drivername="postgresql+psycopg"),
-        connect_args={"connect_timeout": _PATIENCE, "tcp_user_timeout": _PATIENCE * 1000},
+        connect_args={"connect_timeout": _TIMEOUT, "tcp_user_timeout": _TIMEOUT * 1000},
         pool_pre_ping=True,
         **options,
     )
     event.listen(
-        engine, "do_connect", lambda _, __, given, named: connect(_PATIENCE, *given, **named)
+        engine, "do_connect", lambda _, __, given, named: connect(_TIMEOUT, *given, **named)
     )
     return engine
 
@@ -103,11 +105,11 @@ class Store:
         """Whether opening it created it."""
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        # Threads queue here for SQLite's one writer: its own waiting polls, and is slow.
+        # SQLite has one writer at a time. Threads queue here, since its own waiting is slow.
         self._writing = threading.Lock()
         options: dict[str, Any] = {
             "hide_parameters": True,
-            "pool_timeout": _PATIENCE,
+            "pool_timeout": _TIMEOUT,
             "pool_size": 8,
         }
         try:
@@ -116,7 +118,7 @@ class Store:
                 if create:
                     _create_private(self._path)
                 self._file = self._path.stat().st_ino
-                arguments = {"timeout": _PATIENCE, "isolation_level": None}
+                arguments = {"timeout": _TIMEOUT, "isolation_level": None}
                 self.engine = create_engine(url, connect_args=arguments, **options)
                 event.listen(self.engine, "do_connect", lambda *_: self._check_file())
                 event.listen(self.engine, "connect", _prepare_sqlite)
@@ -155,6 +157,7 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """Lends a connection. Any failure of the database in the block becomes a StoreError."""
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -164,7 +167,7 @@ class Store:
             raise StoreError(f"{self.name}: a stored row is damaged") from None
 
     @contextmanager
-    def unhurried(self, connection: Connection) -> Iterator[None]:
+    def without_time_limit(self, connection: Connection) -> Iterator[None]:
         """Lifts the limit on a statement's time, for work on which no hook is waiting."""
         if self.is_sqlite:
             yield
@@ -172,19 +175,19 @@ class Store:
         connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         driver: Any = connection.connection.driver_connection
-        driver.patience = None
+        driver.time_limit = None
         try:
             yield
         finally:
-            driver.patience = _PATIENCE
+            driver.time_limit = _TIMEOUT
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[Connection]:
-        """One transaction. Any commit survives `kill -9`; a durable one survives power loss."""
+        """Opens a transaction. Any commit survives `kill -9`; a durable one survives power loss."""
         with ExitStack() as stack:
             if self.is_sqlite:
                 self._check_file()
-                if not self._writing.acquire(timeout=_PATIENCE):
+                if not self._writing.acquire(timeout=_TIMEOUT):
                     raise StoreError(f"{self.name}: the store is busy")
                 stack.callback(self._writing.release)
             connection = stack.enter_context(self.reading())
@@ -205,7 +208,7 @@ class Store:
             connection.execute(select(func.pg_advisory_xact_lock(number)))
 
     def insert_new(self, table: Table) -> sqlite.Insert | postgresql.Insert:
-        """An insert that does nothing if the row's key is taken. Its `rowcount` says which."""
+        """Returns an insert that does nothing if the key is taken, and then has `rowcount` 0."""
         insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
         return insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
 
@@ -224,7 +227,7 @@ class Store:
         from alembic.config import Config
         from alembic.util import CommandError
 
-        with self.writing(durable=True) as connection, self.unhurried(connection):
+        with self.writing(durable=True) as connection, self.without_time_limit(connection):
             self.lock(connection, "migrating")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "cds.store:migrations")

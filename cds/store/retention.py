@@ -41,7 +41,7 @@ def _delete_in_batches(store: Store, key: Column[Any], is_old: ColumnElement[boo
     """Each batch starts where the last one ended, so that the table is read only once."""
     remaining: ColumnElement[bool] = true()
     while True:
-        with store.reading() as connection, store.unhurried(connection):
+        with store.reading() as connection, store.without_time_limit(connection):
             query = select(key).where(remaining, is_old).order_by(key).limit(_BATCH)
             batch = connection.scalars(query).all()
         if not batch:

@@ -1,5 +1,11 @@
-"""The SMART app's sessions. Each is encrypted with a key that only its browser holds."""
+"""The SMART app's sessions, and the tokens that may be used only once.
 
+Both are short-lived, and are kept in the store so that every worker and replica sees them. Each
+session is encrypted with a key that only its browser holds.
+"""
+
+import hashlib
+import json
 import secrets
 import time
 from typing import NamedTuple, TypeVar
@@ -9,16 +15,20 @@ from cryptography.fernet import Fernet, InvalidToken
 from sqlalchemy import select
 
 from cds.store.database import Store
-from cds.store.tables import sessions
+from cds.store.tables import sessions, used_tokens
 
 T = TypeVar("T")
+
+_SWEEP_EVERY = 60
+# Longer than any replica's clock can plausibly lag, so that none accepts a token swept by another.
+_KEEP_AFTER_EXPIRY = 600
 
 
 class Ticket(NamedTuple):
     id: str
-    """Names the session, and may be seen in a URL."""
+    """The session's name, which may be seen in a URL."""
     key: str
-    """Opens it, and is never stored."""
+    """The key that decrypts the session. It is never stored."""
 
 
 def begin(store: Store, content: object, seconds: float) -> Ticket:
@@ -31,12 +41,12 @@ def begin(store: Store, content: object, seconds: float) -> Ticket:
 
 
 def find(store: Store, ticket: Ticket, shape: type[T]) -> T | None:
-    """None if it has expired, or if the key or the shape is not its own."""
+    """Returns the session's content, or None if it has expired or has another key or shape."""
     return _open(ticket, _sealed(store, ticket), shape)
 
 
 def swap(store: Store, ticket: Ticket, old: T, new: T) -> bool:
-    """Replaces the content if it is still `old`, so True for only one of several callers."""
+    """Replaces the content if it is still `old`. Of several callers, only one gets True."""
     sealed = _sealed(store, ticket)
     if _open(ticket, sealed, type(old)) != old:
         return False
@@ -47,7 +57,7 @@ def swap(store: Store, ticket: Ticket, old: T, new: T) -> bool:
 
 
 def end(store: Store, ticket: Ticket) -> bool:
-    """True for only one of several callers."""
+    """Deletes the session. Of several callers, only one gets True."""
     with store.writing() as connection:
         return connection.execute(sessions.delete().where(sessions.c.id == ticket.id)).rowcount == 1
 
@@ -67,3 +77,23 @@ def _open(ticket: Ticket, sealed: str, shape: type[T]) -> T | None:
         return msgspec.json.decode(Fernet(ticket.key).decrypt(sealed), type=shape)
     except (InvalidToken, ValueError, msgspec.DecodeError):
         return None
+
+
+class UsedTokens:
+    """Remembers the tokens that have been used, so that none can be replayed."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._insert = store.insert_new(used_tokens)
+        self._next_sweep = 0.0
+
+    def is_first_use(self, issuer: str, token_id: str, expires: float) -> bool:
+        digest = hashlib.sha256(json.dumps([issuer, token_id]).encode()).hexdigest()
+        now = time.time()
+        with self._store.writing() as connection:
+            if now > self._next_sweep:
+                self._next_sweep = now + _SWEEP_EVERY
+                stale = used_tokens.c.expires < now - _KEEP_AFTER_EXPIRY
+                connection.execute(used_tokens.delete().where(stale))
+            row = {"digest": digest, "expires": expires}
+            return connection.execute(self._insert, row).rowcount == 1

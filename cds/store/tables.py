@@ -2,8 +2,8 @@
 
 Times are seconds since 1970 in UTC, which SQLite and PostgreSQL treat alike.
 
-A row about a patient is filed under `server`, which `homes` explains. Where there is an `ehr` too,
-it is the name that the EHR had when the row was written.
+A row about a patient is filed under `server`, which `server_keys` explains. Where there is an
+`ehr` too, it is the name that the EHR had when the row was written.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Meta
 REVISION = "0006"
 
 LONGEST_ID = 1024
-"""In bytes. PostgreSQL cannot index a key that is much more than twice as long."""
+"""The limit on a patient id, in bytes. PostgreSQL cannot index a key much over twice as long."""
 
 metadata = MetaData()
 # SQLite numbers rows itself only for a key declared as plain INTEGER.
@@ -105,7 +105,7 @@ entries = Table(
     Index("entries_by_patient", "server", "patient"),
 )
 
-# Who each patient with entries is, so that a namesake id in a file can be told from them.
+# The traits of each patient with entries, to tell them from someone in a file with the same id.
 people = Table(
     "people",
     metadata,
@@ -125,6 +125,7 @@ merges = Table(
 
 
 def _schedule() -> list[Column[Any]]:
+    """The columns that say when work is due. `pokes` counts the notifications not yet acted on."""
     return [
         Column("tried", Double, nullable=False),
         Column("pokes", Integer, nullable=False),
@@ -133,6 +134,7 @@ def _schedule() -> list[Column[Any]]:
     ]
 
 
+# A row for each watched server, with the state of its search for patients.
 watches = Table(
     "watches",
     metadata,
@@ -144,6 +146,7 @@ watches = Table(
     Column("exported", Double),
 )
 
+# A row for each watched patient, with the state of their rescoring.
 watched = Table(
     "watched",
     metadata,
@@ -156,6 +159,7 @@ watched = Table(
     Column("seen", Text, nullable=False),
 )
 
+# Each patient's tracked alerts, as a JSON list for each model.
 highs = Table(
     "highs",
     metadata,

@@ -1,15 +1,21 @@
-"""The patients being watched, and how the last rescoring of each went."""
+"""The servers and patients being watched, and each patient's tracked alerts.
 
+A patient is *found* if a search or a list has named them, and *urgent* if a notification has. The
+*baseline* is the patients of a first pass with `--baseline`, whose alerts are kept but not sent.
+"""
+
+import time
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, select
 
 from cds.store.audit import Visit
 from cds.store.database import Store
-from cds.store.schedule import Schedule, Turn, changing, finished, turn_of
-from cds.store.tables import watched, watches
+from cds.store.tables import highs, watched, watches
+from cds.store.work_queue import Schedule, Turn, changing, finished, turn_of
 
-NEW_PATIENT = {
+_NEW_PATIENT = {
     "tried": 0,
     "pokes": 0,
     "quiet": False,
@@ -20,13 +26,111 @@ NEW_PATIENT = {
 }
 
 
+class KnownDates(NamedTuple):
+    """What is known of the date on a server's ward, to notice a clock that is behind."""
+
+    latest_record: str
+    """The latest date of a result or event that any rescoring has counted."""
+    live_day: str
+    """The day of the last rescoring that went by the clock, and not by `as_of`."""
+
+
+def register(store: Store, connection: Connection, server: str, ehr: str) -> None:
+    new = {"tried": 0, "pokes": 0, "quiet": True, "latest_record": "", "live_day": ""}
+    connection.execute(store.insert_new(watches), {"server": server, "ehr": ehr, **new})
+    connection.execute(watches.update().filter_by(server=server).values(ehr=ehr))
+
+
+def watched_servers(store: Store) -> set[str]:
+    with store.reading() as connection:
+        return set(connection.scalars(select(watches.c.server)))
+
+
+def search_turn(store: Store, server: str, schedule: Schedule) -> Turn | None:
+    return turn_of(store, watches, schedule, server=server)
+
+
+def search_done(
+    store: Store,
+    server: str,
+    turn: Turn,
+    patients: Collection[str],
+    error: str | None,
+    *,
+    today: str,
+    is_baseline: bool,
+    is_roster: bool,
+) -> None:
+    """Watches these patients. Unless part of the search failed, others may be dropped.
+
+    `turn` stays quiet if no search has worked yet, so that the baseline is still to come.
+    `is_roster` says that the patients are an up-to-date Group or List, and nobody else is wanted.
+    """
+    is_open = (highs.c.server == server) & (highs.c.open_until >= today)
+    with changing(store, server, durable=True) as connection:
+        # One watcher may have found a patient high just as another was dropping them.
+        patients = {*patients, *connection.scalars(select(highs.c.patient).where(is_open))}
+        rows = select(watched.c.patient, watched.c.is_found).filter_by(server=server)
+        was_found = {row.patient: row.is_found for row in connection.execute(rows)}
+        new = _NEW_PATIENT | {"server": server, "quiet": is_baseline}
+        if added := [new | {"patient": patient} for patient in patients - was_found.keys()]:
+            connection.execute(store.insert_new(watched), added)
+        for patient in patients:
+            if was_found.get(patient) is False:
+                own = watched.update().filter_by(server=server, patient=patient)
+                connection.execute(own.values(is_found=True))
+
+        done = finished(watches, turn, error) | {"quiet": turn.is_quiet}
+        connection.execute(watches.update().filter_by(server=server).values(done))
+        if error:
+            return
+        has_no_alert = ~exists().where(is_open, highs.c.patient == watched.c.patient)
+        may_be_dropped = _is_unwanted(server, is_roster=is_roster) & has_no_alert
+        for patient in was_found.keys() - patients:
+            own_row = watched.delete().filter_by(server=server, patient=patient)
+            connection.execute(own_row.where(may_be_dropped))
+
+
+def _is_unwanted(server: str, *, is_roster: bool) -> ColumnElement[bool]:
+    """The condition for dropping a patient whom the latest search did not find."""
+    if is_roster:
+        # A notification since this search began may be about a member whom it missed.
+        return ~exists().where(watches.c.server == server, watches.c.pokes > 0)
+    # A search can come back empty by mistake, so the patient's own record decides.
+    return ~watched.c.is_covered & (watched.c.pokes == 0)
+
+
+def note_export(store: Store, server: str) -> None:
+    with store.writing() as connection:
+        connection.execute(watches.update().filter_by(server=server).values(exported=time.time()))
+
+
+def found_by_export(store: Store, server: str, since: float) -> set[str] | None:
+    """Returns the found patients, or None if the Group has not been exported `since` then."""
+    exported = select(watches.c.exported).filter_by(server=server)
+    with store.reading() as connection:
+        if (connection.scalar(exported) or 0) < since:
+            return None
+        found = select(watched.c.patient).filter_by(server=server, is_found=True)
+        return set(connection.scalars(found))
+
+
+def known_dates(connection: Connection, server: str) -> KnownDates:
+    query = select(watches.c.latest_record, watches.c.live_day).filter_by(server=server)
+    return KnownDates(*connection.execute(query).one())
+
+
+def note_dates(connection: Connection, server: str, dates: KnownDates) -> None:
+    own = watches.update().filter_by(server=server)
+    is_later = watches.c.latest_record < dates.latest_record
+    connection.execute(own.where(is_later).values(latest_record=dates.latest_record))
+    connection.execute(own.values(live_day=dates.live_day))
+
+
 def patients_due(
     store: Store, server: str, schedule: Schedule, *, urgent: bool, only_found: bool
 ) -> list[str]:
-    """Those to rescore. Records that failed go last, since they may hang again.
-
-    The `urgent` were named by a notification. It may name someone whom no search has found.
-    """
+    """Returns the patients to rescore. Records that failed go last, since they may hang again."""
     wanted = [watched.c.is_urgent == urgent, schedule.is_due(watched)]
     query = select(watched.c.patient).filter_by(server=server).where(*wanted)
     if only_found:
@@ -45,7 +149,7 @@ def _own(visit: Visit) -> ColumnElement[bool]:
 
 
 def seen_before(connection: Connection, visit: Visit) -> list[str]:
-    """What the last rescoring saw in each of the person's records, as it was stored."""
+    """Returns, as JSON, the resources that the last rescoring saw under each of the ids."""
     theirs = (watched.c.server == visit.server) & watched.c.patient.in_(visit.patients)
     return list(connection.scalars(select(watched.c.seen).where(theirs)))
 
@@ -59,9 +163,10 @@ def finish_turn(
     is_covered: bool = False,
     seen: str | None = None,
 ) -> Turn | None:
-    """Gives the turn as it stands now, or None if another watcher has had one since it began.
+    """Marks a patient's turn as over, and returns it with `is_quiet` as it stood just before.
 
-    What that one stored is then the later news, and this turn's findings must be thrown away.
+    Returns None if another watcher has had a turn since this one began. What that one stored is
+    then the later news, and this turn's results must be thrown away.
     """
     unchanged = _own(visit) & (watched.c.tried == turn.tried)
     is_quiet = connection.scalar(select(watched.c.quiet).where(unchanged))
@@ -69,23 +174,23 @@ def finish_turn(
         return None
     # A patient gets one chance at being baseline, or a record that fails would never alert.
     done = finished(watched, turn, error) | {"quiet": False, "is_covered": is_covered}
-    done["is_urgent"] = watched.c.is_urgent & (watched.c.pokes > turn.pokes)
+    done["is_urgent"] = watched.c.is_urgent & (watched.c.pokes > turn.notifications)
     if seen is not None:
         done["seen"] = seen
     connection.execute(watched.update().where(unchanged).values(done))
     return turn._replace(is_quiet=is_quiet)
 
 
-def note_trouble(connection: Connection, visit: Visit, error: str) -> None:
+def note_error(connection: Connection, visit: Visit, error: str) -> None:
     connection.execute(watched.update().where(_own(visit)).values(error=error))
 
 
-def pass_on(store: Store, connection: Connection, visit: Visit, *, is_baseline: bool) -> None:
-    """Has the record that replaced a retired one rescored next."""
-    row = NEW_PATIENT | {"server": visit.server, "patient": visit.patient, "quiet": is_baseline}
+def rescore_next(store: Store, connection: Connection, visit: Visit, *, is_baseline: bool) -> None:
+    """Makes a patient due at once, as when a retired record turns out to be theirs."""
+    row = _NEW_PATIENT | {"server": visit.server, "patient": visit.patient, "quiet": is_baseline}
     connection.execute(store.insert_new(watched), row)
-    poked = {"pokes": watched.c.pokes + 1, "is_urgent": True, "is_found": True}
-    connection.execute(watched.update().where(_own(visit)).values(poked))
+    due = {"pokes": watched.c.pokes + 1, "is_urgent": True, "is_found": True}
+    connection.execute(watched.update().where(_own(visit)).values(due))
 
 
 def has_baseline_left(store: Store, server: str) -> bool:
@@ -100,7 +205,34 @@ def abandon_baseline(store: Store, server: str) -> None:
         connection.execute(left.values(quiet=False))
 
 
-class Trouble(NamedTuple):
+class AlertRow(NamedTuple):
+    patient: str
+    model: str
+    content: str
+    """The model's tracked alerts, as a JSON list."""
+    open_until: str
+    """The last day on which any of them may need a correction. It keeps the patient watched."""
+
+
+def alert_rows(connection: Connection, visit: Visit) -> list[AlertRow]:
+    """Returns the rows under any of the person's ids. Those of the record in use come first."""
+    theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
+    query = select(highs.c.patient, highs.c.model, highs.c.content, highs.c.open_until).where(
+        theirs
+    )
+    order = highs.c.patient != visit.patient, highs.c.patient, highs.c.model
+    return list(map(AlertRow._make, connection.execute(query.order_by(*order))))
+
+
+def set_alert_rows(connection: Connection, visit: Visit, rows: Iterable[AlertRow]) -> None:
+    """Replaces all the rows under any of the person's ids."""
+    theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
+    connection.execute(highs.delete().where(theirs))
+    for row in rows:
+        connection.execute(highs.insert(), {"server": visit.server, **row._asdict()})
+
+
+class Failure(NamedTuple):
     ehr: str
     server: str
     patient: str | None
@@ -108,18 +240,46 @@ class Trouble(NamedTuple):
     error: str
 
 
-def troubles(store: Store) -> list[Trouble]:
-    """Whatever last failed."""
+def failures(store: Store) -> list[Failure]:
+    """Returns the searches and rescorings that failed when they were last tried."""
     where = watches.c.ehr, watches.c.server
     searches = select(*where, watches.c.error).where(watches.c.error.is_not(None))
     records = select(*where, watched.c.patient, watched.c.error).where(
         watched.c.server == watches.c.server, watched.c.error.is_not(None)
     )
     with store.reading() as connection:
-        return [
-            *(
-                Trouble(ehr, server, None, error)
-                for ehr, server, error in connection.execute(searches)
-            ),
-            *map(Trouble._make, connection.execute(records)),
+        of_searches = [
+            Failure(r.ehr, r.server, None, r.error) for r in connection.execute(searches)
         ]
+        return [*of_searches, *map(Failure._make, connection.execute(records))]
+
+
+def note_notification(
+    store: Store, ehr: str, servers: Collection[str], patients: Collection[str]
+) -> None:
+    """Makes these patients due on the EHR's watched servers, or everyone if none is named."""
+    is_its_own = (watches.c.ehr == ehr) | watches.c.server.in_(servers)
+    with store.reading() as connection:
+        its_servers = connection.scalars(select(watches.c.server).where(is_its_own)).all()
+    for server in its_servers:
+        with changing(store, server) as connection:
+            has_unfound = _make_due(store, connection, server, patients)
+            if has_unfound or not patients:
+                search = watches.update().filter_by(server=server)
+                connection.execute(search.values(pokes=watches.c.pokes + 1))
+
+
+def _make_due(store: Store, connection: Connection, server: str, patients: Collection[str]) -> bool:
+    """Returns whether any of them is someone whom no search has found."""
+    again = watched.update().filter_by(server=server).values(pokes=watched.c.pokes + 1)
+    if not patients:
+        connection.execute(again)
+        return False
+    new = _NEW_PATIENT | {"server": server, "is_found": False}
+    rows = [new | {"patient": patient} for patient in sorted(patients)]
+    connection.execute(store.insert_new(watched), rows)
+    is_named = watched.c.patient.in_(patients)
+    # Whatever a notification brings is news, even in the middle of the baseline.
+    connection.execute(again.where(is_named).values(is_urgent=True, quiet=False))
+    unfound = exists().where(watched.c.server == server, is_named, ~watched.c.is_found)
+    return bool(connection.scalar(select(unfound)))

@@ -65,7 +65,7 @@ def test_an_alert_waits_out_a_webhook_outage_and_then_a_fhir_outage(ward):
 
 
 def test_retries_back_off_and_a_correction_never_overtakes_its_alert(ward, monkeypatch):
-    monkeypatch.setattr("cds.store.alerts._FIRST_RETRY", 600)
+    monkeypatch.setattr("cds.store.outbox._FIRST_RETRY", 600)
     story = demo("ebola-high")
     ward.admit(story)
     ward.is_up = False
@@ -92,16 +92,16 @@ def test_with_the_store_down_nothing_is_sent_or_forgotten(ward):
 @pytest.mark.parametrize(
     ("step", "repeats"),
     [
-        ("cds.store.watched_servers:search_done:before", 1),
+        ("cds.store.watchlist:search_done:before", 1),
         ("cds.alerts.rescoring:Rescorer._read:after", 1),
-        ("cds.store.alerts:enqueue:after", 1),
+        ("cds.store.outbox:enqueue:after", 1),
         ("cds.alerts.webhook:Webhook.deliver:before", 1),
         ("cds.alerts.webhook:Webhook.deliver:after", 2),
-        ("cds.store.alerts:settle:after", 1),
+        ("cds.store.outbox:settle:after", 1),
     ],
 )
 def test_a_kill_at_any_step_loses_nothing(ward, step, repeats, monkeypatch):
-    monkeypatch.setattr("cds.store.claims.LAPSES_AFTER", 0.3)
+    monkeypatch.setattr("cds.store.work_queue.LAPSES_AFTER", 0.3)
     ward.admit(demo("ebola-high"))
     killed = subprocess.run([sys.executable, "-c", KILLED_AT, step, *ward.arguments(), "--once"])
     assert killed.returncode == -signal.SIGKILL
@@ -208,7 +208,7 @@ def test_the_ehr_gets_one_risk_assessment_and_flag_which_a_correction_takes_back
         for resource in story.resources:
             put(resource)
         subprocess.run(
-            [sys.executable, "-c", KILLED_AT, "cds.store.alerts:settle:before", *arguments]
+            [sys.executable, "-c", KILLED_AT, "cds.store.outbox:settle:before", *arguments]
         )
         assert cds(*arguments).returncode == 0
         risk, flag = written()

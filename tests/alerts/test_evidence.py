@@ -12,9 +12,9 @@ from cds.chart.entries import Entry
 from cds.chart.story import SNOMED, coded
 from cds.demo.fhir_server import search
 from cds.store import tables
+from cds.store.clinician_entries import save_entries
 from cds.store.database import StoreError
-from cds.store.entries import save_entries
-from cds.store.homes import of_several
+from cds.store.server_keys import of_several
 from tests.support import ROOT, assessment
 from tests.support.databases import migrated_database
 from tests.support.ehr import outcome

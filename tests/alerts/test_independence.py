@@ -13,7 +13,7 @@ from cds.alerts.watcher import Watcher
 from cds.demo.patients import PATIENTS
 from cds.runtime import Runtime
 from cds.settings import Settings
-from cds.store import alerts
+from cds.store import outbox
 from cds.store.database import StoreError
 from tests.alerts.killing import KILLED_AT
 from tests.support.ehr import Ehr, outcome
@@ -102,7 +102,7 @@ def test_a_webhook_that_hangs_holds_up_neither_rescoring_nor_the_ehrs_flags(ward
 
 
 def test_a_frozen_watcher_does_not_block_its_twin(ward, monkeypatch):
-    monkeypatch.setattr("cds.store.claims.LAPSES_AFTER", 0.3)
+    monkeypatch.setattr("cds.store.work_queue.LAPSES_AFTER", 0.3)
     story, is_reading = demo("ebola-high"), threading.Event()
     ward.admit(story)
 
@@ -124,7 +124,7 @@ def test_a_frozen_watcher_does_not_block_its_twin(ward, monkeypatch):
 
 
 def test_after_a_killed_baseline_a_newly_high_patient_is_alerted(ward, monkeypatch):
-    monkeypatch.setattr("cds.store.claims.LAPSES_AFTER", 0.3)
+    monkeypatch.setattr("cds.store.work_queue.LAPSES_AFTER", 0.3)
     stories = [PATIENTS["ebola-incomplete"](f"p{number}", TODAY) for number in range(12)]
     ward.admit(*stories)
     step = "cds.alerts.rescoring:Rescorer.rescore:before"
@@ -135,7 +135,7 @@ def test_after_a_killed_baseline_a_newly_high_patient_is_alerted(ward, monkeypat
 
 
 def test_a_message_whose_delivery_cannot_be_recorded_is_not_sent_again(ward, monkeypatch):
-    refusals, settle = iter(range(2)), alerts.settle
+    refusals, settle = iter(range(2)), outbox.settle
     is_recorded = threading.Event()
 
     def refuse_at_first(*arguments):
@@ -144,7 +144,7 @@ def test_a_message_whose_delivery_cannot_be_recorded_is_not_sent_again(ward, mon
         settle(*arguments)
         is_recorded.set()
 
-    monkeypatch.setattr("cds.store.alerts.settle", refuse_at_first)
+    monkeypatch.setattr("cds.store.outbox.settle", refuse_at_first)
     monkeypatch.setattr("cds.alerts.watcher._PAUSE_WHILE_THE_STORE_IS_DOWN", 0)
     ward.admit(demo("ebola-high"))
     with watching(ward):

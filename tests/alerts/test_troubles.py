@@ -8,7 +8,7 @@ import pytest
 
 from cds.demo.patients import PATIENTS
 from cds.store import tables
-from cds.store.watchlist import troubles
+from cds.store.watchlist import failures
 from tests.support.ehr import outcome
 from tests.support.hooks import TODAY, demo
 
@@ -27,7 +27,7 @@ def change(ward, statement):
 
 def listed(ward):
     service = ward.service()
-    return [trouble.patient for trouble in troubles(service.runtime.store)]
+    return [trouble.patient for trouble in failures(service.runtime.store)]
 
 
 @pytest.mark.parametrize("parameter", ["code", "_count"])
@@ -99,7 +99,7 @@ def test_a_damaged_row_is_listed_and_not_retried_at_once(ward):
 
 
 def test_a_fault_in_sending_backs_off_like_any_failure(ward, monkeypatch):
-    monkeypatch.setattr("cds.store.alerts._FIRST_RETRY", 600)
+    monkeypatch.setattr("cds.store.outbox._FIRST_RETRY", 600)
     monkeypatch.setattr("cds.alerts.webhook.Webhook.deliver", lambda *_: 1 / 0)
     ward.admit(demo("ebola-high"))
     ward.watch()
@@ -160,7 +160,7 @@ def test_an_unreadable_result_that_may_hold_back_a_message_is_listed(ward, was_a
     value, ki67["valueQuantity"] = ki67["valueQuantity"], ["45 %"]
     assert ward.watch() == []
     service = ward.service()
-    ((*_, patient, cause),) = troubles(service.runtime.store)
+    ((*_, patient, cause),) = failures(service.runtime.store)
     assert patient == story.id
     assert f"Observation/{ki67['id']}" in cause
     ki67["valueQuantity"] = value

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from cds.chart.story import LOINC, SNOMED, coded
-from cds.store import overrides
+from cds.store import card_overrides
 from tests.support.ehr import outcome
 from tests.support.hooks import TODAY, demo
 
@@ -159,7 +159,7 @@ def test_only_a_team_override_holds_an_alert_back_and_only_until_undone(ward, re
     (card,) = service.cards_for(story)
     service.dismiss(card, reason)
     assert ward.watch() == sent
-    overrides.undo(service.runtime.store, service.visit(story.id, "Practitioner/u1"), 1)
+    card_overrides.undo(service.runtime.store, service.visit(story.id, "Practitioner/u1"), 1)
     assert ward.watch() + sent == EBOLA
 
 

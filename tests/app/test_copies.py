@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from cds.store.entries import saved_entries
+from cds.store.clinician_entries import saved_entries
 from cds.web.smart_app.copies import obstacle_to_writing
 from tests.app.smart import USER, Clinic, tier, words
 from tests.support.stories import MCL, lymphoma

@@ -105,7 +105,7 @@ def test_a_worker_stops_whichever_of_its_threads_catches_the_signal():
 
 @pytest.mark.parametrize("trouble", ["locked", "read-only", "deleted"])
 def test_readiness_and_metrics_tell_of_a_store_that_cannot_be_written(trouble, monkeypatch):
-    monkeypatch.setattr("cds.store.database._PATIENCE", 0.05)
+    monkeypatch.setattr("cds.store.database._TIMEOUT", 0.05)
     service = Service(as_of=TODAY)
     engine = service.runtime.store.engine
     with closing(sqlite3.connect(engine.url.database)) as other:

@@ -16,7 +16,7 @@ STORY = demo("lymphoma-high")
 @pytest.fixture
 def impatient(monkeypatch):
     """A service on PostgreSQL."""
-    monkeypatch.setattr("cds.store.database._PATIENCE", 1)
+    monkeypatch.setattr("cds.store.database._TIMEOUT", 1)
     return Service(database=new_database("postgresql"), as_of=TODAY)
 
 
@@ -60,7 +60,7 @@ def test_a_server_that_freezes_within_a_transaction_is_a_store_error(impatient):
 
 def test_long_work_may_take_its_time(impatient):
     store = impatient.runtime.store
-    with store.reading() as connection, store.unhurried(connection):
+    with store.reading() as connection, store.without_time_limit(connection):
         connection.exec_driver_sql("SELECT pg_sleep(2.3)")
     with store.reading() as connection:
         assert connection.exec_driver_sql("SHOW statement_timeout").scalar() == "1s"

@@ -8,7 +8,7 @@ import pytest
 
 from cds.assessment.episodes import episode_of
 from cds.chart.entries import Entry
-from cds.store.entries import save_entries
+from cds.store.clinician_entries import save_entries
 from tests.support import assessment
 from tests.support.databases import migrated_database
 from tests.support.hooks import Service, assessments, call
@@ -68,7 +68,7 @@ def entered():
 def test_an_entry_stays_with_its_server(entered, settings, server):
     service = serve(entered, **settings)
     assert found(service, server)["tier"] == "high"
-    assert service.runtime.homes.stranded == ()
+    assert service.runtime.homes.unclaimed == ()
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,8 @@ from cds.fhir.client import Client, FhirServer, OwnIdentifier, address_of, lacks
 from cds.fhir.http import GONE, Budget, FetchError
 from cds.runtime import Runtime
 from cds.store.audit import Visit
+from cds.store.clinician_entries import note_copy
 from cds.store.database import StoreError
-from cds.store.entries import note_copy
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,195 @@
+"""The values that clinicians saved, and what is remembered of whose they are.
+
+A correction never deletes an entry: the old one is marked as withdrawn.
+
+Two things are remembered about patients. Their *traits*, such as the birth date, tell them from
+someone else with the same id. Their *merges* are kept because an EHR may put the link on only one
+of two Patients. A remembered merge only says where to look: the links decide, each time.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    Text,
+    bindparam,
+    literal_column,
+    select,
+    union_all,
+)
+
+from cds.chart.entries import Entry
+from cds.chart.merges import Person
+from cds.chart.traits import Traits
+from cds.store import audit
+from cds.store.audit import Visit
+from cds.store.database import Store
+from cds.store.tables import entries, merges, people
+
+_decode = msgspec.json.Decoder(Entry).decode
+_decode_traits = msgspec.json.Decoder(Traits).decode
+
+
+class Saved(NamedTuple):
+    """What is stored under one patient id."""
+
+    entries: list[Entry]
+    linked: list[str]
+    """The ids that were last seen merged into this one, or that it was merged into."""
+    traits: Traits | None
+    """Who the patient was when last read, if they have entries."""
+
+
+@cache
+def _saved_query(how_many_servers: int) -> CompoundSelect[str, str]:
+    """Builds one query for all of `Saved`, since every hook runs it. Each row names its kind."""
+    servers = [bindparam(f"server{n}", type_=Text) for n in range(how_many_servers)]
+    patient = bindparam("patient", type_=Text)
+    parts = (
+        ("entry", entries.c.content, entries.c.patient),
+        ("linked", merges.c.retired, merges.c.patient),
+        ("linked", merges.c.patient, merges.c.retired),
+        ("traits", people.c.traits, people.c.patient),
+    )
+    return union_all(
+        *(
+            select(literal_column(f"'{kind}'"), value).where(
+                owner.table.c.server.in_(servers), owner == patient
+            )
+            for kind, value, owner in parts
+        )
+    )
+
+
+def saved_under(store: Store, servers: Sequence[str], patient: str) -> Saved:
+    given = {f"server{n}": server for n, server in enumerate(servers)} | {"patient": patient}
+    found, linked, traits = [], [], None
+    with store.reading() as connection:
+        for kind, value in connection.execute(_saved_query(len(servers)), given).all():
+            if kind == "entry":
+                found.append(_decode(value))
+            elif kind == "linked":
+                linked.append(value)
+            else:
+                traits = _decode_traits(value)
+    return Saved(found, linked, traits)
+
+
+def saved_entries(store: Store, servers: Sequence[str], *patients: str) -> list[Entry]:
+    """Returns the entries under any of a person's ids, oldest first, with the withdrawn ones."""
+    found = [entry for id_ in patients for entry in saved_under(store, servers, id_).entries]
+    return sorted(found, key=lambda entry: (entry.made, entry.id))
+
+
+def remember_traits(store: Store, server: str, patient: str, traits: Traits) -> None:
+    key, content = {"server": server, "patient": patient}, msgspec.json.encode(traits).decode()
+    with store.writing() as connection:
+        connection.execute(people.delete().filter_by(**key))
+        connection.execute(store.insert_new(people), key | {"traits": content})
+
+
+def patients_with_entries(store: Store, servers: Sequence[str]) -> set[str]:
+    query = select(entries.c.patient).where(entries.c.server.in_(servers))
+    with store.reading() as connection:
+        return set(connection.scalars(query))
+
+
+def where_entries_are(store: Store) -> dict[str, dict[str, str]]:
+    """Returns `{patient id: {server key: EHR name}}` for every place that has entries."""
+    query = select(entries.c.patient, entries.c.server, entries.c.ehr).order_by(entries.c.made)
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    with store.reading() as connection, store.without_time_limit(connection):
+        for patient, server, ehr in connection.execute(query):
+            found[patient][server] = ehr
+    return dict(found)
+
+
+def save_entries(
+    store: Store,
+    visit: Visit,
+    new: Sequence[Entry],
+    withdraw: Sequence[str] = (),
+    replaces: Callable[[Entry, Entry], bool] = lambda _new, _old: False,
+    holder: str | None = None,
+) -> list[Entry]:
+    """Saves and withdraws in one transaction; a correction does both. Returns the withdrawn.
+
+    Besides those named, it withdraws each old entry that a new one `replaces`. That is decided
+    here, one save at a time, so that saves which arrive together leave only one in force.
+
+    New entries are filed under `holder`, if it is given. For a merged person, that is the id of
+    the record that holds the episode, so the entries stay with it if the merge is undone.
+    """
+    now = time.time()
+    with store.writing(durable=True) as connection:
+        store.lock(connection, "entries", visit.server, visit.patient)
+        own = select(entries.c.content).where(_own(visit)).order_by(entries.c.made)
+        old = {e.id: e for e in map(_decode, connection.scalars(own.with_for_update()))}
+        unsaved = [entry for entry in new if entry.id not in old]
+        withdrawn = [
+            replace(entry, withdrawn=now, withdrawn_by=visit.user)
+            for entry in old.values()
+            if not entry.withdrawn
+            and (entry.id in withdraw or any(replaces(later, entry) for later in unsaved))
+        ]
+        for entry in withdrawn:
+            _update(connection, visit, entry)
+        owner = {"ehr": visit.ehr, "server": visit.server, "patient": holder or visit.patient}
+        for entry in unsaved:
+            row = {"id": entry.id, "made": entry.made, "content": _encode(entry)}
+            connection.execute(store.insert_new(entries), owner | row)
+        detail = {"saved": [e.id for e in new], "withdrawn": [e.id for e in withdrawn]}
+        audit.record(connection, visit, "entries", detail)
+    return withdrawn
+
+
+def note_copy(store: Store, visit: Visit, entry_id: str, address: str) -> None:
+    """Remembers the address of the Observation that was written to the EHR for an entry."""
+    with store.writing(durable=True) as connection:
+        if entry := _find(connection, visit, entry_id):
+            _update(connection, visit, replace(entry, copy=address))
+
+
+def _encode(entry: Entry) -> str:
+    return msgspec.json.encode(entry).decode()
+
+
+def _own(visit: Visit) -> ColumnElement[bool]:
+    return entries.c.server.in_(visit.server_keys.all) & entries.c.patient.in_(visit.patients)
+
+
+def _find(connection: Connection, visit: Visit, entry_id: str) -> Entry | None:
+    query = select(entries.c.content).where(_own(visit), entries.c.id == entry_id)
+    content = connection.scalar(query.with_for_update())
+    return _decode(content) if content else None
+
+
+def _update(connection: Connection, visit: Visit, entry: Entry) -> None:
+    change = entries.update().where(_own(visit), entries.c.id == entry.id)
+    connection.execute(change.values(content=_encode(entry), withdrawn=entry.withdrawn))
+
+
+def remember_merges(store: Store, server: str, person: Person) -> None:
+    """Replaces whatever merges were remembered for any of the person's ids."""
+    names_them = merges.c.patient.in_(person.ids) | merges.c.retired.in_(person.ids)
+    own = merges.delete().where(merges.c.server == server, names_them)
+    with store.writing() as connection:
+        connection.execute(own)
+        if rows := [{"server": server, "patient": person.id, "retired": r} for r in person.retired]:
+            connection.execute(store.insert_new(merges), rows)
+
+
+def last_seen_as(connection: Connection, server: str, patient: str) -> Person:
+    """Returns the person whom this id belonged to when their record was last read."""
+    replacement = select(merges.c.patient).filter_by(server=server, retired=patient)
+    in_use = connection.scalar(replacement) or patient
+    retired = connection.scalars(select(merges.c.retired).filter_by(server=server, patient=in_use))
+    return Person(in_use, tuple(sorted(retired)))
