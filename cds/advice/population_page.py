@@ -12,25 +12,7 @@ from cds.models.model import Model
 
 
 def finding_text(model: Model, finding: spec.Finding) -> str:
-    concept = model.concept(finding.concept)
-    text = inline(concept.entry.title)
-    if finding.answer:
-        text += f" ({inline(concept.answers[finding.answer])})"
-    if finding.part:
-        part = model.concept(finding.part.concept)
-        text += f" whose {inline(part.entry.title)} is {part.answers[finding.part.answer]}"
-    if finding.status:
-        text += f" with status {listed(finding.status, 'or')}"
-    if finding.mentions:
-        text += " whose text mentions " + listed([f'"{m}"' for m in finding.mentions], "or")
-    limits = [
-        f" {word} {with_unit(f'{limit:,g}', concept)}"
-        for word, limit in (("over", finding.above), ("under", finding.below))
-        if limit is not None
-    ]
-    text += (" or" if finding.is_beyond_either else " and").join(limits)
-    place = f" at {model.definition.anchor.label}" if finding.of_anchor else on_days(finding.days)
-    return escape(text + place)
+    return finding.text(model.terminology, model.definition.anchor.label)
 
 
 def _any_of(model: Model, findings: list[spec.Finding]) -> str:
@@ -72,29 +54,7 @@ def _notice(model: Model, notice: spec.Notice) -> str:
 
 
 def _anchor_rules(model: Model) -> Iterator[str]:
-    anchor = model.definition.anchor
-    if isinstance(anchor, spec.TransplantAnchor) and model.donor_concepts:
-        facts = listed([inline(model.label(name)) for name in anchor.donor_named_by], "or")
-        yield (
-            "Of the relatives who have results, the donor is the one whom an entry names; else the "
-            f"`focus` of the {escape(facts)}; else the only one with the stated relation; else the "
-            "only one, unless their relation contradicts the stated one. With no donor, inputs "
-            "range over the relatives, and the card asks who it was."
-        )
-    if isinstance(anchor, spec.AdmissionAnchor) and (rule := anchor.clearance):
-        test, amount = (escape(model.concept(n).entry.title) for n in (rule.test, rule.amount))
-        yield (
-            f"Two negative results of {test} at least {rule.hours_apart} hours apart, with no "
-            f"positive one or valid {amount} from the first on, end the illness or rule it out. "
-            f"The second must be {rule.hours_after_onset} hours after any recorded onset. A "
-            "positive test in the present stay qualifies a patient who was diagnosed before, even "
-            f'after a discharge: "{escape(rule.readmission_note)}"'
-        )
-    if isinstance(anchor, spec.DiagnosisAnchor) and anchor.doubts_recorded_date:
-        yield (
-            f"With only a recorded date, the card asks for `{anchor.date}` if there is "
-            f"{_any_of(model, anchor.doubts_recorded_date)}."
-        )
+    yield from model.definition.anchor.page_paragraphs(model)
     for name, specimens in model.definition.specimens.items():
         title, wanted = (model.concept(each).entry.title for each in (name, specimens))
         yield escape(f"{title} counts only in {wanted.lower()}, or where no specimen is stated.")

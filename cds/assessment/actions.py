@@ -1,12 +1,18 @@
-"""Decides which of a model's actions are worth suggesting today."""
+"""Decides which of a model's actions are worth suggesting today.
 
-from collections.abc import Collection, Mapping
+An action is *due* unless it is on order, or was done recently enough. One that `measures` a
+stage's inputs is due for the next stage's window that still lacks a result.
+"""
 
-from cds.assessment.case import Case
-from cds.assessment.inputs import Reading
-from cds.assessment.result import Due
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cds.assessment.assessment import Assessment, Due
+from cds.assessment.case import Case, Remarks
 from cds.chart.chart import Unread
-from cds.chart.items import Event, Result
+from cds.chart.items import Event, Item, Result
 from cds.chart.resources import MedicationAdministration, Procedure
 from cds.chart.results import as_recorded
 from cds.chart.timeline import Filed, Timeline, Window
@@ -14,134 +20,164 @@ from cds.chart.times import iso
 from cds.core.values import extent
 from cds.models.definition import Action
 from cds.models.formulas import ALWAYS
-from cds.models.model import Model
 
 ORDERS_UNREAD = "Existing orders could not be read: check them before ordering."
-_OPEN = ("active", "on-hold", "draft", "unknown", "")
+_OPEN_STATUSES = ("active", "on-hold", "draft", "unknown", "")
+# Servers often leave old orders active for good, so one from before this day is not open.
 _EARLIEST_OPEN_ORDER = -60
 
 
-def add_actions(case: Case) -> None:
-    model, report, timeline = case.model, case.report, case.timeline
-    today, recorded = timeline.today, case.recorded()
-    offered = [action for action in model.definition.actions if action.id in case.suggested]
-    if report.outcome is None:
-        usual = wanted(model, today, report.tier, case.readings, bool(case.doubts))
-        offered += [action for action in usual if action.id not in case.suggested]
-    for action in offered:
-        period = next_window(model, action, today, recorded)
-        if action.id in case.withdrawn or (action.measures and period is None):
+def usual_actions(case: Case, tier: str | None, news: Remarks, *, is_in_doubt: bool) -> list[Action]:
+    """Those that notices suggest, then those that fit the tier and the day, done already or not."""
+    actions = [action for action in case.model.definition.actions if action.id not in news.withdrawn]
+    suggested = [action for action in actions if action.id in news.suggested]
+    others = (action for action in actions if action.id not in news.suggested)
+    return suggested + [action for action in others if _fits(case, action, tier, is_in_doubt)]
+
+
+def _fits(case: Case, action: Action, tier: str | None, is_in_doubt: bool) -> bool:
+    """While it is in doubt that the model applies, only what every patient needs fits."""
+    first_day, last_day = action.days
+    if not first_day <= case.timeline.today <= last_day:
+        return False
+    if is_in_doubt and not action.always:
+        return False
+    if action.tiers is not None and tier not in action.tiers:
+        return False
+    if action.when is None:
+        return True
+    slot = case.model.slots.get(action.when.input)
+    values = case.reading(slot).values if slot and case.day_zero.day else ()
+    return bool(values) and max(extent(values)) < action.when.below
+
+
+def with_actions(case: Case, answer: Assessment, actions: Iterable[Action]) -> Assessment:
+    """Adds those of the actions that are due."""
+    timeline, suggestions, notes = case.timeline, [], answer.notes
+    for action in actions:
+        window = _next_window(case, action) if action.measures else None
+        if action.measures and window is None:
             continue
         try:
-            suggestion = due(timeline, action, period)
+            suggestion = _due(timeline, action, window)
         except Unread as unread:
             if not unread.parts <= timeline.chart.failed.keys():
                 raise
             # The tier does not rest on existing orders, so it is still worth giving.
-            suggestion = unchecked(timeline, action, period)
-            if ORDERS_UNREAD not in report.notes:
-                report.notes.append(ORDERS_UNREAD)
+            suggestion = _suggestion(timeline, action, window)
+            notes = [*answer.notes, ORDERS_UNREAD]
         if suggestion:
-            report.actions.append(suggestion)
+            suggestions.append(suggestion)
+    return replace(answer, actions=suggestions, notes=notes)
 
 
-def wanted(
-    model: Model, today: int, tier: str | None, readings: Mapping[str, Reading], in_doubt: bool
-) -> list[Action]:
-    """The actions that fit this tier, day and patient, whatever has been done already."""
-
-    def fits(action: Action) -> bool:
-        if in_doubt and not action.always:
-            return False
-        if action.when:
-            values = readings[action.when.input].values
-            if not values or extent(values)[1] >= action.when.below:
-                return False
-        in_period = action.days[0] <= today <= action.days[1]
-        return in_period and (action.tiers is None or tier in action.tiers)
-
-    return list(filter(fits, model.definition.actions))
-
-
-def next_window(
-    model: Model, action: Action, today: int, recorded: Collection[str]
-) -> Window | None:
+def _next_window(case: Case, action: Action) -> Window | None:
     """The first stage window, not yet closed, that lacks a result which the action would give."""
+    is_dated = case.day_zero.day is not None
     windows = [
         slot.days
-        for slot in model.slots.values()
-        if slot.input in action.measures and slot.name not in recorded and slot.days
+        for slot in case.model.slots.values()
+        if slot.days
+        and slot.input in action.measures
+        and max(slot.days) >= case.timeline.today
+        and not (is_dated and case.reading(slot).values)
     ]
-    return min((window for window in windows if window[1] >= today), default=None)
+    return min(windows, default=None)
 
 
-def due(timeline: Timeline, action: Action, window: Window | None) -> Due | None:
-    """None when the action is on order, or was done recently enough."""
-    done: list[int] = []
+def _due(timeline: Timeline, action: Action, window: Window | None) -> Due | None:
+    """None if the action is on order, or was done recently enough."""
+    done_days: list[int] = []
     for name in (action.order, *action.done_by):
-        concept = timeline.concept(name)
-        is_drug = concept.entry.kind == "drug"
-        # Only a duplicate drug order is worth looking up every Medication for.
-        if is_drug and name == action.order:
-            timeline.name_drugs((action.counts_from, timeline.today))
-        for fact in (
-            _latest_results(timeline, name) if concept.is_result else timeline.chart.items(name)
-        ):
-            day = timeline.days(fact.when)[0] if fact.when else None
-            if day is not None and day > timeline.today:
-                continue
-            if isinstance(fact, Event):
-                if fact.proposed and action.always:
-                    continue  # An unsigned draft must not silence what every patient needs.
-                if _is_open(timeline, fact, window):
-                    return None
-                # A drug that was ordered is not offered again once its dose's time has passed.
-                counts = _was_done(fact) or (is_drug and fact.status == "active" and bool(fact.end))
-            else:
-                counts = True
-            if counts and day is None and not (window or action.fresh_days):
-                return None
-            if counts and day is not None and day >= action.counts_from:
-                done.append(day)
-    if window or not done:
-        return unchecked(timeline, action, window)
-    age = timeline.today - max(done)
-    return Due(action.id, age) if action.fresh_days and age >= action.fresh_days else None
+        past = _past(timeline, action, name, window)
+        is_needed_once = not (window or action.fresh_days)
+        if past.is_on_order or (past.was_done_undated and is_needed_once):
+            return None
+        done_days += [day for day in past.done_days if day >= action.counts_from]
+    if window or not done_days:
+        return _suggestion(timeline, action, window)
+    days_ago = timeline.today - max(done_days)
+    is_stale = action.fresh_days and days_ago >= action.fresh_days
+    return Due(action.id, last_done=days_ago) if is_stale else None
 
 
-def _latest_results(timeline: Timeline, name: str) -> list[Result]:
-    """The last day's results that count as done, and any whose day is unclear."""
-    shelf, is_panel = timeline.shelf(name), timeline.concept(name).entry.kind == "panel"
-
-    def done(filed: list[Filed]) -> list[Result]:
-        return [result for result, _ in filed if is_panel or as_recorded(result.part)]
-
-    days = sorted(timeline.days_in(shelf, ALWAYS), reverse=True)
-    return next(filter(None, (done(shelf.by_day[day]) for day in days)), []) + done(shelf.loose)
-
-
-def unchecked(timeline: Timeline, action: Action, window: Window | None) -> Due:
+def _suggestion(timeline: Timeline, action: Action, window: Window | None) -> Due:
     if window is None:
         return Due(action.id)
     start, end = (timeline.day_zero + int(max(day, timeline.today)) for day in window)
     return Due(action.id, period=(iso(start), iso(end)))
 
 
-def _was_done(event: Event) -> bool:
-    if isinstance(event.resource, MedicationAdministration | Procedure):
+class _Past(NamedTuple):
+    """What the record has of one test, drug or procedure, up to today."""
+
+    is_on_order: bool
+    done_days: list[int]
+    was_done_undated: bool
+
+
+def _past(timeline: Timeline, action: Action, name: str, window: Window | None) -> _Past:
+    concept = timeline.concept(name)
+    is_drug = concept.entry.kind == "drug"
+    done: Sequence[Item]
+    if concept.is_result:
+        is_on_order, done = False, _latest_results(timeline, name)
+    else:
+        # Looking up every Medication is costly, and only worth it to avoid a duplicate drug order.
+        if is_drug and name == action.order:
+            timeline.unnamed_drugs((action.counts_from, timeline.today))
+        events = _events(timeline, action, name)
+        is_on_order = any(_is_open_order(timeline, event, window) for event in events)
+        done = [event for event in events if _was_done(event, is_drug)]
+    days = [min(timeline.days(item.when)) for item in done if item.when]
+    return _Past(
+        is_on_order,
+        done_days=[day for day in days if day <= timeline.today],
+        was_done_undated=len(days) < len(done),
+    )
+
+
+def _events(timeline: Timeline, action: Action, name: str) -> list[Event]:
+    """Those up to today. An unsigned draft must not silence what every patient needs."""
+    return [
+        event
+        for event in timeline.chart.events(name)
+        if not (event.proposed and action.always)
+        and (event.when is None or min(timeline.days(event.when)) <= timeline.today)
+    ]
+
+
+def _latest_results(timeline: Timeline, name: str) -> list[Result]:
+    """The last day's results that count as done, and any that have no exact day."""
+    results, is_panel = timeline.results(name), timeline.concept(name).entry.kind == "panel"
+
+    def done(filed: list[Filed]) -> list[Result]:
+        return [result for result, _ in filed if is_panel or as_recorded(result.part)]
+
+    days = sorted(timeline.days_with_results(results, ALWAYS), reverse=True)
+    latest = next(filter(None, (done(results.on_day[day]) for day in days)), [])
+    return latest + done(results.others)
+
+
+def _is_an_order(event: Event) -> bool:
+    return not isinstance(event.resource, MedicationAdministration | Procedure)
+
+
+def _was_done(event: Event, is_drug: bool) -> bool:
+    if not _is_an_order(event):
         return not event.proposed
-    return event.status == "completed"
+    # A drug that was ordered is not offered again once the time for its dose has passed.
+    has_run_out = is_drug and event.status == "active" and event.end is not None
+    return event.status == "completed" or has_run_out
 
 
-def _is_open(timeline: Timeline, order: Event, window: Window | None) -> bool:
-    if (
-        isinstance(order.resource, MedicationAdministration | Procedure)
-        or order.status not in _OPEN
-    ):
+def _is_open_order(timeline: Timeline, order: Event, window: Window | None) -> bool:
+    """With a `window`, an order that is meant for before it opens does not count."""
+    if not _is_an_order(order) or order.status not in _OPEN_STATUSES:
         return False
+    opens = min(window) if window else 0
     if order.end:
-        return timeline.days(order.end)[1] >= max(timeline.today, window[0] if window else 0)
-    if window and order.due and timeline.days(order.due)[1] < window[0]:
+        return max(timeline.days(order.end)) >= max(timeline.today, opens)
+    if window and order.due and max(timeline.days(order.due)) < opens:
         return False
-    # Servers often leave old orders active for good.
-    return order.when is None or timeline.days(order.when)[1] >= _EARLIEST_OPEN_ORDER
+    return order.when is None or max(timeline.days(order.when)) >= _EARLIEST_OPEN_ORDER

@@ -4,19 +4,26 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, tzinfo
 from functools import partial
 
-from cds.assessment.absent_types import note_absent_types, note_unseen_reason
-from cds.assessment.attempt import attempt
-from cds.assessment.case import Case
-from cds.assessment.eligibility import anchor_of, main_diagnosis, qualifying
-from cds.assessment.result import Assessment, NotApplicable
+from msgspec.structs import replace
+
+from cds.assessment.absent_types import with_absent_types, with_unseen_reason
+from cds.assessment.actions import usual_actions, with_actions
+from cds.assessment.assessment import AnchorDate, Assessment, PredictedEvent
+from cds.assessment.case import Case, Remarks
+from cds.assessment.eligibility import check_period, day_zero_of, main_diagnosis, qualifying
+from cds.assessment.exclusions import check_not_over, check_population
+from cds.assessment.notices import notices, results_after_the_score
+from cds.assessment.outcome import find_outcome, reason_for
+from cds.assessment.tiers import with_donor, with_score
 from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
-from cds.assessment.vague_dates import Readings
+from cds.assessment.vague_dates import answer_for_all
 from cds.chart.chart import Chart
 from cds.chart.items import Item
+from cds.chart.specimens import unread_specimens
 from cds.chart.timeline import Timeline
-from cds.chart.times import Calendar, iso
-from cds.models.anchors import distances
-from cds.models.anchors.dating import Anchor, Dating
+from cds.chart.times import Calendar, When, iso
+from cds.models.anchors.anchor import DayZero, NotApplicable
+from cds.models.anchors.history import History, PartialDate, choices, statements_of
 from cds.models.model import Model
 
 
@@ -28,28 +35,33 @@ def assess(
     *,
     looking_back: bool = False,
 ) -> Assessment:
-    """`as_of` is a day or the present moment; `zone` is the site's, if it has set one.
+    """`as_of` is a day or the present moment. `zone` is the site's, if it has set one.
 
-    `looking_back` asks what the model would have said beforehand, so that nothing which ended the
-    episode removes the patient.
+    `looking_back` asks what the model would have said beforehand, as a study does. A death, a
+    discharge or the predicted event after day 0 then does not remove the patient.
 
-    Raises `Unread` when the answer needs a part of the record that the chart lacks.
+    Raises `Unread` when the answer needs a part of the record that the chart does not hold yet.
     """
     try:
         from_today, diagnoses = _diagnosed(model, chart, as_of, zone)
     except NotApplicable as ruled_out:
         return _not_applicable(model, chart, Calendar(as_of, zone), ruled_out)
-    answer_from = partial(_attempt, model, chart, diagnoses, looking_back)
 
-    readings = Readings(model, answer_from)
-    for found in _anchors(model, from_today, diagnoses, looking_back):
-        if isinstance(found, Anchor):
-            readings.add(found)
-        elif not readings.outside:
-            readings.outside.append(_not_applicable(model, chart, from_today.calendar, found))
-        if readings.is_undecided():
-            break
-    return readings.answer()
+    dates = model.definition.anchor.date_concepts()
+    statements = {name: statements_of(from_today, name) for name in dates}
+    history = partial(History, from_today, diagnoses, statements, looking_back=looking_back)
+    assess_from = partial(_assess_from, model, chart, diagnoses, looking_back)
+    try:
+        day_zero = day_zero_of(model, history())
+    except NotApplicable as ruled_out:
+        return _not_applicable(model, chart, from_today.calendar, ruled_out)
+    except PartialDate as vague:
+        stated = [statement for found in statements.values() for statement in found]
+        compared = [when for s in stated for when in (s.date, s.result.when) if when]
+        compared += model.definition.anchor.compared_dates(from_today, diagnoses)
+        possible = _possible_day_zeros(model, from_today, history, vague.when, compared)
+        return answer_for_all(model, possible, assess_from, looking_back=looking_back)
+    return assess_from(day_zero)
 
 
 def _diagnosed(
@@ -63,62 +75,150 @@ def _diagnosed(
 
     if zone or not isinstance(as_of, datetime):
         return on(Calendar(as_of, zone))
-    # Only a patient who may be covered is worth finding the record's offset for.
+    # Finding the ward's time offset means reading more of the record. So first rule out those who
+    # have no diagnosis even on the clock that is furthest ahead, which is nearly everyone.
     from_today, diagnoses = on(Calendar(as_of, None, EARLIEST_CLOCK))
     ward = ward_calendar(model, chart, as_of, diagnoses)
     return (from_today, diagnoses) if ward.today == from_today.calendar.today else on(ward)
 
 
-def _anchors(
-    model: Model, from_today: Timeline, diagnoses: Sequence[Item], looking_back: bool
-) -> Iterator[Anchor | NotApplicable]:
-    """Day 0, or why there is none, for each way of reading the partial dates that it rests on."""
-    untried, seen = [(0, 0)], {(0, 0)}
-    for steps in untried:
-        dating = Dating(from_today, *steps, looking_back=looking_back)
+def _possible_day_zeros(
+    model: Model,
+    from_today: Timeline,
+    history: partial[History],
+    vague: When,
+    compared: Sequence[When],
+) -> Iterator[DayZero | Assessment]:
+    """For each reading of the partial dates: day 0, or the answer that the model does not apply."""
+    distances = model.definition.anchor.distances()
+    for choice in choices(vague, compared, from_today.calendar, distances):
         try:
-            yield anchor_of(model, dating, diagnoses)
+            yield day_zero_of(model, history(choice))
         except NotApplicable as ruled_out:
-            yield ruled_out
-        for alternative in dating.alternatives(*distances(model.definition.anchor)):
-            if alternative not in seen:
-                seen.add(alternative)
-                untried.append(alternative)
+            yield _not_applicable(model, from_today.chart, from_today.calendar, ruled_out)
+
+
+def _assess_from(
+    model: Model, chart: Chart, diagnoses: Sequence[Item], looking_back: bool, day_zero: DayZero
+) -> Assessment:
+    case = Case(model, chart, day_zero, looking_back=looking_back)
+    try:
+        answer = _answer(case)
+    except NotApplicable as ruled_out:
+        answer = _not_applicable(model, chart, day_zero.calendar, ruled_out)
+    else:
+        answer = replace(answer, diagnosis=main_diagnosis(model, diagnoses))
+        answer = with_absent_types(model, chart, answer)
+    return replace(answer, anchor=_anchor_date(case))
+
+
+def _answer(case: Case) -> Assessment:
+    """Raises `NotApplicable` for a patient who gets no card."""
+    remarks = check_population(case)
+    outcome, outcome_remarks = find_outcome(case)
+    if not case.looking_back:
+        # An event in the period's last days keeps its card for a while after the period ends.
+        last_day, today = case.model.definition.population.last_day, case.timeline.today
+        if not (outcome and today - outcome.days_ago <= last_day):
+            check_period(case.model, today)
+    if outcome:
+        return _after_outcome(case, outcome)
+    return _risk(case, remarks + outcome_remarks + check_not_over(case))
+
+
+def _after_outcome(case: Case, outcome: PredictedEvent) -> Assessment:
+    """The predicted event has happened, so the card gives that result in place of a tier."""
+    definition = case.model.definition
+    answer = replace(
+        _blank(case.model, case.timeline.chart, case.timeline.calendar),
+        status="not-applicable",
+        ended=True,
+        reason=reason_for(outcome),
+        outcome=outcome,
+    )
+    suggested = definition.after_outcome.suggests if outcome.is_recent else []
+    return with_actions(case, answer, [a for a in definition.actions if a.id in suggested])
+
+
+def _risk(case: Case, checks: Remarks) -> Assessment:
+    """The tier or what is missing for one, and everything that the card says beside it."""
+    model, day_zero, chart = case.model, case.day_zero, case.timeline.chart
+    draft = _blank(model, chart, day_zero.calendar)
+    answer = replace(draft, notes=list(dict.fromkeys([*day_zero.notes, *checks.notes])))
+    if day_zero.day is None:
+        asked = (*model.definition.anchor.also_ask, day_zero.asks)
+        missing = [doubt for doubt in checks.doubts if doubt in asked]
+        answer = replace(answer, missing=missing, deciding=missing)
+    else:
+        answer = with_donor(case, with_score(case, answer, checks))
+
+    news = results_after_the_score(case, answer) + notices(case) + _if_outdated(case, answer)
+    leads = filter(None, [day_zero.lead, *(lead.text for lead in news.leads)])
+    is_top = answer.tier == model.top_tier and not answer.borderline
+    answer = replace(
+        answer,
+        firm=is_top and model.definition.firm and day_zero.firm and news.firm,
+        lead=". ".join(leads) or None,
+        lead_sources=[source for lead in news.leads for source in lead.sources],
+        notes=[*answer.notes, *news.notes],
+    )
+    actions = usual_actions(case, answer.tier, news, is_in_doubt=bool(checks.doubts))
+    answer = with_actions(case, answer, actions)
+
+    gaps = {*answer.gaps, *checks.gaps, *news.gaps, *_gaps_in(chart, model.deciding_concepts)}
+    gaps.update(unread_specimens(chart) if model.definition.specimens else ())
+    return replace(answer, gaps=sorted(gaps))
+
+
+def _if_outdated(case: Case, answer: Assessment) -> Remarks:
+    """A tier says what the risk was at day 0. After `firm_until` it can no longer guide care."""
+    definition = case.model.definition
+    if not answer.tier or case.timeline.today + case.day_zero.slack <= definition.firm_until:
+        return Remarks()
+    note = (
+        f"This figure applied at day 0, the {definition.anchor.label}. It is not today's risk, "
+        "which the time since then has changed."
+    )
+    return Remarks(notes=(note,), firm=False)
+
+
+def _anchor_date(case: Case) -> AnchorDate:
+    found = case.day_zero
+    return AnchorDate(
+        day=case.timeline.today if found.counted_from else None,
+        date=iso(found.day) if found.day and not found.slack else None,
+        sources=list(found.sources),
+        planned=found.planned,
+        label=found.label,
+        after=found.after,
+    )
 
 
 def _blank(model: Model, chart: Chart, calendar: Calendar) -> Assessment:
-    as_of, mappings = iso(calendar.today), model.terminology.version
-    report = Assessment(model.id, chart.patient_id, "incomplete", as_of, model.version, mappings)
-    report.merged = list(chart.person.retired)
-    return report
-
-
-def _gaps(chart: Chart, concepts: frozenset[str]) -> list[str]:
-    return [gap.text for gap in chart.gaps if not concepts.isdisjoint(gap.concepts)]
+    return Assessment(
+        model=model.id,
+        patient=chart.patient_id,
+        status="incomplete",
+        as_of=iso(calendar.today),
+        model_version=model.version,
+        mappings_version=model.terminology.version,
+        merged=list(chart.person.retired),
+    )
 
 
 def _not_applicable(
     model: Model, chart: Chart, calendar: Calendar, ruled_out: NotApplicable
 ) -> Assessment:
-    report = _blank(model, chart, calendar)
-    report.status, report.reason, report.ended = "not-applicable", ruled_out.reason, ruled_out.ended
-    report.gaps = sorted({*ruled_out.gaps, *_gaps(chart, ruled_out.absent)})
-    note_unseen_reason(model, chart, report, ruled_out.absent)
-    return report
+    answer = replace(
+        _blank(model, chart, calendar),
+        status="not-applicable",
+        reason=ruled_out.reason,
+        ended=ruled_out.ended,
+        gaps=sorted({*ruled_out.gaps, *_gaps_in(chart, ruled_out.absent)}),
+    )
+    return with_unseen_reason(model, chart, answer, ruled_out.absent)
 
 
-def _attempt(
-    model: Model, chart: Chart, diagnoses: Sequence[Item], looking_back: bool, anchor: Anchor
-) -> Assessment:
-    draft = _blank(model, chart, anchor.calendar)
-    try:
-        report = attempt(Case(model, chart, anchor, draft, looking_back=looking_back))
-    except NotApplicable as ruled_out:
-        report = _not_applicable(model, chart, anchor.calendar, ruled_out)
-        report.anchor = draft.anchor
-        return report
-    report.diagnosis = main_diagnosis(model, diagnoses)
-    note_absent_types(model, chart, report)
-    if report.outcome is None:
-        report.gaps = sorted({*report.gaps, *_gaps(chart, model.deciding_concepts)})
-    return report
+def _gaps_in(chart: Chart, concepts: frozenset[str]) -> list[str]:
+    """What could not be read, and might have held one of the concepts."""
+    return [gap.text for gap in chart.gaps if not concepts.isdisjoint(gap.concepts)]

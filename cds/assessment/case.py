@@ -1,89 +1,123 @@
-"""What the steps of one attempt share: the anchor, the inputs read so far, and the report."""
+"""What each step of an assessment is given, a `Case`, and what most of them return, `Remarks`."""
 
-from functools import partial
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from cds.assessment.donor import Donor, find_donor
-from cds.assessment.findings import Found
-from cds.assessment.inputs import Reading, any_of, read_input
-from cds.assessment.result import Assessment
+from cds.assessment.inputs import read_input
+from cds.assessment.readings import Reading, any_of
 from cds.chart.chart import Chart
 from cds.chart.entries import Episode
 from cds.chart.timeline import Timeline
-from cds.models.anchors.dating import Anchor
-from cds.models.definition import Exclusion, TransplantAnchor
+from cds.models.anchors.anchor import NO_BASELINE_END, BaselineEnd, DayZero
+from cds.models.findings import Found
 from cds.models.model import Model
 from cds.models.verdict import Slot
 
 
-def _timeline(model: Model, chart: Chart, anchor: Anchor) -> Timeline:
-    calendar, spec = anchor.calendar, model.definition.anchor
-    day_zero = anchor.day or anchor.since or calendar.today
-    timeline = Timeline(chart, calendar, day_zero, model.definition.specimens)
-    timeline.slack, timeline.episode_starts = anchor.slack, anchor.episode_starts
-    timeline.anchor_date, timeline.anchor_events = anchor.when, anchor.events
-    episode = Episode(
-        spec.date, None if anchor.slack else anchor.day, tuple(anchor.sources), anchor.after
-    )
-    timeline.is_this_episode = partial(episode.is_same, within=spec.episode_within)
-    return timeline
+class Lead(NamedTuple):
+    """News that the card's summary puts before the tier."""
+
+    text: str
+    sources: list[str]
+
+
+class Remarks(Struct, frozen=True):
+    """What a step has to add to the answer. Those of several steps are joined with `+`."""
+
+    doubts: tuple[str, ...] = ()
+    """The inputs and dates that must be known before it is sure that the model applies."""
+    notes: tuple[str, ...] = ()
+    leads: tuple[Lead, ...] = ()
+    gaps: tuple[str, ...] = ()
+    firm: bool = True
+    """False if something casts doubt on a high tier, so that it must not warn or alert."""
+    suggested: tuple[str, ...] = ()
+    """The ids of the actions to suggest, whatever the tier."""
+    withdrawn: tuple[str, ...] = ()
+    """The ids of the actions not to suggest."""
+    limit_searches: tuple[tuple[str, Found], ...] = ()
+    """For each exclusion with a numeric limit: its concept, and the results that were seen."""
+
+    def __add__(self, other: "Remarks") -> "Remarks":
+        return Remarks(
+            doubts=self.doubts + tuple(d for d in other.doubts if d not in self.doubts),
+            notes=self.notes + other.notes,
+            leads=self.leads + other.leads,
+            gaps=self.gaps + other.gaps,
+            firm=self.firm and other.firm,
+            suggested=self.suggested + other.suggested,
+            withdrawn=self.withdrawn + other.withdrawn,
+            limit_searches=self.limit_searches + other.limit_searches,
+        )
 
 
 class Case:
-    def __init__(
-        self, model: Model, chart: Chart, anchor: Anchor, report: Assessment, *, looking_back: bool
-    ) -> None:
+    """One model, one patient and one day 0.
+
+    No step changes it. It remembers the inputs that it has read only to save reading them twice:
+    the answers are the same in whatever order they are asked for.
+    """
+
+    def __init__(self, model: Model, chart: Chart, day_zero: DayZero, *, looking_back: bool) -> None:
         self.model = model
-        self.anchor = anchor
-        self.report = report
+        self.day_zero = day_zero
         self.looking_back = looking_back
-        self.timeline = _timeline(model, chart, anchor)
-        self.readings: dict[str, Reading] = {}
-        self.doubts: list[str] = []
-        """What must be known before it is sure that the model applies."""
-        self.firm = model.definition.firm and anchor.firm
-        self.withdrawn: set[str] = set()
-        self.suggested: set[str] = set()
-        """The actions that notices take away, and those that they or an outcome add."""
-        self.donor: Donor | None = None
-        """Looked for once an input has a result that says which relative it describes."""
-        self.against_limits: list[tuple[str, Found]] = []
+        self.timeline = _timeline(model, chart, day_zero)
+        self._readings: dict[str, Reading] = {}
 
-    def read(self, slot: Slot) -> Reading:
-        if slot.name not in self.readings:
-            source = self.model.inputs[slot.input]
-            if self.anchor.day is None:
-                implied = [finding for finding in source.implied if finding.of_anchor]
-                source = source.model_copy(update={"implied": implied, "ruled_out": []})
-            views = self._views_of(slot.input)
-            readings = [read_input(view, slot, source, self.readings) for view in views]
-            self.readings[slot.name] = any_of(readings) if len(readings) > 1 else readings[0]
-        return self.readings[slot.name]
+    def reading(self, slot: Slot) -> Reading:
+        """What the record says of an input."""
+        if slot.name not in self._readings:
+            self._readings[slot.name] = self._read(slot)
+        return self._readings[slot.name]
 
-    def _views_of(self, name: str) -> list[Timeline]:
-        """The chart as it is for each relative who may have been the donor."""
-        spec, concepts = self.model.definition.anchor, self.model.donor_concepts
-        if name not in concepts or not any(r.person for r in self.timeline.chart.results(name)):
-            return [self.timeline]
-        assert isinstance(spec, TransplantAnchor)
-        self.donor = self.donor or find_donor(spec, self.timeline, concepts)
-        return list(map(self.timeline.with_donor, self.donor.possible or [self.donor.person]))
+    @cached_property
+    def baseline_end(self) -> BaselineEnd:
+        inputs = self.model.inputs.values()
+        last_days = (source.days[1] for source in inputs if source.pick not in ("fact", "age"))
+        return self.model.definition.anchor.baseline_end(self.timeline, max(last_days, default=0))
 
-    def as_known_then(self, exclusion: Exclusion) -> Exclusion | None:
-        """Looking back, the predicted event excludes a patient only if it had come by day 0."""
-        if not (exclusion.predicted and self.looking_back):
-            return exclusion
-        if exclusion.days[0] > 0:
-            return None
-        return exclusion.model_copy(update={"days": (exclusion.days[0], 0), "undated": "ignored"})
+    @cached_property
+    def donor(self) -> Donor:
+        rule = self.model.definition.anchor.donor_rule()
+        return find_donor(rule, self.timeline, self.model.donor_concepts) if rule else Donor({})
 
-    def note_exclusion(self, exclusion: Exclusion, found: Found) -> None:
-        """For one that does not hold: keeps what was too vaguely dated, or could not be read."""
-        doubt = f"date@{exclusion.concept}"
-        is_moot = exclusion.predicted and self.looking_back
-        if found.unsure and not is_moot and doubt not in self.doubts:
-            self.doubts.append(doubt)
-        if exclusion.above or exclusion.below:
-            self.against_limits.append((exclusion.concept, found))
+    def depends_on_donor(self, name: str) -> bool:
+        """Whether an input has results that say which relative they describe."""
+        if name not in self.model.donor_concepts:
+            return False
+        return any(result.person for result in self.timeline.chart.results(name))
 
-    def recorded(self) -> set[str]:
-        return {name for name, reading in self.readings.items() if reading.values}
+    def _read(self, slot: Slot) -> Reading:
+        source = self.model.inputs[slot.input]
+        if self.day_zero.day is None:
+            # Without a day 0, a finding's window of days means nothing.
+            implied = [finding for finding in source.implied if finding.of_anchor]
+            source = source.model_copy(update={"implied": implied, "ruled_out": []})
+        baseline_end = NO_BASELINE_END if source.pick in ("fact", "age") else self.baseline_end
+        leader = source.follows and self.model.slots.get(source.follows.input)
+        followed = self.reading(leader) if leader else None
+        if not self.depends_on_donor(slot.input):
+            return read_input(self.timeline, slot, source, baseline_end, followed)
+        views = map(self.timeline.with_donor, self.donor.possible or [self.donor.person])
+        return any_of([read_input(view, slot, source, baseline_end, followed) for view in views])
+
+
+def _timeline(model: Model, chart: Chart, day_zero: DayZero) -> Timeline:
+    anchor = model.definition.anchor
+    exact_day = None if day_zero.slack else day_zero.day
+    return Timeline(
+        chart,
+        day_zero.calendar,
+        day_zero.counted_from or day_zero.calendar.today,
+        model.definition.specimens,
+        slack=day_zero.slack,
+        anchor_date=day_zero.when,
+        anchor_events=day_zero.events,
+        episode=Episode(anchor.date, exact_day, tuple(day_zero.sources), day_zero.after),
+        episode_within=anchor.episode_within,
+        episode_starts=day_zero.episode_starts,
+    )

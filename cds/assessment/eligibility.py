@@ -1,94 +1,105 @@
-"""The first questions, which rule out nearly every patient: diagnosis, anchor, death and period."""
+"""The first questions, which rule out nearly every patient: diagnosis, day 0, period and death."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TypeVar
 
-from cds.assessment.findings import find
-from cds.assessment.result import Diagnosis, NotApplicable
+from cds.assessment.assessment import Diagnosis
 from cds.chart.chart import Unread
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
 from cds.chart.times import parse_when
-from cds.models.anchors import find_anchor
-from cds.models.anchors.dating import Anchor, Dating
-from cds.models.anchors.transplant import recorded_transplants
-from cds.models.definition import DiagnosisAnchor, TransplantAnchor
-from cds.models.model import Model, anchor_concepts
+from cds.models.anchors.anchor import DayZero, NotApplicable
+from cds.models.anchors.history import History
+from cds.models.findings import find
+from cds.models.model import Model
+
+_Answer = TypeVar("_Answer")
 
 
-def check_all(checks: Iterable[Callable[[], object]]) -> None:
-    """Whatever rules the patient out counts, even while what other checks need is unread."""
-    unread: set[str] = set()
+def check_all(checks: Iterable[Callable[[], _Answer]]) -> list[_Answer]:
+    """Runs checks that can each rule the patient out, and returns their answers.
+
+    A check that needs an unread part of the record does not stop the others. So a patient whom a
+    later check rules out costs no fetch, and otherwise all the parts are fetched in one round.
+    """
+    answers, unread = [], set[str]()
     for check in checks:
         try:
-            check()
+            answers.append(check())
         except Unread as more:
             unread |= more.parts
     if unread:
         raise Unread(unread)
+    return answers
 
 
 def qualifying(model: Model, from_today: Timeline) -> list[Item]:
-    """The diagnoses. Raises NotApplicable without one, or without the transplant that it needs."""
-    findings, spec = model.definition.population.diagnoses, model.definition.anchor
-    diagnoses: list[Item] = []
-
-    def find_diagnoses() -> None:
-        diagnoses.extend(
-            f for finding in findings for f in find(from_today, finding, every=True).facts
-        )
-        if not diagnoses:
-            absent = [finding.concept for finding in findings]
-            raise NotApplicable("No qualifying diagnosis is recorded.", absent)
-
-    checks: list[Callable[[], object]] = [find_diagnoses]
-    if isinstance(spec, TransplantAnchor):
-        checks.append(
-            lambda: recorded_transplants(spec, Dating(from_today, 0, 0, looking_back=False))
-        )
-    check_all(checks)
+    """The diagnoses. Raises `NotApplicable` if there is none, or if there can be no day 0."""
+    checks: list[Callable[[], list[Item] | None]] = [
+        partial(_diagnoses, model, from_today),
+        partial(model.definition.anchor.check_possible, from_today),
+    ]
+    diagnoses, _ = check_all(checks)
+    assert diagnoses
     return diagnoses
 
 
+def _diagnoses(model: Model, from_today: Timeline) -> list[Item]:
+    findings = model.definition.population.diagnoses
+    found = [item for finding in findings for item in find(from_today, finding, every=True).items]
+    if not found:
+        absent = [finding.concept for finding in findings]
+        raise NotApplicable("No qualifying diagnosis is recorded.", absent)
+    return found
+
+
 def main_diagnosis(model: Model, diagnoses: Sequence[Item]) -> Diagnosis:
-    """A Condition before a result, and one that is still current before one that is over."""
+    """A Condition is preferred to a result, and a current one to one that is over."""
 
-    def rank(fact: Item) -> tuple[bool, bool, str]:
-        is_event = isinstance(fact, Event)
-        return not is_event, isinstance(fact, Event) and fact.is_over, fact.source
+    def preference(item: Item) -> tuple[bool, bool, str]:
+        return not isinstance(item, Event), isinstance(item, Event) and item.is_over, item.source
 
-    fact = min(diagnoses, key=rank)
+    item = min(diagnoses, key=preference)
     named = [finding.concept for finding in model.definition.population.diagnoses]
-    concepts = fact.concepts if isinstance(fact, Event) else ()
+    concepts = item.concepts if isinstance(item, Event) else ()
     titles = (model.concept(name).entry.title for name in named if name in concepts)
-    return Diagnosis(fact.source, next(titles, None))
+    return Diagnosis(item.source, next(titles, None))
+
+
+def day_zero_of(model: Model, history: History) -> DayZero:
+    """Raises `NotApplicable` if there is none, the model's period is over, or the patient died."""
+    definition = model.definition
+    day_zero = definition.anchor.day_zero(history)
+    if not history.looking_back:
+        # If the model has an outcome, one from the period's last days may still need its card.
+        grace = definition.after_outcome.shown_for if model.outcomes else 0
+        check_period(model, days_since(day_zero), grace)
+    if _has_died(history, day_zero):
+        raise NotApplicable("The patient has died.", ended=True)
+    return day_zero
+
+
+def days_since(day_zero: DayZero) -> int:
+    start = day_zero.counted_from
+    return day_zero.calendar.today - start if start else 0
 
 
 def check_period(model: Model, day: int, grace: int = 0) -> None:
-    spec, last_day = model.definition.anchor, model.definition.population.last_day
+    anchor, last_day = model.definition.anchor, model.definition.population.last_day
     if day > last_day + grace:
         reason = f"It is day {day}, and the model ends at day {last_day:.0f}."
-        # Any anchor but a first diagnosis could be followed by a later one.
-        later = [] if isinstance(spec, DiagnosisAnchor) else anchor_concepts(spec)
-        raise NotApplicable(reason, later, ended=True)
+        # A record that could not be read might have been a later transplant, stay or course.
+        absent = anchor.concepts() if anchor.can_recur else []
+        raise NotApplicable(reason, absent, ended=True)
 
 
-def anchor_of(model: Model, dating: Dating, diagnoses: Sequence[Item]) -> Anchor:
-    """Raises NotApplicable for a patient outside the model's period."""
-    spec, chart = model.definition.anchor, dating.chart
-    anchor = find_anchor(spec, dating, diagnoses)
-    start = anchor.day or anchor.since
-    day = anchor.calendar.today - start if start else 0
-    if not dating.looking_back:
-        # An event in the period's last days has its card for as long as any other.
-        check_period(model, day, model.definition.after_outcome.shown_for if model.outcomes else 0)
-        anchor.is_past = day > model.definition.population.last_day
-    patient = chart.patient
+def _has_died(history: History, day_zero: DayZero) -> bool:
+    """By today or, in a study, before day 0."""
+    patient, calendar = history.chart.patient, day_zero.calendar
     died = parse_when(patient.deceased_date_time)
-    if dating.looking_back:
-        is_dead = bool(died and start and anchor.calendar.days(died)[1] < start)
-    else:
-        is_dated = patient.deceased_date_time and anchor.calendar.has_come(died)
-        is_dead = bool(patient.deceased_boolean or is_dated)
-    if is_dead:
-        raise NotApplicable("The patient has died.", ended=True)
-    return anchor
+    if history.looking_back:
+        start = day_zero.counted_from
+        return bool(died and start and calendar.days(died)[1] < start)
+    is_dated = bool(patient.deceased_date_time) and calendar.has_come(died)
+    return bool(patient.deceased_boolean) or is_dated

@@ -3,7 +3,7 @@
 from datetime import date
 from zlib import crc32
 
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.chart.entries import Episode
 from cds.models.model import Model
 
@@ -22,15 +22,25 @@ def is_in_episode(model: Model, assessment: Assessment, episode: Episode) -> boo
 
 
 def state_of(assessment: Assessment) -> str:
-    """What a clinician who dismissed a card had seen. When this changes, the card is news again."""
-    news = assessment.outcome.sources if assessment.outcome else assessment.lead_sources
-    marks = ["firm"] * assessment.firm + [f"event:{crc32(repr(news).encode()):x}"] * bool(news)
-    stage = [assessment.stage] if assessment.tier and assessment.stage else []
-    return " ".join([assessment.tier or assessment.status, *stage, *marks])
+    """What a clinician who dismissed a card had seen, such as `high days-3-4 firm event:9c1f`.
+
+    It is stored with the override. When the state changes, the card is news again.
+    """
+    words = [assessment.tier or assessment.status]
+    if assessment.tier and assessment.stage:
+        words.append(assessment.stage)
+    if assessment.firm:
+        words.append("firm")
+    if news := assessment.outcome.sources if assessment.outcome else assessment.lead_sources:
+        words.append(f"event:{crc32(repr(news).encode()):x}")
+    return " ".join(words)
 
 
 def is_old_news(assessment: Assessment, seen: str) -> bool:
-    """Whether a clinician who saw the state `seen` knows this. That a warning lapsed is no news."""
+    """Whether a clinician who saw the state `seen` already knows what the assessment says.
+
+    A tier that was firm and no longer is has not become news.
+    """
     state = state_of(assessment)
     if seen.endswith(" event") and not assessment.outcome:
         # Stores from before revision 0005 say that a card had a lead, but not which.
@@ -39,7 +49,7 @@ def is_old_news(assessment: Assessment, seen: str) -> bool:
 
 
 def has_another_tier(assessment: Assessment, seen: str) -> bool:
-    """Whether the stage that was seen now has a different tier. Having none is not different."""
+    """Whether the stage in the state `seen` now has another tier. Having no tier is not another."""
     tier, *marks = seen.split()
     is_same_stage = assessment.stage is None or assessment.stage in marks or tier == "incomplete"
     return assessment.tier not in (None, tier) and is_same_stage

@@ -1,214 +1,131 @@
-"""Gives each input its value: from its own results if there are any, or else derived."""
+"""Gives an input its value. The first of these that says anything counts:
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import date
-from functools import partial
+1. the input's own results, and clinicians' entries;
+2. a finding that implies a value (`implied`), as a dose of a drug implies that it was given;
+3. another input's value (`follows`), as a donor who is the mother is female;
+4. the Patient's gender (`patient_gender`);
+5. the answers that are left once findings have ruled others out (`ruled_out`).
+"""
 
-from cds.assessment.findings import find, latest
-from cds.assessment.picking import Candidate, pick
-from cds.chart.entries import Entered
-from cds.chart.items import Item, Result
-from cds.chart.ranges import Subject, upper_limits
-from cds.chart.results import as_recorded, flagged
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cds.assessment.readings import Reading, ages_on, from_results, gender_as
+from cds.chart.items import Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import Days, When, parse_when
-from cds.core.values import Interval, Value, Values, between, ends, tidy, union
-from cds.models.definition import Finding, Input
+from cds.chart.times import Days
+from cds.core.values import Value, union
+from cds.models.anchors.anchor import NO_BASELINE_END, BaselineEnd
+from cds.models.definition import Input
+from cds.models.findings import find, latest
 from cds.models.verdict import Slot
-from cds.terminology.index import FLAG, SEX
-
-_UNDER_ONE = math.nextafter(1, 0)
 
 
-@dataclass(slots=True)
-class Reading:
-    """What the record says of one input. With no `values`, it says nothing usable."""
+class _RuledOut(Struct, frozen=True):
+    """By answer, the items that rule it out, and the reason in words."""
 
-    values: Values = ()
-    sources: list[str] = field(default_factory=list)
-    when: When | None = None
-    original: str | None = None
-    derived: str | None = None
-    measured: Values = ()
-    """The result itself, where `values` is its ratio to `upper_limit`."""
-    upper_limit: Values = ()
-    rejected: list[tuple[Result, str]] = field(default_factory=list)
+    items: dict[str, list[Item]] = {}
+    reasons: dict[Value, str] = {}
+    gaps: tuple[str, ...] = ()
 
 
 def read_input(
-    timeline: Timeline, slot: Slot, source: Input, others: Mapping[str, Reading]
+    timeline: Timeline,
+    slot: Slot,
+    source: Input,
+    baseline_end: BaselineEnd = NO_BASELINE_END,
+    followed: Reading | None = None,
 ) -> Reading:
+    """`followed` is the reading of the input that this one `follows`, if it does."""
     if source.pick == "age":
-        ages = ages_on(timeline, Days(timeline.day_zero - timeline.slack, timeline.day_zero))
-        born = Reading(ages, [timeline.chart.address]) if ages else Reading()
-        if len(born.values) == 1:
-            return born
-        stated = _from_results(timeline, slot, source.model_copy(update={"pick": "fact"}), {})
-        return stated if stated.values or not born.values else born
-    against: dict[str, list[Item]] = {}
-    impossible: dict[Value, str] = {}
+        return _age(timeline, slot, source)
+    ruled_out = _ruled_out(timeline, source)
+    own = from_results(timeline, slot, source, baseline_end, ruled_out.reasons)
+    if own.values:
+        return replace(own, gaps=ruled_out.gaps)
+    implied = _implied(timeline, source, baseline_end)
+    derived = (
+        (implied if implied.values else None)
+        or _following(source, followed)
+        or _from_gender(timeline, slot, source)
+        or _what_is_left(timeline, slot, source, ruled_out)
+        or own
+    )
+    return replace(derived, unusable=own.unusable, gaps=ruled_out.gaps + implied.gaps)
+
+
+def _age(timeline: Timeline, slot: Slot, source: Input) -> Reading:
+    """From the birth date. A stated age is used only where that allows more than one age."""
+    ages = ages_on(timeline, Days(timeline.day_zero - timeline.slack, timeline.day_zero))
+    from_birth = Reading(ages, [timeline.chart.address])
+    if len(ages) == 1:
+        return from_birth
+    as_a_fact = source.model_copy(update={"pick": "fact"})
+    stated = from_results(timeline, slot, as_a_fact, NO_BASELINE_END, {})
+    return from_birth if ages and not stated.values else stated
+
+
+def _ruled_out(timeline: Timeline, source: Input) -> _RuledOut:
+    items: dict[str, list[Item]] = {}
+    reasons: dict[Value, str] = {}
+    gaps: tuple[str, ...] = ()
     for finding in source.ruled_out:
-        if facts := find(timeline, finding).facts:
-            against.setdefault(finding.value, facts)
+        found = find(timeline, finding)
+        gaps += found.gaps
+        if found.items and finding.value not in items:
             what = " or ".join(finding.status) or timeline.concept(finding.concept).entry.title
-            why = f"{latest(timeline, facts).source} ({what.lower()}) rules it out"
-            impossible.setdefault(finding.value, why)
-    reading = _from_results(timeline, slot, source, impossible)
-    if reading.values:
-        return reading
-    derived = _implied(timeline, source) or _follows(source, others)
-    if derived is None and source.patient_gender and (sex := _gender(timeline, slot.input)):
-        derived = Reading(sex, [timeline.chart.address])
-    if derived is None and against:
-        derived = _what_is_left(timeline, slot, source, against)
-    if derived:
-        derived.rejected = reading.rejected
-    return derived or reading
+            last = latest(timeline, found.items)
+            items[finding.value] = list(found.items)
+            reasons[finding.value] = f"{last.source} ({what.lower()}) rules it out"
+    return _RuledOut(items, reasons, gaps)
 
 
-def any_of(readings: Sequence[Reading]) -> Reading:
-    """An input that could be any of these. It is wholly unknown if one of them is."""
-    rejected = [item for reading in readings for item in reading.rejected]
-    if not all(reading.values for reading in readings):
-        return Reading(rejected=rejected)
-    sources = sorted({source for reading in readings for source in reading.sources})
-    if all(reading.sources == readings[0].sources for reading in readings):
-        return readings[0]
-    values = union(reading.values for reading in readings)
-    return Reading(values, sources, derived="from each possible donor", rejected=rejected)
+def _implied(timeline: Timeline, source: Input, baseline_end: BaselineEnd) -> Reading:
+    """If findings imply different values, the input could be any of them."""
+    reading = Reading()
+    for finding in source.implied:
+        opens, closes = finding.days
+        if baseline_end.earliest < closes:
+            finding = finding.model_copy(update={"days": (opens, baseline_end.earliest)})
+        found = find(timeline, finding)
+        reading = replace(reading, gaps=reading.gaps + found.gaps)
+        if found.items:
+            reading = replace(
+                reading,
+                values=union([reading.values, (finding.value,)]),
+                sources=sorted({*reading.sources, *(item.source for item in found.items)}),
+                when=latest(timeline, found.items).when,
+                derived=f"from a {timeline.concept(finding.concept).entry.kind} record",
+            )
+    return reading
 
 
-def _gender(timeline: Timeline, name: str) -> tuple[str, ...]:
-    gender = (timeline.chart.patient.gender or "").strip().lower()
-    return timeline.concept(name).answer_words.get(gender, ())
+def _following(source: Input, followed: Reading | None) -> Reading | None:
+    if not (source.follows and followed and len(followed.values) == 1):
+        return None
+    (leading,) = followed.values
+    value = source.follows.values.get(str(leading))
+    if value is None:
+        return None
+    return Reading((value,), followed.sources, followed.when, derived=f"implied by {leading}")
 
 
-def ages_on(timeline: Timeline, days: Days) -> Values:
-    """Every age, in completed years, that the patient can have had on one of these days."""
-    born = parse_when((timeline.chart.patient.birth_date or "")[:10])
-    if not isinstance(born, Days) or born.first > days.last:
-        return ()
-
-    def age(birth: int, day: int) -> int:
-        start, then = date.fromordinal(birth), date.fromordinal(day)
-        return max(then.year - start.year - ((then.month, then.day) < (start.month, start.day)), 0)
-
-    return tuple(map(float, range(age(born.last, days.first), age(born.first, days.last) + 1)))
+def _from_gender(timeline: Timeline, slot: Slot, source: Input) -> Reading | None:
+    answers = gender_as(timeline, slot.input) if source.patient_gender else ()
+    return Reading(answers, [timeline.chart.address]) if answers else None
 
 
 def _what_is_left(
-    timeline: Timeline, slot: Slot, source: Input, against: Mapping[str, list[Item]]
-) -> Reading:
+    timeline: Timeline, slot: Slot, source: Input, ruled_out: _RuledOut
+) -> Reading | None:
+    """For example, a patient who has relapsed before is in a second or later remission."""
+    if not ruled_out.items:
+        return None
     answers = timeline.concept(slot.input).answers
-    left = tuple(answer for answer in source.covers or answers if answer not in against)
-    facts = [fact for found in against.values() for fact in found]
-    derived = f"the record rules out {' and '.join(answers[answer] for answer in against)}"
-    sources = sorted({fact.source for fact in facts})
-    return Reading(left, sources, latest(timeline, facts).when, derived=derived)
-
-
-def _stale(timeline: Timeline, name: str, first_day: float) -> list[tuple[Result, str]]:
-    """The last statement from before a fact's window, so that the card can say why it asks."""
-    earlier = find(timeline, Finding(concept=name, days=(-math.inf, first_day - 1))).facts
-    reason = f"it is from before day {first_day:g}"
-    return [(r, reason) for r in earlier if isinstance(r, Result)]
-
-
-def _from_results(
-    timeline: Timeline, slot: Slot, source: Input, impossible: Mapping[Value, str]
-) -> Reading:
-    entry = timeline.concept(slot.input).entry
-    low, high = slot.days or source.days
-    if source.pick == "fact" or entry.about_donor:
-        low = max(low, timeline.episode_starts)
-    picked = pick(timeline, slot.input, source, (low, high), impossible)
-    chosen = picked.chosen
-    if entry.yes_prevails:
-        chosen = [c for c in chosen if c.values == ("yes",) and c.surely_inside] or chosen
-    if not chosen:
-        if source.pick == "fact" and low > -math.inf:
-            picked.rejected += _stale(timeline, slot.input, low)
-        return Reading(rejected=picked.rejected)
-
-    reading = Reading(
-        chosen[0].values if len(chosen) == 1 else union(c.values for c in chosen),
-        list(dict.fromkeys(candidate.result.source for candidate in chosen)),
-        chosen[0].result.when,
-        "; ".join(dict.fromkeys(as_recorded(part) for c in chosen for part in c.result.parts)),
-        rejected=picked.rejected,
+    items = [item for found in ruled_out.items.values() for item in found]
+    return Reading(
+        tuple(answer for answer in source.covers or answers if answer not in ruled_out.items),
+        sorted({item.source for item in items}),
+        latest(timeline, items).when,
+        derived=f"the record rules out {' and '.join(answers[name] for name in ruled_out.items)}",
     )
-    for candidate in chosen:
-        if isinstance(candidate.result, Entered):
-            reading.derived = f"entered by {candidate.result.entry.author}"
-        if candidate.filed != slot.input:
-            reading.derived = f"from {timeline.concept(candidate.filed).entry.title.lower()}"
-        if entry.share and candidate.filed == entry.share.percent:
-            totals = {
-                total.source: total for total, _ in timeline.totals(slot.input, candidate.result)
-            }
-            reading.sources += sorted(totals.keys() - reading.sources)
-            reading.original = f"{reading.original} of {as_recorded(totals[min(totals)].part)}"
-    if source.over_upper_limit:
-        _over_upper_limit(timeline, reading, chosen)
-    return reading
-
-
-def _subject(timeline: Timeline, result: Result) -> Subject:
-    assert result.when
-    ages = ages_on(timeline, Days(*timeline.calendar.days(result.when)))
-    return Subject(next(iter(_gender(timeline, SEX)), None), ages)
-
-
-def _over_upper_limit(timeline: Timeline, reading: Reading, chosen: list[Candidate]) -> None:
-    """Methods differ, so only the result's own limit, or failing that its flag, can judge it."""
-    ratios: list[Values] = []
-    tops: list[Values] = []
-    for result, filed, values, part in ((*c[:3], part) for c in chosen for part in c.result.parts):
-        subject = partial(_subject, timeline, result)
-        if limits := upper_limits(timeline.concept(filed), part, subject, timeline.concept(SEX)):
-            tops.append(limits)
-            for low, high in map(ends, values):
-                ratios += [
-                    between(_ratio(low, top), _ratio(high, top)) for top, _ in map(ends, limits)
-                ]
-            continue
-        flags = flagged(timeline.concept(FLAG), part)
-        if len(flags) != 1:
-            reading.rejected.append((result, "it has neither a usable reference range nor a flag"))
-            reading.values = ()
-            return
-        ratios.append((Interval(1, 1000) if flags == ("high",) else Interval(0.001, _UNDER_ONE),))
-        reading.derived = "by the laboratory's flag"
-    reading.upper_limit = union(tops)
-    reading.measured, reading.values = reading.values, union(ratios)
-
-
-def _ratio(value: float, limit: float) -> float:
-    return min(tidy(value / limit), _UNDER_ONE) if value < limit else tidy(value / limit)
-
-
-def _implied(timeline: Timeline, source: Input) -> Reading | None:
-    reading = None
-    for implied in source.implied:
-        if source.pick != "fact":
-            days = implied.days[0], min(implied.days[1], timeline.baseline_ends.earliest)
-            implied = implied.model_copy(update={"days": days})
-        if facts := find(timeline, implied).facts:
-            reading = reading or Reading()
-            reading.values = union([reading.values, (implied.value,)])
-            reading.sources = sorted({*reading.sources, *(fact.source for fact in facts)})
-            reading.when = latest(timeline, facts).when
-            reading.derived = f"from a {timeline.concept(implied.concept).entry.kind} record"
-    return reading
-
-
-def _follows(source: Input, others: Mapping[str, Reading]) -> Reading | None:
-    other = source.follows and others.get(source.follows.input)
-    if not (source.follows and other and len(other.values) == 1):
-        return None
-    value = source.follows.values.get(str(other.values[0]))
-    if value is None:
-        return None
-    return Reading((value,), other.sources, other.when, derived=f"implied by {other.values[0]}")

@@ -1,63 +1,78 @@
-"""Looks for a result which shows that the predicted event has happened."""
+"""The outcome: a result which shows that the event that the model predicts has happened."""
+
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from cds.assessment.case import Case
-from cds.assessment.describing import describe, describe_result
-from cds.assessment.findings import find, latest, meets
-from cds.assessment.result import InputValue, NotApplicable, PredictedEvent
+from cds.assessment.assessment import InputValue, PredictedEvent
+from cds.assessment.case import Case, Remarks
+from cds.assessment.exclusions import as_known_then, remarks_if_not_met
+from cds.assessment.input_values import describe, describe_result
 from cds.chart.items import Result
 from cds.chart.times import When
+from cds.models.anchors.anchor import NotApplicable
 from cds.models.definition import Exclusion
+from cds.models.findings import Found, find, latest
 
 
-def find_outcome(case: Case) -> tuple[str, PredictedEvent] | None:
-    """The reason that the model no longer applies, and the latest result that shows it.
+def find_outcome(case: Case) -> tuple[PredictedEvent | None, Remarks]:
+    """The latest result that shows the event, and remarks on those that might have.
 
-    Looking back, only what was known by day 0 counts, and it leaves the patient out of the study.
+    In a study only what was known by day 0 counts, and it leaves the patient out.
     """
-    if case.anchor.day is None:
+    remarks, events = Remarks(), []
+    for rule in case.model.outcomes if case.day_zero.day is not None else ():
+        asked = as_known_then(case, rule)
+        found = find(case.timeline, asked) if asked else Found()
+        if shown := _latest_result(case, rule, found) or _at_baseline(case, rule):
+            events.append(_event(case, rule, shown))
+        elif asked:
+            remarks += remarks_if_not_met(case, asked, found)
+    outcome = min(events, key=lambda event: event.days_ago, default=None)
+    if outcome and case.looking_back:
+        raise NotApplicable(reason_for(outcome), ended=True)
+    return outcome, remarks
+
+
+def reason_for(outcome: PredictedEvent) -> str:
+    """Why the model no longer applies."""
+    return f"{outcome.event} ({outcome.sources[0]})"
+
+
+class _Shown(NamedTuple):
+    value: InputValue
+    when: When | None
+
+
+def _latest_result(case: Case, rule: Exclusion, found: Found) -> _Shown | None:
+    if not found.items:
         return None
-    timeline = case.timeline
-    shown = [(found, rule) for rule in case.model.outcomes if (found := _showing(case, rule))]
-    if not shown:
+    result, concept = latest(case.timeline, found.items), case.model.concept(rule.concept)
+    assert isinstance(result, Result)
+    value = describe_result(case.timeline, concept, result, found.values[result.source])
+    return _Shown(value, result.when)
+
+
+def _at_baseline(case: Case, rule: Exclusion) -> _Shown | None:
+    """If the rule's concept is an input too, its value from before day 0 may already meet it."""
+    slot = case.model.slots.get(rule.concept)
+    if slot is None:
         return None
-    (value, when), rule = max(shown, key=lambda item: _day(case, item[0][1]))
-    reason = f"{rule.reason} ({value.sources[0]})"
-    if case.looking_back:
-        raise NotApplicable(reason, ended=True)
-    days_ago = timeline.calendar.today - _day(case, when)
-    is_recent = days_ago <= case.model.definition.after_outcome.shown_for
-    event = PredictedEvent(
-        **asdict(value),
+    baseline, concept = case.reading(slot), case.model.concept(rule.concept)
+    measured = baseline.measured or baseline.values
+    if not (measured and rule.is_met_by(measured, concept)):
+        return None
+    return _Shown(describe(case.timeline, concept, baseline), baseline.when)
+
+
+def _event(case: Case, rule: Exclusion, shown: _Shown) -> PredictedEvent:
+    """An undated or vaguely dated result is as recent as it can be, so that it is not missed."""
+    calendar = case.timeline.calendar
+    days_ago = max(calendar.today - max(calendar.days(shown.when)), 0) if shown.when else 0
+    return PredictedEvent(
+        **asdict(shown.value),
         event=rule.reason,
         input=rule.concept,
         days_ago=days_ago,
-        is_recent=is_recent,
+        is_recent=days_ago <= case.model.definition.after_outcome.shown_for,
     )
-    return reason, event
-
-
-def _day(case: Case, when: When | None) -> int:
-    """An undated or vaguely dated result is taken as recent, so that it is not passed over."""
-    calendar = case.timeline.calendar
-    return min(calendar.days(when)[1], calendar.today) if when else calendar.today
-
-
-def _showing(case: Case, rule: Exclusion) -> tuple[InputValue, When | None] | None:
-    """The latest result since day 0 that meets the rule, or else the baseline value if it does."""
-    timeline, concept = case.timeline, case.model.concept(rule.concept)
-    if asked := case.as_known_then(rule):
-        found = find(timeline, asked)
-        if found.facts:
-            result = latest(timeline, found.facts)
-            assert isinstance(result, Result)
-            values = found.values[result.source]
-            return describe_result(timeline, concept, result, values), result.when
-        case.note_exclusion(asked, found)
-    if slot := case.model.slots.get(rule.concept):
-        baseline = case.read(slot)
-        measured = baseline.measured or baseline.values
-        if measured and meets(measured, rule, concept):
-            return describe(timeline, concept, baseline, None), baseline.when
-    return None

@@ -17,7 +17,7 @@ from cds.chart.chart import Chart
 from cds.chart.files import charts_of
 from cds.chart.pages import read_page
 from cds.chart.story import Story, coded
-from cds.models.definition import AdmissionAnchor, CourseAnchor, Finding, TransplantAnchor
+from cds.models.findings import Finding
 from cds.models.model import Model
 from cds.models.verdict import Slot
 from cds.terminology.index import Concept, Terminology
@@ -73,18 +73,9 @@ class StatedCharts:
 
     def _add_day_zero(self, story: Story) -> None:
         anchor = self._model.definition.anchor
-        dates, events = [anchor.date], []
-        match anchor:
-            case TransplantAnchor():
-                events.append(anchor.allogeneic)
-            case CourseAnchor():
-                events.append(anchor.procedure)
-            case AdmissionAnchor():
-                events.append(anchor.encounter)
-                dates.append(anchor.diagnosis_date)
-        for name in dates:
+        for name in anchor.date_concepts():
             story.state(name, DAY_ZERO.isoformat(), DAY_ZERO)
-        for name in events:
+        for name in anchor.stand_in_events():
             _add_stand_in(story, self._model.concept(name), Finding(concept=name), (0, 0))
 
 

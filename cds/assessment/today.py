@@ -10,14 +10,14 @@ from cds.models.model import Model
 from cds.terminology.index import PATIENT
 
 EARLIEST_CLOCK = timezone(timedelta(hours=14))
-"""No ward's day begins before this one's, so a day that has not begun here has begun nowhere."""
+"""The time zone that is furthest ahead. A day that has not begun there has begun nowhere."""
 
 
 def ward_calendar(model: Model, chart: Chart, now: datetime, diagnoses: Sequence[Item]) -> Calendar:
-    """Today in the record's own offset: that of its latest time of day.
+    """Takes the ward's clock to be the time offset of the record's latest time of day.
 
-    A record with no offset but UTC's tells nothing. A diagnosis that is dated tomorrow in UTC then
-    shows that the ward is already there.
+    A record that uses only UTC says nothing of the ward's clock. But if it has a diagnosis dated
+    tomorrow, the ward must already be in tomorrow.
     """
     for concepts in (model.screening_concepts, model.deciding_concepts):
         if times := [t for t in _times(chart, concepts) if t <= now]:
@@ -26,7 +26,7 @@ def ward_calendar(model: Model, chart: Chart, now: datetime, diagnoses: Sequence
     else:
         clock = UTC
     calendar = Calendar(now, None, clock)
-    is_ahead = any(fact.when and first_day(fact.when) > calendar.today for fact in diagnoses)
+    is_ahead = any(item.when and first_day(item.when) > calendar.today for item in diagnoses)
     return Calendar(now, None, EARLIEST_CLOCK) if is_ahead and clock == UTC else calendar
 
 
@@ -34,9 +34,9 @@ def _times(chart: Chart, concepts: Iterable[str]) -> list[datetime]:
     times, unread = [], set[str]()
     for concept in set(concepts) - {PATIENT}:
         try:
-            times += [fact.when for fact in chart.items(concept) if isinstance(fact.when, datetime)]
+            times += [item.when for item in chart.items(concept) if isinstance(item.when, datetime)]
         except Unread as more:
-            # A part that has failed is for whatever needs it to report.
+            # A part that has failed is reported by the step that really needs it.
             unread |= more.parts.difference(chart.failed)
     if unread:
         raise Unread(unread)

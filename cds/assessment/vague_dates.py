@@ -1,119 +1,105 @@
-"""Makes one answer of those that a partial date, such as `2026-05`, allows."""
+"""Makes one answer of all those that a partial date, such as `2026-05`, allows.
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+A tier stands only if every possible day 0 gives it. Otherwise the card asks for the date.
+"""
 
-from cds.assessment.result import AnchorDate, Assessment
-from cds.models.anchors.dating import Anchor
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from cds.assessment.assessment import AnchorDate, Assessment
+from cds.assessment.eligibility import days_since
+from cds.models.anchors.anchor import DayZero
 from cds.models.model import Model
 
 _VAGUE = "The record dates day 0 only to a month or year."
 _A_MONTH = 31
 
 
-class Readings:
-    """Gathers each day 0 that the record allows. A tier stands only if all of them give it.
+def answer_for_all(
+    model: Model,
+    possible: Iterable[DayZero | Assessment],
+    assess_from: Callable[[DayZero], Assessment],
+    *,
+    looking_back: bool,
+) -> Assessment:
+    """`possible` has a day 0 for each reading of the dates, or the answer that there is none.
 
-    Those that differ only in their day are assessed together, as one that spans those days.
+    Those that differ only in their day are assessed together, as one day 0 that spans those days.
     """
+    ruled_out: list[Assessment] = []
+    groups: dict[Hashable, DayZero] = {}
+    assessed: dict[Hashable, tuple[DayZero, Assessment]] = {}
 
-    def __init__(self, model: Model, answer_from: Callable[[Anchor], Assessment]) -> None:
-        self.outside: list[Assessment] = []
-        """The answer of a reading by which the model does not apply, if there is one."""
-        self._model, self._answer_from = model, answer_from
-        self._anchors: list[Anchor] = []
-        self._answers: list[tuple[Anchor, Assessment]] = []
-        self._kinds_tried = 1
+    def answers() -> list[Assessment]:
+        for key, day_zero in groups.items():
+            if key not in assessed or assessed[key][0] is not day_zero:
+                assessed[key] = day_zero, assess_from(day_zero)
+        return ruled_out + [answer for _, answer in assessed.values()]
 
-    def add(self, new: Anchor) -> None:
-        for position, old in enumerate(self._anchors):
-            if _is_alike(old, new):
-                self._anchors[position] = _spanning(old, new)
-                return
-        self._anchors.append(new)
-
-    def is_undecided(self) -> bool:
-        """Assesses each new kind of reading at once. It mostly differs, and so spares the rest."""
-        kinds = len(self.outside) + len(self._anchors)
-        if kinds < 2 or kinds == self._kinds_tried:
-            return False
-        self._kinds_tried = kinds
-        return self._differ(self._so_far())
-
-    def answer(self) -> Assessment:
-        answers, is_vague = self._so_far(), any(anchor.slack for anchor in self._anchors)
-        if len(answers) == 1 and not is_vague:
-            return answers[0]
-        if self._differ(answers):
-            return _undecided(self._model, answers)
-        return _agreed(self._model, answers, is_vague)
-
-    def _differ(self, answers: list[Assessment]) -> bool:
-        """Records months apart are different episodes, even if they happen to share a tier."""
-        if len(set(map(_verdict, answers))) > 1:
-            return True
-        days = [anchor.day for anchor in self._anchors if anchor.day]
-        applies = answers[0].status != "not-applicable"
-        return applies and len(days) > 1 and max(days) - min(days) > _A_MONTH
-
-    def _so_far(self) -> list[Assessment]:
-        known = {id(anchor): answer for anchor, answer in self._answers}
-        self._answers = [(a, known.get(id(a)) or self._answer_from(a)) for a in self._anchors]
-        return [*self.outside, *(answer for _, answer in self._answers)]
+    for found in possible:
+        count_before = len(ruled_out) + len(groups)
+        if isinstance(found, DayZero):
+            key = _how_found(model, found, looking_back)
+            groups[key] = _spanning(groups[key], found) if key in groups else found
+        elif not ruled_out:
+            ruled_out.append(found)
+        # A second way of finding day 0 mostly gives another answer, which spares trying the rest.
+        is_another_way = 0 < count_before < len(ruled_out) + len(groups)
+        if is_another_way and _disagree(answers(), groups.values()):
+            break
+    if _disagree(final := answers(), groups.values()):
+        return _asking_for_the_date(model, final)
+    return _agreed(model, final, spans_days=any(group.slack for group in groups.values()))
 
 
-def _day(answer: Assessment) -> str | None:
-    return answer.anchor.date if answer.anchor else None
+def _how_found(model: Model, found: DayZero, looking_back: bool) -> Hashable:
+    """Equal for two that were found in the same way, from the same records, on whichever day."""
+    is_past = not looking_back and days_since(found) > model.definition.population.last_day
+    records = frozenset(found.sources), frozenset(event.source for event in found.events)
+    remarks = found.asks, found.label, found.notes, found.firm, found.planned
+    return found.day is None, is_past, found.episode_starts, records, remarks
 
 
-def _spanning(old: Anchor, new: Anchor) -> Anchor:
+def _spanning(old: DayZero, new: DayZero) -> DayZero:
+    """Widens `old` to take in the day of `new`."""
     if old.day and new.day and not old.day - old.slack <= new.day <= old.day:
-        last = max(old.day, new.day)
-        slack = last - min(old.day - old.slack, new.day)
-        return replace(old, day=last, slack=slack, when=old.when if old.when is new.when else None)
-    if old.since and new.since and new.since > old.since:
-        return replace(old, since=new.since)
+        first, last = min(old.day - old.slack, new.day), max(old.day, new.day)
+        when = old.when if old.when is new.when else None
+        return replace(old, day=last, slack=last - first, when=when)
+    if old.qualified_on and new.qualified_on and new.qualified_on > old.qualified_on:
+        return replace(old, qualified_on=new.qualified_on)
     return old
 
 
-def _is_alike(first: Anchor, second: Anchor) -> bool:
-    """Whether they were found in the same way, from the same records, on whichever day."""
-
-    def way(anchor: Anchor) -> tuple[object, ...]:
-        flags = (
-            anchor.day is None,
-            anchor.is_past,
-            anchor.planned,
-            anchor.firm,
-            anchor.episode_starts,
-        )
-        events = {event.source for event in anchor.events}
-        return set(anchor.sources), events, anchor.asks, anchor.label, anchor.notes, flags
-
-    return way(first) == way(second)
+def _applies(answer: Assessment) -> bool:
+    return answer.status != "not-applicable"
 
 
-def _verdict(answer: Assessment) -> tuple[bool, str | None, str | None]:
-    return answer.status == "not-applicable", answer.tier, answer.tier and answer.stage
+def _disagree(answers: Sequence[Assessment], day_zeros: Iterable[DayZero]) -> bool:
+    verdicts = {(_applies(each), each.tier, each.stage if each.tier else None) for each in answers}
+    if len(verdicts) > 1:
+        return True
+    # Records that are months apart are different episodes, even if they happen to share a tier.
+    days = [day_zero.day for day_zero in day_zeros if day_zero.day]
+    return _applies(answers[0]) and len(days) > 1 and max(days) - min(days) > _A_MONTH
 
 
-def _undecided(model: Model, answers: Sequence[Assessment]) -> Assessment:
-    """The date decides: keep only what holds whichever day it was."""
-    sample = next(a for a in reversed(answers) if a.status != "not-applicable")
+def _asking_for_the_date(model: Model, answers: Sequence[Assessment]) -> Assessment:
+    """Keeps only what holds whichever day it was."""
+    sample = next(filter(_applies, reversed(answers)))
     assert sample.anchor
-    spec = model.definition.anchor
-    asks = [
-        spec.date,
-        *(
-            name
-            for name in spec.also_ask
-            if name in sample.deciding and name not in sample.narrowed
-        ),
-    ]
+    anchor = model.definition.anchor
+    unknown = set(sample.deciding) - sample.narrowed.keys()
+    asks = [anchor.date, *(name for name in anchor.also_ask if name in unknown)]
     always = {action.id for action in model.definition.actions if action.always}
     return Assessment(
-        *(sample.model, sample.patient, "incomplete", sample.as_of),
-        *(sample.model_version, sample.mappings_version),
+        model=sample.model,
+        patient=sample.patient,
+        status="incomplete",
+        as_of=sample.as_of,
+        model_version=sample.model_version,
+        mappings_version=sample.mappings_version,
         missing=asks,
         deciding=asks,
         anchor=AnchorDate(
@@ -129,25 +115,41 @@ def _undecided(model: Model, answers: Sequence[Assessment]) -> Assessment:
     )
 
 
-def _agreed(model: Model, answers: Sequence[Assessment], is_vague: bool) -> Assessment:
-    """For answers with one verdict. `is_vague` says that day 0 spans several days in one."""
+def _agreed(model: Model, answers: Sequence[Assessment], spans_days: bool) -> Assessment:
+    """For answers with one tier, or with none. `spans_days` says if any day 0 spans several."""
     answer = answers[-1]
-    if answer.anchor is None or answer.status == "not-applicable":
+    if answer.anchor is None or not _applies(answer):
         return next((other for other in answers if other.outcome), answer)
-    is_vague |= len(set(map(_day, answers))) > 1
+    is_vague = spans_days or len({each.anchor and each.anchor.date for each in answers}) > 1
     if is_vague and answer.tier is None:
-        return _undecided(model, answers)
+        return _asking_for_the_date(model, answers)
     if is_vague:
-        answer.anchor.date = None
-        answer.notes.append(f"{_VAGUE} Every day that it can mean gives this answer.")
-    answer.firm = all(other.firm for other in answers)
-    answer.borderline = any(other.borderline for other in answers)
+        note = f"{_VAGUE} Every day that it can mean gives this answer."
+        undated = replace(answer.anchor, date=None)
+        answer = replace(answer, anchor=undated, notes=[*answer.notes, note])
     leading = next((other for other in answers if other.lead), answer)
-    answer.lead, answer.lead_sources = leading.lead, leading.lead_sources
-    scores_differ = len({(a.score, a.score_range, *a.missing) for a in answers}) > 1
-    if answer.tier and (scores_differ or (is_vague and answer.missing)):
-        scores = [x for a in answers for x in a.score_range or (a.score,) if x is not None]
-        answer.status, answer.score = "bounded", None
-        answer.score_range = (min(scores), max(scores)) if scores else None
-        answer.missing = sorted({model.definition.anchor.date, *answer.missing})
-    return answer
+    answer = replace(
+        answer,
+        firm=all(other.firm for other in answers),
+        borderline=any(other.borderline for other in answers),
+        lead=leading.lead,
+        lead_sources=leading.lead_sources,
+    )
+    return _with_range_of_scores(model, answer, answers, is_vague) if answer.tier else answer
+
+
+def _with_range_of_scores(
+    model: Model, answer: Assessment, answers: Sequence[Assessment], is_vague: bool
+) -> Assessment:
+    """If the date can change the score, though not the tier, it is one of the missing inputs."""
+    scores_differ = len({(each.score, each.score_range, *each.missing) for each in answers}) > 1
+    if not (scores_differ or (is_vague and answer.missing)):
+        return answer
+    scores = [x for each in answers for x in each.score_range or (each.score,) if x is not None]
+    return replace(
+        answer,
+        status="bounded",
+        score=None,
+        score_range=(min(scores), max(scores)) if scores else None,
+        missing=sorted({model.definition.anchor.date, *answer.missing}),
+    )

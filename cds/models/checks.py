@@ -6,15 +6,9 @@ from collections.abc import Iterable, Iterator
 from cds.models import definition as spec
 from cds.models.definition import Definition
 from cds.models.formulas import Formula, Logistic, Odds, Rules, Stage, Staged, Term
-from cds.models.model import anchor_concepts, concepts_read_later, formulas_of, levels_of
+from cds.models.model import formulas_of, levels_of
 from cds.models.rules import factors_of
 from cds.terminology.index import Terminology
-
-_ANCHOR_KINDS = {
-    "date": "date", "diagnosis_date": "date", "encounter": "encounter", "order": "order",
-    "allogeneic": "procedure", "autologous": "procedure", "untyped": "procedure",
-    "procedure": "procedure", "status": "condition",
-}  # fmt: skip
 
 
 def first_fault(definition: Definition, terminology: Terminology) -> str | None:
@@ -34,37 +28,20 @@ def _concepts(definition: Definition, terminology: Terminology) -> Iterator[str]
     anchor = definition.anchor
     named = {
         "inputs": list(definition.inputs),
-        "anchor": anchor_concepts(anchor) + concepts_read_later(anchor),
+        "anchor": anchor.concepts() + anchor.later_concepts() + anchor.code_lists(),
         "a finding": [finding.concept for finding in definition.findings()],
         "a finding's part": [f.part.concept for f in definition.findings() if f.part],
         "specimens": [*definition.specimens, *definition.specimens.values()],
         "actions": [name for a in definition.actions for name in (a.order, *a.done_by)],
     }
-    if isinstance(anchor, spec.TransplantAnchor):
-        named["anchor"] += anchor.donor_named_by
-    if isinstance(anchor, spec.CourseAnchor):
-        named["anchor"] += [anchor.modality, anchor.other_modality]
-        named["anchor"] += [anchor.purposes, anchor.neutral_purposes]
-        yield from _unknown("anchor", "input", [anchor.confirmed_by], definition.inputs)
+    yield from _unknown("anchor", "input", anchor.needed_inputs(), definition.inputs)
     for place, names in named.items():
         yield from _unknown(place, "mapped concept", names, terminology.concepts)
     yield from _unknown("anchor.also_ask", "input", anchor.also_ask, definition.inputs)
 
 
 def _anchor(definition: Definition, terminology: Terminology) -> Iterator[str]:
-    anchor = definition.anchor
-    for key, kind in _ANCHOR_KINDS.items():
-        name = getattr(anchor, key, None)
-        if name and terminology.concepts[name].entry.kind != kind:
-            yield f"anchor.{key}: '{name}' is not a concept of kind {kind}"
-    if isinstance(anchor, spec.AdmissionAnchor) and (clearance := anchor.clearance):
-        if terminology.concepts[clearance.test].entry.kind != "yes-no":
-            yield f"anchor.clearance.test: '{clearance.test}' is not a concept of kind yes-no"
-        if not terminology.concepts[clearance.amount].entry.plausible:
-            yield f"anchor.clearance.amount: '{clearance.amount}' is not a number"
-    picks = {source.pick for source in definition.inputs.values()}
-    if isinstance(anchor, spec.DiagnosisAnchor) and picks <= {"fact", "age"}:
-        yield "inputs: a diagnosis anchor needs an input that is picked from a window of days"
+    return definition.anchor.faults(definition, terminology)
 
 
 def _findings(definition: Definition, terminology: Terminology) -> Iterator[str]:

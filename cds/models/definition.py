@@ -5,40 +5,12 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from cds.core.toml_files import Strict
+from cds.models.anchors import AnyAnchor
+from cds.models.findings import Finding as Finding  # SHIM
 from cds.models.formulas import ALWAYS, Bands, Score, Span
 
 Id: TypeAlias = Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=64)]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-
-
-class Part(Strict):
-    """A component that the same Observation must have, such as a variant's gene."""
-
-    concept: str
-    answer: str
-
-
-class Finding(Strict):
-    """Something that the record may hold, on some days from the anchor."""
-
-    concept: str
-    days: Span = ALWAYS
-    answer: str | None = None
-    above: float | None = None
-    below: float | None = None
-    setting: str | None = None
-    """The site setting that may replace `above` or `below`."""
-    status: list[str] = []
-    mentions: list[str] = []
-    undated: Literal["unsure", "counts", "ignored"] = "unsure"
-    part: Part | None = None
-    of_anchor: bool = False
-    """Looks only among the Procedures and orders that day 0 rests on, whatever their days."""
-
-    @property
-    def is_beyond_either(self) -> bool:
-        """No number is both above 5.5 and below 3, so such limits mean one or the other."""
-        return self.above is not None and self.below is not None and self.above >= self.below
 
 
 class Exclusion(Finding):
@@ -129,87 +101,6 @@ class Input(Strict):
         return self
 
 
-class AnchorBase(Strict):
-    label: str
-    description: str
-    date: str
-    """The input that states the anchor's date outright."""
-    also_ask: list[str] = []
-    episode_within: float = ALWAYS[1]
-    """How far day 0 may move, in days, while entries and overrides still belong to it."""
-
-
-class TransplantAnchor(AnchorBase):
-    kind: Literal["transplant"]
-    allogeneic: str
-    autologous: str
-    untyped: str
-    status: str
-    same_within: int
-    episode_starts: int
-    second_note: str
-    donor_relation: str = "donor-relation"
-    donor_named_by: list[str] = [
-        "cd34-dose",
-        "mnc-dose",
-        "donor-type",
-        "donor-relation",
-        "donor-sex",
-    ]
-    """The facts whose `focus` says who the donor is, the most telling first."""
-
-
-class Clearance(Strict):
-    """The tests that end an infection, rule it out, or show that it is back."""
-
-    test: str
-    amount: str
-    """A number whose every valid result is a positive test too."""
-    hours_apart: int
-    hours_after_onset: int
-    readmission_lead: str
-    readmission_note: str
-
-
-class AdmissionAnchor(AnchorBase):
-    kind: Literal["admission"]
-    encounter: str
-    diagnosis_date: str
-    same_within: int
-    unended_lasts: int
-    diagnosis_within: int
-    late_diagnosis_after: int
-    clearance: Clearance | None = None
-
-
-class DiagnosisAnchor(AnchorBase):
-    kind: Literal["diagnosis"]
-    not_baseline: list[Finding]
-    baseline_ends: list[str]
-    doubts_recorded_date: list[Finding] = []
-    """Signs that the disease is older than the day on which it was recorded."""
-
-
-class CourseAnchor(AnchorBase):
-    kind: Literal["course"]
-    procedure: str
-    order: str
-    other_modality: str
-    modality: str
-    purposes: str
-    neutral_purposes: str
-    same_within: int
-    plan_lasts: int
-    unended_lasts: int
-    confirmed_by: str
-
-
-Anchor: TypeAlias = Annotated[
-    TransplantAnchor | AdmissionAnchor | DiagnosisAnchor | CourseAnchor,
-    Field(discriminator="kind"),
-]
-
-
 class Population(Strict):
     description: str
     diagnoses: Annotated[list[Finding], Field(min_length=1)]
@@ -290,7 +181,7 @@ class Definition(Strict):
     specimens: dict[str, str] = {}
     """For a result's concept, the list of the specimens in which it counts."""
     population: Population
-    anchor: Anchor
+    anchor: AnyAnchor
     inputs: dict[Id, Input]
     exclusions: list[Exclusion] = []
     notices: list[Notice] = []
@@ -303,9 +194,7 @@ class Definition(Strict):
     evidence: Evidence
 
     def findings(self) -> list[Finding]:
-        found: list[Finding] = [*self.population.diagnoses]
-        if isinstance(self.anchor, DiagnosisAnchor):
-            found += [*self.anchor.not_baseline, *self.anchor.doubts_recorded_date]
+        found: list[Finding] = [*self.population.diagnoses, *self.anchor.findings()]
         for source in self.inputs.values():
             found += [*source.implied, *source.ruled_out]
         rules: list[Exclusion | Notice] = [*self.exclusions, *self.notices]

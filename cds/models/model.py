@@ -32,32 +32,6 @@ def levels_of(source: Input, concept: Concept) -> list[str]:
     return []
 
 
-def anchor_concepts(anchor: spec.Anchor) -> list[str]:
-    """The concepts that are searched for to find day 0."""
-    match anchor:
-        case spec.TransplantAnchor():
-            named = [anchor.allogeneic, anchor.autologous, anchor.untyped, anchor.status]
-        case spec.AdmissionAnchor():
-            named = [anchor.encounter, anchor.diagnosis_date]
-        case spec.DiagnosisAnchor():
-            named = [finding.concept for finding in anchor.not_baseline]
-        case spec.CourseAnchor():
-            named = [anchor.procedure, anchor.order]
-    return [*named, anchor.date]
-
-
-def concepts_read_later(anchor: spec.Anchor) -> list[str]:
-    """What else the anchor names, which is needed only once a patient may be covered."""
-    match anchor:
-        case spec.TransplantAnchor():
-            return [anchor.donor_relation]
-        case spec.AdmissionAnchor() if anchor.clearance:
-            return [anchor.clearance.test, anchor.clearance.amount]
-        case spec.DiagnosisAnchor():
-            return anchor.baseline_ends
-    return []
-
-
 class Model:
     def __init__(
         self,
@@ -94,7 +68,7 @@ class Model:
         predicted = [exclusion for exclusion in definition.exclusions if exclusion.predicted]
         self.outcomes = [e for e in predicted if self.concept(e.concept).is_result]
         """The exclusions by which a result shows the event that the model predicts."""
-        has_donor = isinstance(definition.anchor, spec.TransplantAnchor) and any(
+        has_donor = definition.anchor.donor_rule() is not None and any(
             self.concept(name).entry.about_donor for name in self.inputs
         )
         self.donor_concepts = [
@@ -152,8 +126,7 @@ class Model:
     @cached_property
     def enterable(self) -> frozenset[str]:
         """What a clinician may enter: the inputs, the dates that give day 0, and the donor."""
-        named = anchor_concepts(self.definition.anchor)
-        dates = (name for name in named if self.concept(name).entry.kind == "date")
+        dates = self.definition.anchor.date_concepts()
         return frozenset([*self.inputs, *dates, *([DONOR] if self.donor_concepts else ())])
 
     @cached_property
@@ -164,7 +137,7 @@ class Model:
             [
                 PATIENT,
                 *(finding.concept for finding in definition.population.diagnoses),
-                *anchor_concepts(definition.anchor),
+                *definition.anchor.concepts(),
                 *(n for n, s in self.inputs.items() if s.outside and s.pick in ("fact", "age")),
             ]
         )
@@ -187,7 +160,7 @@ class Model:
                 *self.inputs,
                 *([DONOR] if self.donor_concepts else ()),
                 *(finding.concept for finding in findings),
-                *concepts_read_later(self.definition.anchor),
+                *self.definition.anchor.later_concepts(),
             ]
         )
 
@@ -201,7 +174,7 @@ class Model:
     @cached_property
     def all_concepts(self) -> frozenset[str]:
         """Also what is read only to tell relatives apart, or to place a record in its Encounter."""
-        is_stay = isinstance(self.definition.anchor, spec.AdmissionAnchor)
-        has_encounters = is_stay or any(map(self.may_repeat, self.definition.exclusions))
+        anchor, exclusions = self.definition.anchor, self.definition.exclusions
+        has_encounters = anchor.reads_all_encounters or any(map(self.may_repeat, exclusions))
         others = [*self.donor_concepts, *[ANY_ENCOUNTER] * has_encounters]
         return self.usual_concepts | self.with_relatives(others)

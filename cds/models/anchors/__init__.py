@@ -1,44 +1,19 @@
-"""The ways of finding day 0. Each is a small function that a definition names by its `kind`."""
+"""The kinds of anchor, which are the ways of finding day 0. A definition names one by `kind`.
 
-from collections.abc import Sequence
+`anchor.py` says what every kind provides, and `history.py` is the record as a kind sees it. Each
+kind is one file, listed below. `stays.py` and `clearance.py` are parts of the admission kind.
+"""
 
-from cds.chart.items import Item
-from cds.models import definition as spec
-from cds.models.anchors.admission import admission
-from cds.models.anchors.course import course
-from cds.models.anchors.dating import Anchor, Dating
-from cds.models.anchors.diagnosis import diagnosis
-from cds.models.anchors.transplant import transplant
+from typing import Annotated, TypeAlias
 
+from pydantic import Field
 
-def find_anchor(anchor: spec.Anchor, dating: Dating, diagnoses: Sequence[Item]) -> Anchor:
-    """Raises NotApplicable when the record has nothing to anchor on."""
-    match anchor:
-        case spec.TransplantAnchor():
-            return transplant(anchor, dating)
-        case spec.AdmissionAnchor():
-            return admission(anchor, dating, diagnoses)
-        case spec.DiagnosisAnchor():
-            return diagnosis(anchor, dating, diagnoses)
-        case spec.CourseAnchor():
-            return course(anchor, dating)
+from cds.models.anchors.admission import AdmissionAnchor
+from cds.models.anchors.course import CourseAnchor
+from cds.models.anchors.diagnosis import DiagnosisAnchor
+from cds.models.anchors.transplant import TransplantAnchor
 
-
-def distances(anchor: spec.Anchor) -> tuple[list[int], list[int]]:
-    """The numbers of days that finding day 0 turns on: between two records, and before today."""
-    match anchor:
-        case spec.TransplantAnchor():
-            return [anchor.same_within], []
-        case spec.AdmissionAnchor():
-            lasts, near = anchor.unended_lasts, anchor.diagnosis_within
-            between = [0, anchor.same_within, anchor.late_diagnosis_after, near]
-            return [*between, lasts, lasts + anchor.same_within], [lasts, near]
-        case spec.DiagnosisAnchor():
-            return [0], []
-        case spec.CourseAnchor():
-            gaps = [
-                anchor.same_within,
-                anchor.unended_lasts,
-                anchor.unended_lasts + anchor.same_within,
-            ]
-            return [*gaps, 0], [*gaps, anchor.plan_lasts]
+AnyAnchor: TypeAlias = Annotated[
+    TransplantAnchor | AdmissionAnchor | DiagnosisAnchor | CourseAnchor,
+    Field(discriminator="kind"),
+]

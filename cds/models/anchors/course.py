@@ -1,137 +1,195 @@
-"""Day 0 is the first day of the latest course of treatment, or today while it is only planned."""
+"""The `course` anchor: day 0 is the first day of the latest course of treatment.
 
-from collections.abc import Sequence
+Deliveries within `same_within` days of each other are one course. While a course is only ordered
+or being prepared, day 0 is today. The course must be for the disease and site that the model means.
+"""
+
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Literal
+from typing import ClassVar, Literal, TypeAlias
 
-from cds.assessment.result import NotApplicable
+from msgspec.structs import replace
+
+from cds.chart.chart import Chart
 from cds.chart.events import codings
-from cds.chart.items import Event
+from cds.chart.items import Event, Item
 from cds.chart.resources import CodeableConcept, Procedure, Treatment
+from cds.chart.timeline import Timeline
 from cds.chart.times import Calendar
-from cds.models.anchors.dating import Anchor, Dated, Dating
-from cds.models.definition import CourseAnchor
+from cds.models.anchors.anchor import Anchor, DayZero, NotApplicable, day_zero_at, day_zero_unknown
+from cds.models.anchors.history import Dated, Distances, History, Run, dates_of
+from cds.chart.times import When
 from cds.terminology.index import plain_words
 
-Purpose = Literal["ours", "other", "unclear", "unstated"]
+Purpose: TypeAlias = Literal["ours", "other", "unclear", "unstated"]
+"""What a treatment is recorded as being for. `ours` is what the model means, and `unclear` is a
+local code or free text that we cannot place."""
 
 
-class _Judge:
-    """Tells from its codes whether a Procedure or order is the treatment that the model means."""
+class CourseAnchor(Anchor):
+    kind: Literal["course"]
+    procedure: str
+    order: str
+    other_modality: str
+    """A list of codes for kinds of the treatment that do not count, such as brachytherapy."""
+    modality: str
+    """A list of codes that count even beside one of those."""
+    purposes: str
+    """A list of the diseases and body sites that the model means."""
+    neutral_purposes: str
+    """A list of the reasons that say nothing of the disease, such as "radiotherapy session"."""
+    same_within: int
+    plan_lasts: int
+    """For how many days an order that has not been carried out still counts as a plan."""
+    unended_lasts: int
+    """How many days a course in progress is taken to last, if it has no end."""
+    confirmed_by: str
+    """The input to ask for when the purpose is unclear."""
 
-    def __init__(self, spec: CourseAnchor, dating: Dating) -> None:
-        self.spec = spec
-        self.chart = dating.chart
-        self.lists = dating.chart.terminology.tables["list"]
+    concept_kinds: ClassVar[dict[str, str]] = {"order": "order", "procedure": "procedure"}
 
-    def has_modality(self, event: Event) -> bool:
-        listed = self.lists.find(codings(event.resource))
-        return self.spec.modality in listed or self.spec.other_modality not in listed
+    def concepts(self) -> list[str]:
+        return [self.procedure, self.order, self.date]
 
-    def _of(self, given: CodeableConcept) -> Purpose:
-        terminology, listed = self.chart.terminology, self.lists.find(given.coding)
-        words = plain_words(" ".join(given.wording()))
+    def code_lists(self) -> list[str]:
+        return [self.modality, self.other_modality, self.purposes, self.neutral_purposes]
 
-        def is_among(name: str) -> bool:
-            stems = terminology.concepts[name].entry.words
-            return name in listed or any(f" {stem}" in f" {words}" for stem in stems)
+    def needed_inputs(self) -> list[str]:
+        return [self.confirmed_by]
 
-        if is_among(self.spec.purposes):
+    def stand_in_events(self) -> list[str]:
+        return [self.procedure]
+
+    def distances(self) -> Distances:
+        limits = [self.same_within, self.unended_lasts, self.unended_lasts + self.same_within]
+        return Distances(between_records=[*limits, 0], before_today=[*limits, self.plan_lasts])
+
+    def compared_dates(self, from_today: Timeline, diagnoses: Sequence[Item]) -> list[When]:
+        chart = from_today.chart
+        # Orders are fetched only if `day_zero` turns out to need them.
+        orders = chart.events(self.order) if chart.is_read(self.order) else ()
+        return dates_of([*chart.events(self.procedure), *orders])
+
+    def day_zero(self, history: History) -> DayZero:
+        found, events = self._latest_course(history)
+        purpose = self._purpose(history.chart, events)
+        if purpose == "other":
+            raise self._none(history, "The latest {} is recorded as for another site or disease.")
+        if purpose == "unclear" and found.day is not None:
+            return replace(found, asks=self.confirmed_by)
+        return found
+
+    def _latest_course(self, history: History) -> tuple[DayZero, list[Event]]:
+        """Its day 0, and all of its records, whatever they are for."""
+        delivered = self._of_our_modality(history, history.timeline.happened(self.procedure))
+        last_day = partial(self._last_day, history)
+        courses = history.runs(history.in_order(delivered), self.same_within, last_day)
+        if courses:
+            if plans := self._plans_after(history, courses[-1]):
+                return self._planned(history, plans), plans
+            return self._delivered(history, courses[-1]), _events(courses[-1].members)
+
+        plans = self._plans(history, after=None)
+        if not (delivered or plans):
+            raise self._none(history, "No {} is recorded or planned.")
+        if stated := history.stated.get(self.date):
+            return day_zero_at(history, stated, delivered + plans), delivered + plans
+        if delivered:
+            return day_zero_unknown(history, delivered, asks=self.date), delivered
+        return self._planned(history, plans), plans
+
+    def _none(self, history: History, reason: str) -> NotApplicable:
+        treatment = history.timeline.concept(self.procedure).entry.title.lower()
+        return NotApplicable(reason.format(treatment), [self.procedure, self.order])
+
+    def _delivered(self, history: History, course: Run) -> DayZero:
+        """The course starts with its first delivery that is not for something else."""
+        ours = [each for each in course.members if not self._is_other(history, _events([each]))]
+        found = day_zero_at(history, (ours or course.members)[0])
+        return replace(found, events=[*_events(ours), *self._orders_for(history, _events(ours))])
+
+    def _planned(self, history: History, plans: list[Event]) -> DayZero:
+        first = history.earliest(plans)
+        calendar = history.calendar.at(first.when if first else None)
+        sources = sorted({plan.source for plan in plans})
+        ours = [plan for plan in plans if not self._is_other(history, [plan])]
+        return DayZero(calendar.today, calendar, sources, events=ours, planned=True)
+
+    def _plans_after(self, history: History, course: Run) -> list[Event]:
+        """The plans for a new course, once the given one is over."""
+        if history.calendar.today - course.last_day <= self.same_within:
+            return []
+        if self._is_other(history, _events(course.members)):
+            return self._plans(history, after=course.last_day)
+        # What is ordered soon after a delivery, such as a boost, belongs to that course.
+        return self._plans(history, after=course.last_day + self.same_within)
+
+    def _plans(self, history: History, after: float | None) -> list[Event]:
+        """The recent orders and preparations. With a day `after`, only those dated after it."""
+        prepared = [e for e in history.chart.events(self.procedure) if e.status == "preparation"]
+        ordered = [e for e in history.timeline.happened(self.order) if e.status in ("active", "")]
+
+        def is_current(plan: Event) -> bool:
+            if plan.when is None:
+                return after is None
+            day = history.day(plan.when)
+            is_recent = history.calendar.at(plan.when).today - day <= self.plan_lasts
+            return is_recent and (after is None or day > after)
+
+        return self._of_our_modality(history, filter(is_current, prepared + ordered))
+
+    def _orders_for(self, history: History, delivered: list[Event]) -> list[Event]:
+        """The orders that the Procedures are based on. The intent is often on the order alone."""
+        procedures = (e.resource for e in delivered if isinstance(e.resource, Procedure))
+        named = {history.chart.address_of(basis) for done in procedures for basis in done.based_on}
+        if not named:
+            return []
+        return [order for order in history.timeline.happened(self.order) if order.source in named]
+
+    def _last_day(self, history: History, delivery: Dated, calendar: Calendar) -> int:
+        (event,) = _events([delivery])
+        if event.end:
+            return history.day(event.end, calendar.at(delivery.when))
+        if event.status == "in-progress" and getattr(event.resource, "performed_period", None):
+            return min(delivery.day + self.unended_lasts, history.calendar.today)
+        return delivery.day
+
+    def _of_our_modality(self, history: History, events: Iterable[Event]) -> list[Event]:
+        lists = history.chart.terminology.tables["list"]
+
+        def counts(event: Event) -> bool:
+            listed = lists.find(codings(event.resource))
+            return self.modality in listed or self.other_modality not in listed
+
+        return list(filter(counts, events))
+
+    def _is_other(self, history: History, events: Sequence[Event]) -> bool:
+        return self._purpose(history.chart, events) == "other"
+
+    def _purpose(self, chart: Chart, events: Sequence[Event]) -> Purpose:
+        """Neither the disease nor the site may be another: a metastasis in the spine is one."""
+        treatments = [e.resource for e in events if isinstance(e.resource, Treatment)]
+        diseases = {self._purpose_of(chart, r) for t in treatments for r in chart.reasons(t)}
+        sites = {self._purpose_of(chart, site) for t in treatments for site in t.body_site}
+        if any("other" in found and "ours" not in found for found in (diseases, sites)):
+            return "other"
+        if "ours" in diseases | sites:
             return "ours"
-        if self.spec.neutral_purposes in listed:
+        return "unclear" if "unclear" in diseases | sites else "unstated"
+
+    def _purpose_of(self, chart: Chart, given: CodeableConcept) -> Purpose:
+        terminology = chart.terminology
+        listed = terminology.tables["list"].find(given.coding)
+        words = plain_words(" ".join(given.wording()))
+        word_starts = terminology.concepts[self.purposes].entry.words
+        if self.purposes in listed or any(f" {start}" in f" {words}" for start in word_starts):
+            return "ours"
+        if self.neutral_purposes in listed:
             return "unstated"
         if any(terminology.systems.is_standard(coding.system) for coding in given.coding):
             return "other"
         return "unclear" if words or given.coding else "unstated"
 
-    def purpose(self, events: Sequence[Event]) -> Purpose:
-        """Both the disease and the site must fit: a metastasis in the spine is another site."""
-        treatments = [e.resource for e in events if isinstance(e.resource, Treatment)]
-        sides = [
-            {self._of(reason) for t in treatments for reason in self.chart.reasons(t)},
-            {self._of(site) for t in treatments for site in t.body_site},
-        ]
-        if any("other" in side and "ours" not in side for side in sides):
-            return "other"
-        if any("ours" in side for side in sides):
-            return "ours"
-        return "unclear" if any("unclear" in side for side in sides) else "unstated"
 
-
-def _events(items: Sequence[Dated]) -> list[Event]:
-    return [item.fact for item in items if isinstance(item.fact, Event)]
-
-
-def _plans(spec: CourseAnchor, dating: Dating, after: float | None) -> list[Event]:
-    calendar = dating.calendar
-    prepared = [e for e in dating.chart.events(spec.procedure) if e.status == "preparation"]
-    ordered = [e for e in dating.happened(spec.order) if e.status in ("active", "")]
-
-    def is_current(plan: Event) -> bool:
-        if plan.when is None:
-            return after is None
-        day = dating.day(plan.when)
-        is_new = after is None or day > after
-        return is_new and calendar.at(plan.when).today - day <= spec.plan_lasts
-
-    return list(filter(is_current, prepared + ordered))
-
-
-def _orders_for(spec: CourseAnchor, dating: Dating, delivered: list[Event]) -> list[Event]:
-    """Those that the Procedures are based on. The intent is often on the order alone."""
-    procedures = (event.resource for event in delivered if isinstance(event.resource, Procedure))
-    named = {dating.chart.address_of(basis) for done in procedures for basis in done.based_on}
-    return (
-        [order for order in dating.happened(spec.order) if order.source in named] if named else []
-    )
-
-
-def _last_day(spec: CourseAnchor, dating: Dating, item: Dated, calendar: Calendar) -> int:
-    (event,) = _events([item])
-    if event.end:
-        return dating.day(event.end, calendar.at(item.when))
-    is_running = event.status == "in-progress" and getattr(event.resource, "performed_period", None)
-    return min(item.day + spec.unended_lasts, dating.calendar.today) if is_running else item.day
-
-
-def course(spec: CourseAnchor, dating: Dating) -> Anchor:
-    treatment = dating.chart.terminology.concepts[spec.procedure].entry.title.lower()
-    judge, stated = _Judge(spec, dating), dating.stated(spec.date)
-    delivered = list(filter(judge.has_modality, dating.happened(spec.procedure)))
-    dated = dating.in_order(delivered)
-    courses = dating.runs(dated, spec.same_within, partial(_last_day, spec, dating))
-    latest, last_day = courses[-1] if courses else ([], 0)
-
-    plans = []
-    if not latest:
-        plans = _plans(spec, dating, None)
-    elif dating.calendar.today - last_day > spec.same_within:
-        # What is ordered soon after a delivery belongs to that course, such as a boost.
-        is_other = judge.purpose(_events(latest)) == "other"
-        plans = _plans(spec, dating, last_day + (0 if is_other else spec.same_within))
-    plans = list(filter(judge.has_modality, plans))
-    if stated and not latest and (delivered or plans):
-        events = delivered + plans
-        anchor = dating.anchor_at(stated, events)
-    elif delivered and not latest:
-        events, anchor = delivered, dating.unanchored(delivered, spec.date)
-    elif plans:
-        calendar = dating.calendar.at(next((item.when for item in dating.in_order(plans)), None))
-        sources = sorted({plan.source for plan in plans})
-        events, anchor = plans, Anchor(calendar.today, calendar, sources, planned=True)
-        anchor.events = [plan for plan in plans if judge.purpose([plan]) != "other"]
-    elif latest:
-        events = _events(latest)
-        ours = [item for item in latest if judge.purpose(_events([item])) != "other"]
-        anchor = dating.anchor_at((ours or latest)[0])
-        anchor.events = [*_events(ours), *_orders_for(spec, dating, _events(ours))]
-    else:
-        raise NotApplicable(f"No {treatment} is recorded or planned.", [spec.procedure, spec.order])
-
-    purpose = judge.purpose(events)
-    if purpose == "other":
-        reason = f"The latest {treatment} is recorded as for another site or disease."
-        raise NotApplicable(reason, [spec.procedure, spec.order])
-    if purpose == "unclear" and anchor.day is not None:
-        anchor.asks = spec.confirmed_by
-    return anchor
+def _events(deliveries: Sequence[Dated]) -> list[Event]:
+    return [each.item for each in deliveries if isinstance(each.item, Event)]

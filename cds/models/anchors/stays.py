@@ -1,4 +1,7 @@
-"""Joins Encounters into inpatient stays."""
+"""Inpatient stays. A stay is one or more Encounters that follow on from each other.
+
+Hospitals often open a new Encounter at each transfer, and often never close the last one.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -9,8 +12,7 @@ from cds.chart.items import Event, Item
 from cds.chart.openmrs import is_contact, is_visit
 from cds.chart.resources import Condition, Encounter
 from cds.chart.times import Calendar, When, first_day, parse_when
-from cds.models.anchors.dating import Dated, Dating
-from cds.models.definition import AdmissionAnchor
+from cds.models.anchors.history import Dated, History, Run
 from cds.terminology.index import ANY_ENCOUNTER
 
 _UNDER_WAY = ("in-progress", "onleave")
@@ -20,104 +22,121 @@ class Stay(NamedTuple):
     encounters: list[Dated]
     last_day: float
     discharge: When | None
-    """None for a stay that has not ended, or that merely lapsed."""
+    """None if the stay has no recorded end, even if it is too old to count as current."""
+
+    @property
+    def admission(self) -> Dated:
+        return self.encounters[0]
 
 
 class Stays:
-    def __init__(self, spec: AdmissionAnchor, dating: Dating) -> None:
-        self._spec, self._dating = spec, dating
-        self._encounters = {event.source: event for event in dating.chart.events(ANY_ENCOUNTER)}
+    """Joins one patient's Encounters into stays. Every list of stays is earliest first."""
+
+    def __init__(self, history: History, most_days_apart: int, unended_lasts: int) -> None:
+        self._history = history
+        self._most_days_apart = most_days_apart
+        self._unended_lasts = unended_lasts
+        self._encounters = {event.source: event for event in history.chart.events(ANY_ENCOUNTER)}
         self._has_visits = any(is_visit(event.resource) for event in self._encounters.values())
 
-    def inpatient(self) -> list[Stay]:
-        """Earliest first."""
-        return self.joined(self._in_order(self._spec.encounter))
+    def of_class(self, concept: str) -> list[Stay]:
+        return self.joined(self._in_order(concept))
 
-    def covering(self, diagnoses: Sequence[Item]) -> list[Stay]:
-        """Where a system classes every Encounter alike: the long ones that cover a diagnosis."""
-        dating = self._dating
-        conditions = [f.resource for f in diagnoses if isinstance(f.resource, Condition)]
-        named = {dating.chart.address_of(condition.encounter) for condition in conditions}
-        # Symptoms begin at home, so the day it was written down counts as well as its onset.
-        times = [*(f.when for f in diagnoses), *(parse_when(c.recorded_date) for c in conditions)]
+    def covering(self, items: Sequence[Item]) -> list[Stay]:
+        """The long Encounters, of any class, during which one of the items was recorded.
+
+        This is for systems that give every Encounter the same class, as OpenMRS does.
+        """
+        history = self._history
+        conditions = [item.resource for item in items if isinstance(item.resource, Condition)]
+        named = {history.chart.address_of(condition.encounter) for condition in conditions}
+        dates = [*(item.when for item in items), *recorded_dates(items)]
         days_by_zone: dict[tzinfo | None, list[int]] = {}
 
-        def covers(item: Dated) -> bool:
-            calendar = dating.calendar.at(item.when)
+        def covers_an_item(encounter: Dated) -> bool:
+            calendar = history.calendar.at(encounter.when)
             if calendar.zone not in days_by_zone:
-                days_by_zone[calendar.zone] = sorted(dating.day(t, calendar) for t in times if t)
+                days_by_zone[calendar.zone] = sorted(history.day(d, calendar) for d in dates if d)
             days = days_by_zone[calendar.zone]
-            first, last = item.day, self._last_day(item, calendar)
-            return item.source in named or bisect_left(days, first) < bisect_right(days, last)
+            first, last = encounter.day, self._last_day(encounter, calendar)
+            return encounter.source in named or bisect_left(days, first) < bisect_right(days, last)
 
         kept: list[Dated] = []
-        for item in filter(self._may_be_a_stay, self._in_order(ANY_ENCOUNTER)):
-            if covers(item) or self._is_transfer(item, kept):
-                kept.append(item)
+        for encounter in filter(self._may_be_a_stay, self._in_order(ANY_ENCOUNTER)):
+            if covers_an_item(encounter) or self._is_transfer(encounter, kept):
+                kept.append(encounter)
         return self.joined(kept)
 
-    def _is_transfer(self, item: Dated, earlier: list[Dated]) -> bool:
-        """An OpenMRS visit that follows on from the stay, although it covers no diagnosis."""
-        if not (earlier and isinstance(item.fact, Event) and is_visit(item.fact.resource)):
-            return False
-        return len(self.joined([*earlier, item])) == len(self.joined(earlier))
-
     def joined(self, encounters: list[Dated]) -> list[Stay]:
-        def stay(run: list[Dated], last: float) -> Stay:
-            calendar = self._dating.calendar.at(run[0].when)
-            ends = (self._end(item.fact) for item in run if self._last_day(item, calendar) == last)
-            return Stay(run, last, next(filter(None, ends), None))
+        runs = self._history.runs(encounters, self._most_days_apart, self._last_day)
+        return [Stay(run.members, run.last_day, self._discharge(run)) for run in runs]
 
-        runs = self._dating.runs(encounters, self._spec.same_within, self._last_day)
-        return [stay(*run) for run in runs]
+    def _discharge(self, run: Run) -> When | None:
+        calendar = self._history.calendar.at(run.members[0].when)
+        last_ones = (e for e in run.members if self._last_day(e, calendar) == run.last_day)
+        return next(filter(None, (self._end(encounter.item) for encounter in last_ones)), None)
+
+    def _is_transfer(self, encounter: Dated, earlier: list[Dated]) -> bool:
+        """Whether this is an OpenMRS visit that follows on from one of the earlier ones."""
+        item = encounter.item
+        if not (earlier and isinstance(item, Event) and is_visit(item.resource)):
+            return False
+        return len(self.joined([*earlier, encounter])) == len(self.joined(earlier))
 
     def _in_order(self, concept: str) -> list[Dated]:
-        """Where OpenMRS records visits, a contact outside them all would pass for an open stay."""
-        events = self._dating.happened(concept)
+        events = self._history.timeline.happened(concept)
         if self._has_visits:
             events = [event for event in events if not self._is_outside_visits(event)]
-        return self._dating.in_order(events)
+        return self._history.in_order(events)
 
     def _is_outside_visits(self, event: Event) -> bool:
+        """An OpenMRS contact has no end, so one outside every visit would pass for an open stay."""
         encounter = event.resource
         if not (isinstance(encounter, Encounter) and is_contact(encounter)):
             return False
-        return self._dating.chart.address_of(encounter.part_of) not in self._encounters
+        return self._history.chart.address_of(encounter.part_of) not in self._encounters
 
-    def _end(self, fact: Item) -> When | None:
-        """An Encounter in progress has at most a planned end, and a part ends with its parent."""
+    def _end(self, item: Item) -> When | None:
+        """When an Encounter ended, or when one that it is part of did.
+
+        The end of an Encounter in progress is only planned, and does not count.
+        """
         ends, seen = [], set()
-        event = fact if isinstance(fact, Event) else None
+        event = item if isinstance(item, Event) else None
         while event and isinstance(event.resource, Encounter) and event.source not in seen:
             seen.add(event.source)
             if event.end and event.status not in _UNDER_WAY:
                 ends.append(event.end)
-            parent = self._encounters.get(
-                self._dating.chart.address_of(event.resource.part_of) or ""
-            )
-            event = None if parent and _ended_before(parent, fact) else parent
-        return min(filter(self._dating.calendar.has_come, ends), key=first_day, default=None)
+            address = self._history.chart.address_of(event.resource.part_of)
+            parent = self._encounters.get(address or "")
+            event = None if parent and _ended_before(parent, item) else parent
+        return min(filter(self._history.calendar.has_come, ends), key=first_day, default=None)
 
-    def _last_day(self, item: Dated, calendar: Calendar) -> int:
-        if end := self._end(item.fact):
-            return self._dating.day(end, calendar.at(item.when))
-        planned = item.fact.end if isinstance(item.fact, Event) else None
-        return max(item.day + self._spec.unended_lasts, first_day(planned) if planned else 0)
+    def _last_day(self, encounter: Dated, calendar: Calendar) -> int:
+        """With no end, it lasts `unended_lasts` days, or to its planned end if that is later."""
+        if end := self._end(encounter.item):
+            return self._history.day(end, calendar.at(encounter.when))
+        planned = encounter.item.end if isinstance(encounter.item, Event) else None
+        return max(encounter.day + self._unended_lasts, first_day(planned) if planned else 0)
 
-    def _may_be_a_stay(self, item: Dated) -> bool:
-        """It is open, or spans two days. A visit that only runs past midnight does not."""
-        end = self._end(item.fact)
+    def _may_be_a_stay(self, encounter: Dated) -> bool:
+        """Whether it is still open, or lasted a day. A visit that runs past midnight did not."""
+        item, end = encounter.item, self._end(encounter.item)
         if end is None:
-            return isinstance(item.fact, Event) and bool(
-                item.fact.end or item.fact.status != "finished"
-            )
-        if isinstance(end, datetime) and isinstance(item.when, datetime):
-            return end - item.when >= timedelta(days=1)
-        return self._last_day(item, self._dating.calendar) > item.day
+            return isinstance(item, Event) and bool(item.end or item.status != "finished")
+        if isinstance(end, datetime) and isinstance(encounter.when, datetime):
+            return end - encounter.when >= timedelta(days=1)
+        return self._last_day(encounter, self._history.calendar) > encounter.day
+
+
+def recorded_dates(items: Sequence[Item]) -> list[When]:
+    """When the Conditions were written down. Symptoms begin at home, but that is done on a ward."""
+    conditions = (item.resource for item in items if isinstance(item.resource, Condition))
+    return [when for condition in conditions if (when := parse_when(condition.recorded_date))]
 
 
 def _ended_before(parent: Event, part: Item) -> bool:
-    """As when an admission is made part of the emergency visit that led to it."""
+    """True, for example, of the emergency visit that an admission is recorded as part of."""
     if parent.end is None or part.when is None:
         return False
     if isinstance(parent.end, datetime) and isinstance(part.when, datetime):
@@ -125,11 +144,10 @@ def _ended_before(parent: Event, part: Item) -> bool:
     return first_day(parent.end) < first_day(part.when)
 
 
-def discharged_since(record: Dated, stays: Sequence[Stay]) -> bool:
-    return any(
-        stay.discharge >= record.when
-        if isinstance(stay.discharge, datetime) and isinstance(record.when, datetime)
-        else stay.last_day >= record.day
-        for stay in stays
-        if stay.discharge
-    )
+def is_discharged_since(record: Dated, stays: Sequence[Stay]) -> bool:
+    def ended_since(stay: Stay) -> bool:
+        if isinstance(stay.discharge, datetime) and isinstance(record.when, datetime):
+            return stay.discharge >= record.when
+        return stay.discharge is not None and stay.last_day >= record.day
+
+    return any(map(ended_since, stays))

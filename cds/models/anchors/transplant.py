@@ -1,64 +1,191 @@
-"""Day 0 is the start of the latest allogeneic transplant."""
+"""The `transplant` anchor: day 0 is the start of the latest allogeneic transplant.
 
-from cds.assessment.result import NotApplicable
-from cds.chart.items import Event
-from cds.models.anchors.dating import Anchor, Dated, Dating
-from cds.models.definition import TransplantAnchor
+Procedures within `same_within` days of each other are one transplant. Day 0 is, in order of
+preference: the latest allogeneic transplant, the stated date, or the latest transplant of unstated
+type. An autologous transplant never gives day 0.
+"""
 
-_LATER = (
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from cds.chart.items import Event, Item
+from cds.chart.timeline import Timeline
+from cds.core.markdown import escape, listed
+from cds.models.anchors.anchor import (
+    Anchor,
+    DayZero,
+    DonorRule,
+    NotApplicable,
+    day_zero_at,
+    day_zero_unknown,
+)
+from cds.models.anchors.history import Dated, Distances, History, dates_of
+from cds.chart.times import When
+from cds.models.phrases import inline
+
+if TYPE_CHECKING:
+    from cds.models.model import Model
+
+_LATER_ONE = (
     "A later transplant of unstated type is also recorded. If it was allogeneic, this assessment "
     "describes the wrong one."
 )
 
 
-def recorded_transplants(spec: TransplantAnchor, dating: Dating) -> list[Event]:
-    """The transplant Procedures. Raises NotApplicable without one, or at least a status code."""
-    kinds = (spec.allogeneic, spec.autologous, spec.untyped)
-    procedures = [event for kind in kinds for event in dating.happened(kind)]
-    if not procedures and not dating.happened(spec.status):
-        raise NotApplicable("No transplant is recorded.", (*kinds, spec.status))
-    return procedures
+class _Transplants(NamedTuple):
+    """A patient's dated transplants, earliest first. Each is a list of its Procedures."""
+
+    allogeneic: list[list[Dated]]
+    autologous: list[list[Dated]]
+    untyped: list[list[Dated]]
 
 
-def transplant(spec: TransplantAnchor, dating: Dating) -> Anchor:
-    procedures, stated = recorded_transplants(spec, dating), dating.stated(spec.date)
-    dated = dating.in_order(procedures)
-    transplants = [run for run, _ in dating.runs(dated, spec.same_within)]
+class TransplantAnchor(Anchor):
+    kind: Literal["transplant"]
+    allogeneic: str
+    autologous: str
+    untyped: str
+    status: str
+    """A Condition that says the patient has had a transplant, but not when."""
+    same_within: int
+    episode_starts: int
+    """After an earlier transplant, facts from before this day describe that one."""
+    second_note: str
+    donor_relation: str = "donor-relation"
+    donor_named_by: list[str] = [
+        "cd34-dose",
+        "mnc-dose",
+        "donor-type",
+        "donor-relation",
+        "donor-sex",
+    ]
 
-    def of_kind(run: list[Dated], kind: str) -> list[Dated]:
-        return [i for i in run if isinstance(i.fact, Event) and kind in i.fact.concepts]
+    concept_kinds: ClassVar[dict[str, str]] = {
+        "allogeneic": "procedure",
+        "autologous": "procedure",
+        "untyped": "procedure",
+        "status": "condition",
+    }
 
-    allogeneic = [run for run in transplants if of_kind(run, spec.allogeneic)]
-    possible = [run for run in transplants if not of_kind(run, spec.autologous)]
-    autologous = [item for run in transplants if run not in possible + allogeneic for item in run]
-    if stated and any(abs(item.day - stated.day) <= spec.same_within for item in autologous):
-        stated = None
-    undated = [event for event in procedures if event.when is None]
-    if allogeneic:
-        own = of_kind(allogeneic[-1], spec.autologous)
-        current = [item for item in allogeneic[-1] if item not in own] or allogeneic[-1]
-    elif stated:
-        current = [stated]
-    elif possible:
-        current = possible[-1]
-    elif leads := [event for event in undated if spec.autologous not in event.concepts]:
-        return dating.unanchored(leads, spec.date)
-    elif not procedures:
-        return dating.unanchored(dating.happened(spec.status), spec.date)
-    else:
-        raise NotApplicable("Only an autologous transplant is recorded.", [spec.allogeneic])
+    def concepts(self) -> list[str]:
+        return [self.allogeneic, self.autologous, self.untyped, self.status, self.date]
 
-    day_zero = current[0].day
-    anchor = dating.anchor_at(current[0], current)
-    if current[0] is stated:
-        # What qualified the patient before the date was stated, so that the episode is the same.
-        leads = undated or ([] if procedures else dating.happened(spec.status))
-        anchor = dating.anchor_at(stated, [*leads, *(possible[-1] if possible else ())])
-    if any(run[-1].day < day_zero - spec.same_within for run in transplants):
-        anchor.episode_starts = spec.episode_starts
-        anchor.notes.append(spec.second_note)
-    later = [run[0] for run in possible] + ([stated] if stated else [])
-    if any(item.day > current[-1].day + spec.same_within for item in later):
-        anchor.notes.append(_LATER)
-        anchor.firm = False
-    return anchor
+    def later_concepts(self) -> list[str]:
+        return [self.donor_relation]
+
+    def code_lists(self) -> list[str]:
+        return self.donor_named_by
+
+    def donor_rule(self) -> DonorRule:
+        return DonorRule(self.donor_relation, self.donor_named_by)
+
+    def stand_in_events(self) -> list[str]:
+        return [self.allogeneic]
+
+    def distances(self) -> Distances:
+        return Distances([self.same_within])
+
+    def compared_dates(self, from_today: Timeline, diagnoses: Sequence[Item]) -> list[When]:
+        return dates_of(self._procedures(from_today) or from_today.happened(self.status))
+
+    def check_possible(self, from_today: Timeline) -> None:
+        if not self._procedures(from_today) and not from_today.happened(self.status):
+            absent = self.allogeneic, self.autologous, self.untyped, self.status
+            raise NotApplicable("No transplant is recorded.", absent)
+
+    def day_zero(self, history: History) -> DayZero:
+        procedures = self._procedures(history.timeline)
+        transplants = self._transplants(history, procedures)
+        stated = self._stated_date(history, transplants)
+
+        if transplants.allogeneic:
+            latest = transplants.allogeneic[-1]
+            current = [p for p in latest if not _is(p, self.autologous)] or latest
+            found = day_zero_at(history, current[0], _items(current))
+        elif stated:
+            current = [stated]
+            # It rests on the same records as before the date was stated, to be the same episode.
+            earlier_evidence = self._undated(history, procedures)
+            earlier_evidence += _items(transplants.untyped[-1]) if transplants.untyped else []
+            found = day_zero_at(history, stated, earlier_evidence)
+        elif transplants.untyped:
+            current = transplants.untyped[-1]
+            found = day_zero_at(history, current[0], _items(current))
+        else:
+            return self._without_a_date(history, procedures)
+
+        if self._has_earlier(transplants, current[0].day):
+            found = replace(found, episode_starts=self.episode_starts, notes=(self.second_note,))
+        if self._has_later(transplants, stated, current[-1].day):
+            found = replace(found, firm=False, notes=(*found.notes, _LATER_ONE))
+        return found
+
+    def _procedures(self, from_today: Timeline) -> list[Event]:
+        concepts = self.allogeneic, self.autologous, self.untyped
+        return [event for concept in concepts for event in from_today.happened(concept)]
+
+    def _transplants(self, history: History, procedures: list[Event]) -> _Transplants:
+        """One allogeneic code makes a transplant allogeneic, whatever else it is coded as."""
+        transplants = _Transplants([], [], [])
+        for members, _ in history.runs(history.in_order(procedures), self.same_within):
+            if any(_is(procedure, self.allogeneic) for procedure in members):
+                transplants.allogeneic.append(members)
+            elif any(_is(procedure, self.autologous) for procedure in members):
+                transplants.autologous.append(members)
+            else:
+                transplants.untyped.append(members)
+        return transplants
+
+    def _stated_date(self, history: History, transplants: _Transplants) -> Dated | None:
+        """None also if the stated date is that of an autologous transplant."""
+        stated = history.stated.get(self.date)
+        days = (procedure.day for members in transplants.autologous for procedure in members)
+        if stated and any(abs(day - stated.day) <= self.same_within for day in days):
+            return None
+        return stated
+
+    def _undated(self, history: History, procedures: list[Event]) -> list[Item]:
+        """The undated Procedures or, if there is no Procedure at all, the status Conditions."""
+        if not procedures:
+            return [*history.timeline.happened(self.status)]
+        return [procedure for procedure in procedures if procedure.when is None]
+
+    def _without_a_date(self, history: History, procedures: list[Event]) -> DayZero:
+        evidence = [
+            item
+            for item in self._undated(history, procedures)
+            if isinstance(item, Event) and self.autologous not in item.concepts
+        ]
+        if not evidence:
+            raise NotApplicable("Only an autologous transplant is recorded.", [self.allogeneic])
+        return day_zero_unknown(history, evidence, asks=self.date)
+
+    def _has_earlier(self, transplants: _Transplants, first_day: int) -> bool:
+        last_days = (members[-1].day for of_a_type in transplants for members in of_a_type)
+        return any(day < first_day - self.same_within for day in last_days)
+
+    def _has_later(self, transplants: _Transplants, stated: Dated | None, last_day: int) -> bool:
+        """Whether something that may be an allogeneic transplant came after this one."""
+        starts = [members[0] for members in transplants.untyped] + ([stated] if stated else [])
+        return any(start.day > last_day + self.same_within for start in starts)
+
+    def page_paragraphs(self, model: "Model") -> list[str]:
+        if not model.donor_concepts:
+            return []
+        facts = listed([inline(model.label(name)) for name in self.donor_named_by], "or")
+        return [
+            "Of the relatives who have results, the donor is the one whom an entry names; else the "
+            f"`focus` of the {escape(facts)}; else the only one with the stated relation; else the "
+            "only one, unless their relation contradicts the stated one. With no donor, inputs "
+            "range over the relatives, and the card asks who it was."
+        ]
+
+
+def _is(procedure: Dated, concept: str) -> bool:
+    return isinstance(procedure.item, Event) and concept in procedure.item.concepts
+
+
+def _items(procedures: Sequence[Dated]) -> list[Item]:
+    return [procedure.item for procedure in procedures]

@@ -7,7 +7,7 @@ from statistics import median, mode
 from typing import Any
 
 from cds.advice.wording import inline
-from cds.models.definition import Action, CourseAnchor, Definition, Evidence, Input, Notice, Tier
+from cds.models.definition import Action, Definition, Evidence, Input, Notice, Tier
 from cds.models.formulas import Score
 from cds.study.fit.design import Design
 
@@ -73,8 +73,7 @@ def _inputs(design: Design, used: set[str]) -> dict[str, Input]:
     base = design.model.unbound
     needed = used | {name for name, s in base.inputs.items() if s.outside or s.if_unknown == "ask"}
     needed |= {action.when.input for action in base.actions if action.when}
-    if isinstance(base.anchor, CourseAnchor):
-        needed.add(base.anchor.confirmed_by)
+    needed.update(base.anchor.needed_inputs())
     for name, source in reversed(base.inputs.items()):
         if name in needed and source.follows:
             needed.add(source.follows.input)

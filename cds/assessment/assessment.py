@@ -1,0 +1,122 @@
+"""An assessment, as every interface reports it. `docs/assessments.md` describes its JSON."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from cds.models.verdict import Driver, StageResult
+
+Status: TypeAlias = Literal["scored", "bounded", "incomplete", "not-applicable"]
+
+
+class _Json(Struct, omit_defaults=True):
+    """A part of the JSON, which leaves out the fields that have their default value."""
+
+
+class InputValue(_Json):
+    text: str
+    value: str | float | bool | None = None
+    sources: list[str] = []
+    comparator: str | None = None
+    unit: str | None = None
+    band: str | None = None
+    upper_limit: float | None = None
+    date: str | None = None
+    original: str | None = None
+    """The value and unit as the chart has them."""
+    converted: bool = False
+    """Whether the number used differs from the original: another unit, or held at a limit."""
+    derived: str | None = None
+
+
+class PredictedEvent(InputValue, kw_only=True):
+    """The latest result that shows what the model predicts."""
+
+    event: str
+    """What has happened, in a sentence."""
+    input: str
+    days_ago: int
+    is_recent: bool
+    """Whether it still has a card."""
+
+
+class Diagnosis(_Json):
+    """The patient's own record of the disease, which draft orders give as their reason."""
+
+    source: str
+    title: str | None = None
+
+
+class Rejection(_Json):
+    input: str
+    source: str
+    reason: str
+    original: str | None = None
+    date: str | None = None
+
+
+class AnchorDate(_Json):
+    day: int | None = None
+    """The as-of day, counted from the anchor or, with none, from the qualifying record."""
+    date: str | None = None
+    sources: list[str] = []
+    planned: bool = False
+    label: str | None = None
+    """What day 0 is, where it is not the model's usual anchor."""
+    after: str | None = None
+    """For an illness that has come back, the record of the time before."""
+
+
+class Due(_Json):
+    """An action of the model's that is worth suggesting now."""
+
+    action: str
+    last_done: int | None = None
+    """How many days ago."""
+    period: tuple[str, str] | None = None
+
+
+class Assessment(_Json):
+    model: str
+    patient: str
+    status: Status
+    as_of: str
+    model_version: str
+    mappings_version: str
+    tier: str | None = None
+    firm: bool = False
+    borderline: bool = False
+    stage: str | None = None
+    score: float | None = None
+    score_range: tuple[float, float] | None = None
+    reason: str | None = None
+    ended: bool = False
+    """Not applicable any more: by death, discharge, the period's end, or the predicted event."""
+    outcome: PredictedEvent | None = None
+    missing: list[str] = []
+    deciding: list[str] = []
+    """Those of `missing` that can change the tier or whether the model applies."""
+    anchor: AnchorDate | None = None
+    diagnosis: Diagnosis | None = None
+    donor: str | None = None
+    """The relative whose results were used."""
+    candidates: dict[str, str] = {}
+    """By address, a description of each relative who has results."""
+    merged: list[str] = []
+    """The retired patient ids whose records were read with this one."""
+    inputs: dict[str, InputValue] = {}
+    narrowed: dict[str, InputValue] = {}
+    """Missing inputs about which the record does say something, such as a bound."""
+    rejected: list[Rejection] = []
+    drivers: list[Driver] = []
+    rule: dict[str, str] = {}
+    course: list[StageResult] = []
+    lead: str | None = None
+    lead_sources: list[str] = []
+    notes: list[str] = []
+    gaps: list[str] = []
+    """What could not be read, and could have changed the answer."""
+    absent_types: list[str] = []
+    """The resource types that the model reads and the EHR does not provide."""
+    actions: list[Due] = []

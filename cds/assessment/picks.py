@@ -1,0 +1,337 @@
+"""Chooses among an input's results, by the definition's `pick`.
+
+| pick     | the result that counts                                                |
+|----------|-----------------------------------------------------------------------|
+| latest   | the last one in the window                                            |
+| closest  | the one nearest to day 0; of two equally near, the earlier            |
+| fact     | a clinician's entry; else the last up to day 0; else the first after  |
+| highest  | the largest number                                                    |
+| lowest   | the smallest number                                                   |
+| farthest | the number farthest from the input's `center`                         |
+
+Sometimes the record cannot say which result that is: two have the same time, or one has a vague
+date. Then all that could be the one are kept, and the input's value is whatever any of them allows.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import partial
+from heapq import merge
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cds.chart.entries import Entered
+from cds.chart.items import Result
+from cds.chart.results import Rejected, as_recorded
+from cds.chart.timeline import ResultsByDay, Timeline, Window
+from cds.core.values import Value, Values, ends, held, is_exact, union, within
+from cds.models.anchors.anchor import BaselineEnd
+from cds.models.definition import Input
+from cds.models.findings import UnusableResult
+
+
+class _Placed(Struct, gc=False):
+    """A result, and the first and last day of the window on which it can lie."""
+
+    result: Result
+    filed: str
+    first: float
+    last: float
+    is_surely_inside: bool = True
+
+
+class Candidate(Struct, gc=False):
+    """A result that was read. It has no `values` if it says nothing, or cannot be used."""
+
+    result: Result
+    filed: str
+    """The concept that the result is filed under."""
+    is_surely_inside: bool
+    """False if its date is so vague that it may be outside the window."""
+    values: Values = ()
+    why_unusable: str | None = None
+
+
+class Picked(Struct, gc=False):
+    chosen: Sequence[Candidate] = ()
+    unusable: Sequence[UnusableResult] = ()
+
+
+_Reader: TypeAlias = Callable[[_Placed], Candidate]
+
+
+def pick(
+    timeline: Timeline,
+    name: str,
+    source: Input,
+    window: Window,
+    baseline_end: BaselineEnd,
+    impossible: Mapping[Value, str],
+) -> Picked:
+    """`impossible` holds the answers that the rest of the record rules out, each with why."""
+    results = timeline.results(name)
+    if not (results.on_day or results.others):
+        return Picked()
+    read = partial(_read, timeline, name, source, impossible)
+
+    entries = _latest_entry(timeline, name, results, read) if source.pick == "fact" else []
+    if entries and entries[0].values:
+        return Picked(entries)
+
+    days, vague = _in_window(timeline, results, source, window, baseline_end)
+    if source.pick in _PREFERENCES:
+        order = _in_order(timeline, name, source.pick, results, days, vague)
+        looked_at = _read_until_settled(order, read)
+        contenders = _entry_breaks_tie([each for each in looked_at if each.values])
+    else:
+        looked_at = [read(place) for day in days for place in _on_day(results, day)]
+        looked_at += map(read, vague)
+        contenders = _worst([each for each in looked_at if each.values], source)
+
+    unusable = _undated(results) if results.others else []
+    for candidate in entries + looked_at:
+        if candidate.why_unusable:
+            unusable.append(UnusableResult(candidate.result, candidate.why_unusable))
+    if any(candidate.is_surely_inside for candidate in contenders):
+        return Picked(sorted(contenders, key=attrgetter("result.source")), unusable)
+    reason = "its date is too vague to place it in the window"
+    return Picked((), unusable + [UnusableResult(each.result, reason) for each in contenders])
+
+
+def _read(
+    timeline: Timeline, name: str, source: Input, impossible: Mapping[Value, str], place: _Placed
+) -> Candidate:
+    result, why_unusable = place.result, None
+    try:
+        values = timeline.read(name, result, place.filed)
+    except Rejected as rejection:
+        values, why_unusable = (), str(rejection)
+    if values and source.held and source.range:
+        values = held(values, *source.range)
+    if values and impossible and not isinstance(result, Entered):
+        possible = tuple(value for value in values if value not in impossible)
+        values, why_unusable = possible, None if possible else impossible[values[0]]
+    return Candidate(result, place.filed, place.is_surely_inside, values, why_unusable)
+
+
+def _undated(results: ResultsByDay) -> list[UnusableResult]:
+    return [
+        UnusableResult(result, "it has no usable date")
+        for result, _ in results.others
+        if result.when is None and as_recorded(result.part)
+    ]
+
+
+def _latest_entry(
+    timeline: Timeline, name: str, results: ResultsByDay, read: _Reader
+) -> list[Candidate]:
+    """The last entry for this episode, if any. For a fact, it beats whatever the record says."""
+    entries = [
+        result
+        for result, _ in results.others
+        if isinstance(result, Entered)
+        and result.when
+        and min(timeline.days(result.when)) <= timeline.today
+        and timeline.is_in_episode(result)
+    ]
+    return [read(_Placed(max(entries, key=_made), name, 0, 0))] if entries else []
+
+
+def _entry_breaks_tie(contenders: list[Candidate]) -> list[Candidate]:
+    entered = [each for each in contenders if isinstance(each.result, Entered)]
+    return [max(entered, key=lambda each: _made(each.result))] if entered else contenders
+
+
+def _made(result: Result) -> float:
+    return result.entry.made if isinstance(result, Entered) else 0
+
+
+def _on_day(results: ResultsByDay, day: int, is_surely_inside: bool = True) -> list[_Placed]:
+    filed = results.on_day[day]
+    return [_Placed(result, concept, day, day, is_surely_inside) for result, concept in filed]
+
+
+def _in_window(
+    timeline: Timeline,
+    results: ResultsByDay,
+    source: Input,
+    window: Window,
+    baseline_end: BaselineEnd,
+) -> tuple[list[int], list[_Placed]]:
+    """The days whose results are surely in the window, and every other result that may be."""
+    opens, closes = window
+    last_possible = min(closes, timeline.today, baseline_end.latest)
+    last_sure = min(closes, baseline_end.earliest + timeline.slack)
+    vague = []
+    for result, filed in results.others:
+        if result.when is None or (source.pick == "fact" and isinstance(result, Entered)):
+            continue
+        first, last = timeline.days(result.when)
+        if first <= last_possible and last >= opens:
+            is_sure = opens <= first and last <= last_sure
+            vague.append(_Placed(result, filed, max(first, opens), min(last, closes), is_sure))
+    days = []
+    for day in timeline.days_with_results(results, (opens, last_possible)):
+        if day <= last_sure:
+            days.append(day)
+        else:
+            vague += _on_day(results, day, is_surely_inside=False)
+    return days, vague
+
+
+# Picking by time. A *rank* says how good a result's time is, and a smaller rank is better.
+
+_DayRank: TypeAlias = tuple[float, float]
+_Rank: TypeAlias = tuple[_DayRank, float]
+"""The day's rank, and then the rank of the time within that day."""
+
+
+def _latest_first(day: float) -> _DayRank:
+    return 0, -day
+
+
+def _closest_first(day: float) -> _DayRank:
+    is_after_day_zero = day > 0
+    return abs(day), is_after_day_zero
+
+
+def _up_to_day_zero_first(day: float) -> _DayRank:
+    """Day 0, -1, -2 and so on, and only then day 1, 2 and so on."""
+    is_after_day_zero = day > 0
+    return is_after_day_zero, abs(day)
+
+
+class _Preference(NamedTuple):
+    rank_day: Callable[[float], _DayRank]
+    ideal_day: float
+    later_wins_until: float
+    """Up to this day, the later of one day's results is better. After it, the earlier is."""
+
+
+_PREFERENCES = {
+    "latest": _Preference(_latest_first, ideal_day=math.inf, later_wins_until=math.inf),
+    "closest": _Preference(_closest_first, ideal_day=0, later_wins_until=-math.inf),
+    "fact": _Preference(_up_to_day_zero_first, ideal_day=0, later_wins_until=0),
+}
+
+
+class _Ranked(Struct, gc=False):
+    """A result, with the best and the worst rank that its date allows."""
+
+    best: _Rank
+    is_indirect: bool
+    """True if it is of another concept, from which the input's value is worked out."""
+    worst: _Rank
+    place: _Placed
+
+
+_BEST_FIRST = attrgetter("best", "is_indirect")
+
+
+def _in_order(
+    timeline: Timeline,
+    name: str,
+    pick: str,
+    results: ResultsByDay,
+    days: list[int],
+    vague: list[_Placed],
+) -> Iterator[_Ranked]:
+    """The results, best first. A day's results are ranked only when they are reached."""
+    preference = _PREFERENCES[pick]
+    # Where any "yes" of a day beats that day's "no", the hour makes no difference.
+    hours_count = not timeline.concept(name).entry.yes_prevails
+
+    def ranked(places: list[_Placed]) -> list[_Ranked]:
+        return sorted([_rank(p, name, preference, hours_count) for p in places], key=_BEST_FIRST)
+
+    best_days_first = sorted(days, key=preference.rank_day)
+    exact = chain.from_iterable(ranked(_on_day(results, day)) for day in best_days_first)
+    return iter(merge(exact, ranked(vague), key=_BEST_FIRST)) if vague else exact
+
+
+def _rank(place: _Placed, name: str, preference: _Preference, hours_count: bool) -> _Ranked:
+    rank_day, first, last, when = preference.rank_day, place.first, place.last, place.result.when
+    if isinstance(when, datetime) and first == last:
+        time = when.timestamp() if hours_count else 0
+        best = worst = rank_day(first), -time if first <= preference.later_wins_until else time
+    else:
+        # With no time of day, it could be before or after any other result of its day.
+        best_day = min(max(preference.ideal_day, first), last)
+        best = rank_day(best_day), -math.inf
+        worst = max(rank_day(first), rank_day(last)), math.inf
+    return _Ranked(best, place.filed != name, worst, place)
+
+
+def _read_until_settled(order: Iterable[_Ranked], read: _Reader) -> list[Candidate]:
+    """Reads from the best result down, until a usable one surely beats all the rest."""
+    looked_at = []
+    to_beat: _Rank | None = None
+    measured_at = set()
+    for ranked in order:
+        if to_beat and ranked.best > to_beat:
+            break
+        when = ranked.place.result.when
+        if ranked.is_indirect and when in measured_at:
+            continue  # A measured value beats one that is worked out from the same sample.
+        looked_at.append(candidate := read(ranked.place))
+        if candidate.values and not ranked.is_indirect:
+            measured_at.add(when)
+        if candidate.values and candidate.is_surely_inside:
+            to_beat = min(to_beat or ranked.worst, ranked.worst)
+    return looked_at
+
+
+# Picking the worst number. A number's *severity* is larger the worse it is.
+
+
+class _Severity(NamedTuple):
+    of: Callable[[float], float]
+    mildest_number: float
+    at_least: Callable[[float], list[Window]]
+    """The stretches of numbers that have a given severity or more."""
+
+    def least(self, values: Values) -> float:
+        """The severity that a result has at the very least: 5 for a highest value of ">5"."""
+        stretches = map(ends, values)
+        return min([self.of(min(max(self.mildest_number, low), high)) for low, high in stretches])
+
+    def worse_part(self, values: Values, floor: float) -> Values:
+        """The values that could be worse than a result whose severity is `floor`."""
+        if not is_exact(values):
+            values = union(within(values, *stretch) for stretch in self.at_least(floor))
+        return () if is_exact(values) and self.least(values) <= floor else values
+
+
+def _severity(source: Input) -> _Severity:
+    if source.pick == "highest":
+        return _Severity(lambda number: number, -math.inf, lambda floor: [(floor, math.inf)])
+    if source.pick == "lowest":
+        return _Severity(lambda number: -number, math.inf, lambda floor: [(-math.inf, -floor)])
+    center = source.center
+    return _Severity(
+        lambda number: abs(number - center),
+        center,
+        lambda floor: [(-math.inf, center - floor), (center + floor, math.inf)],
+    )
+
+
+def _worst(candidates: list[Candidate], source: Input) -> list[Candidate]:
+    """The result that is surely worst, and whatever part of any other could be worse still.
+
+    For the highest of 7 and "<10", that is 7, and 7 to 10.
+    """
+    severity = _severity(source)
+    sure = [(severity.least(each.values), each) for each in candidates if each.is_surely_inside]
+    if not sure:
+        return candidates
+    floor = max(least for least, _ in sure)
+    # Equally bad results score alike, so one of them stands for all.
+    leader = min((each for least, each in sure if least == floor), key=attrgetter("result.source"))
+    others = (each for each in candidates if each is not leader)
+    parts = ((each, severity.worse_part(each.values, floor)) for each in others)
+    return [leader, *(replace(each, values=part) for each, part in parts if part)]

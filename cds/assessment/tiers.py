@@ -1,0 +1,207 @@
+"""Scores a case over all that each input could be, and says what is known and what is missing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cds.assessment.assessment import Assessment, InputValue, Rejection
+from cds.assessment.case import Case, Remarks
+from cds.assessment.exclusions import covered_values
+from cds.assessment.input_values import describe, rejection
+from cds.assessment.readings import Reading
+from cds.core.values import Values, is_exact, union, within
+from cds.models.anchors.anchor import NotApplicable
+from cds.models.findings import Found
+from cds.models.formulas import bands_of
+from cds.models.model import Model
+from cds.models.phrases import number_text, with_unit
+from cds.models.verdict import Slot, Uncovered, Verdict
+from cds.terminology.index import DONOR
+
+
+class _Scored(NamedTuple):
+    """One input, as the score sees it."""
+
+    slot: Slot
+    reading: Reading
+    values: Values
+    """All that it could be: numbers, answers, or the names of its bands."""
+    is_known: bool
+
+
+def with_score(case: Case, draft: Assessment, checks: Remarks) -> Assessment:
+    """Adds the inputs, and the tier if every possible value of the missing ones gives the same."""
+    model, doubts = case.model, checks.doubts
+    gaps = list(case.baseline_end.gaps)
+    inputs = {name: _as_scored(case, slot, doubts) for name, slot in model.slots.items()}
+    gaps += [gap for each in inputs.values() for gap in each.reading.gaps]
+    verdict = _evaluate(model, inputs)
+
+    # The inputs of a stage that has not been reached are neither shown nor missing.
+    used = {n: each for n, each in inputs.items() if n in verdict.slots or n not in model.scored}
+    values = {n: _described(case, each) for n, each in used.items() if each.reading.values}
+    answer = replace(
+        draft,
+        inputs={name: value for name, value in values.items() if used[name].is_known},
+        narrowed={name: value for name, value in values.items() if not used[name].is_known},
+        rejected=_rejections(case, inputs, checks.limit_searches),
+        notes=[*draft.notes, *_assumptions(model, used, doubts), *_beyond(model, used, values)],
+        gaps=gaps,
+        stage=verdict.stage,
+        course=[] if doubts else verdict.course,
+    )
+    unknown = [name for name, each in used.items() if _is_missing(model, each)]
+    if doubts or verdict.tier is None:
+        return _without_tier(answer, verdict, unknown, doubts)
+    return _with_tier(model, answer, verdict, unknown)
+
+
+def _as_scored(case: Case, slot: Slot, doubts: Sequence[str]) -> _Scored:
+    model, reading = case.model, case.reading(slot)
+    source = model.inputs[slot.input]
+    possible = covered_values(source, reading.values) or model.when_missing[slot.input]
+    values = bands_of(possible, source.bands) if source.bands else possible
+    if not reading.values:
+        return _Scored(slot, reading, values, is_known=False)
+    if is_exact(values) or slot.name not in model.scored:
+        return _Scored(slot, reading, values, is_known=slot.name not in doubts)
+    if source.range and not source.bands:
+        # A bound such as ">5" stops where the study's range does. A value beyond it stays possible.
+        values = union(within((value,), *source.range) or (value,) for value in possible)
+    return _Scored(slot, reading, values, is_known=False)
+
+
+def _evaluate(model: Model, inputs: Mapping[str, _Scored]) -> Verdict:
+    values = {name: each.values for name, each in inputs.items()}
+    recorded = {name for name, each in inputs.items() if each.reading.values}
+    try:
+        return model.evaluator.evaluate(values, recorded)
+    except Uncovered as combination:
+        parts = (f"{model.label(name)}: {values[name][0]}" for name in combination.slots)
+        raise NotApplicable(f"The model does not cover this ({'; '.join(parts)}).") from None
+
+
+def _is_missing(model: Model, each: _Scored) -> bool:
+    """An assumption only settles whether the model applies. It never gives the score a value."""
+    if each.is_known:
+        return False
+    return model.inputs[each.slot.input].if_unknown != "assume" or each.slot.name in model.scored
+
+
+def _without_tier(
+    answer: Assessment, verdict: Verdict, unknown: Sequence[str], doubts: Sequence[str]
+) -> Assessment:
+    """Asks first whether the model applies, and then for what can move the score most."""
+    influence = {n: round(verdict.influence.get(n, 0), 9) for n in unknown if n not in doubts}
+    ranked = sorted(influence, key=lambda name: (-influence[name], name))
+    can_change_tier = [] if verdict.tier else [name for name in ranked if influence[name]]
+    deciding = [*doubts, *can_change_tier] or ranked
+    return replace(answer, missing=[*doubts, *ranked], deciding=deciding)
+
+
+def _with_tier(
+    model: Model, answer: Assessment, verdict: Verdict, unknown: Sequence[str]
+) -> Assessment:
+    definition, score, score_range = model.definition, None, None
+    if verdict.score_range:
+        low, high = (round(end, 6) for end in verdict.score_range)
+        score, score_range = (None, (low, high)) if unknown else (low, None)
+    notes = list(answer.notes)
+    if verdict.open_stage:
+        later = model.stages[verdict.open_stage].label
+        notes.append(f"Results from {later} do not yet settle a tier, so this one stands.")
+    if flips := [model.label(name) for name in verdict.worse_if_typical if name in answer.inputs]:
+        notes.append(
+            f"The rules are not monotonic: with normal {' or '.join(flips)}, this "
+            f"patient {'could' if unknown else 'would'} be {model.top_tier} risk."
+        )
+    if verdict.borderline and (other := getattr(definition.score, "borderline", None)):
+        notes.insert(0, other.note)
+    if definition.unscaled_note:
+        notes.append(definition.unscaled_note)
+    return replace(
+        answer,
+        status="bounded" if unknown else "scored",
+        tier=verdict.tier,
+        borderline=verdict.borderline,
+        score=score,
+        score_range=score_range,
+        missing=sorted(unknown),
+        drivers=[d for d in verdict.drivers if all(name in answer.inputs for name in d.inputs)],
+        rule=verdict.rule,
+        notes=notes,
+    )
+
+
+def _described(case: Case, each: _Scored) -> InputValue:
+    name = each.slot.input
+    band = str(each.values[0]) if each.is_known and case.model.inputs[name].bands else None
+    value = describe(case.timeline, case.model.concept(name), each.reading, band)
+    return value if each.is_known else replace(value, value=None, comparator=None)
+
+
+def _assumptions(model: Model, used: Mapping[str, _Scored], doubts: Sequence[str]) -> Iterator[str]:
+    for name, each in used.items():
+        if not each.reading.values and name not in doubts:
+            yield from filter(None, [model.inputs[each.slot.input].assumption])
+
+
+def _beyond(
+    model: Model, used: Mapping[str, _Scored], values: Mapping[str, InputValue]
+) -> list[str]:
+    """A note on the values that lie outside the range which the study saw."""
+    outside = []
+    for name, value in values.items():
+        slot, reading, _, _ = used[name]
+        source = model.inputs[slot.input]
+        if source.range and not source.over_upper_limit and not within(reading.values, *source.range):
+            low, high = map(number_text, source.range)
+            studied = with_unit(f"{low} to {high}", model.concept(slot.input))
+            outside.append(f"{model.label(name)} {value.text} (studied: {studied})")
+    return [f"This is an extrapolation: {'; '.join(outside)}."] if outside else []
+
+
+def _rejections(
+    case: Case, inputs: Mapping[str, _Scored], limit_searches: Sequence[tuple[str, Found]]
+) -> list[Rejection]:
+    """The results that could not be used, for an input or against an exclusion's limit."""
+    unusable = [(name, result) for name, each in inputs.items() for result in each.reading.unusable]
+    # Two exclusions may give one limit in different units, and each rejects the other's results.
+    # So a result is listed once, and only if no exclusion could read it.
+    seen = {result.source for _, found in limit_searches for result in found.read}
+    for name, found in limit_searches:
+        unusable += [(name, each) for each in found.unusable if each.result.source not in seen]
+        seen.update(each.result.source for each in found.unusable)
+    rejections = (rejection(case.timeline, name, each) for name, each in unusable)
+    distinct = {(each.input, each.source, each.original or ""): each for each in rejections}
+    return [distinct[key] for key in sorted(distinct)]
+
+
+def with_donor(case: Case, answer: Assessment) -> Assessment:
+    """Says whose results were used or, if the record does not settle that, asks."""
+    donor_inputs = (name for name in case.model.donor_concepts if name in case.model.inputs)
+    if not any(map(case.depends_on_donor, donor_inputs)):
+        return answer
+    donor, notes, asks = case.donor, [], []
+    if donor.person and len(donor.candidates) > 1:
+        name = donor.candidates[donor.person]
+        notes = [f"The donor is {name}. Other relatives' results are not used."]
+    elif donor.candidates and not donor.person:
+        people = "; ".join(donor.candidates.values())
+        use = "The donor's inputs range over theirs" if donor.possible else "They are not used"
+        notes = [
+            f"Who was the donor? Results are recorded for: {people}. {use} until that is entered."
+        ]
+        if not set(answer.deciding).isdisjoint(case.model.donor_concepts):
+            asks = [DONOR]
+    gaps = [f"{person} could not be read, to tell their relation." for person in donor.unread]
+    return replace(
+        answer,
+        donor=donor.person,
+        candidates=donor.candidates,
+        missing=[*asks, *answer.missing],
+        deciding=[*asks, *answer.deciding],
+        notes=[*answer.notes, *notes],
+        gaps=[*answer.gaps, *gaps],
+    )

@@ -1,0 +1,50 @@
+"""Small pieces of wording that cards, notes and model pages share."""
+
+import math
+
+from cds.models.formulas import ALWAYS
+from cds.terminology.index import Concept
+
+_LONGEST_QUOTE = 80
+
+
+def quote(text: str) -> str:
+    """Text from the chart, cut down to one short line of printable characters."""
+    if not (text := text[:400]).isprintable():
+        text = "".join(character if character.isprintable() else " " for character in text)
+    line = " ".join(text.split())
+    return line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + "…"
+
+
+def number_text(number: float) -> str:
+    """Four significant digits, or a whole number with separators from 1,000 up."""
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
+
+
+def with_unit(text: str, concept: Concept) -> str:
+    """Adds the concept's unit as people write it, such as `3.8 x10^6/kg` or `45%`."""
+    unit = concept.entry.unit
+    if unit is None:
+        return text
+    written = unit.replace("10*", "x10^").replace("[IU]", "IU")
+    return text + unit if unit == "%" else f"{text} {written}"
+
+
+def inline(text: str) -> str:
+    """A label as it reads inside a sentence: `Donor type` loses its capital, `LDH` keeps it."""
+    word = text.partition(" ")[0].rstrip(",")
+    is_ordinary = len(word) > 1 and word.isalpha() and word[1:].islower()
+    keeps_capital = word in ("Ct", "Ebola")
+    return text[0].lower() + text[1:] if is_ordinary and not keeps_capital else text
+
+
+def on_days(days: tuple[float, float]) -> str:
+    """The end of a phrase, such as ` on days 3 to 4`. It is empty if every day counts."""
+    low, high = days
+    if days == ALWAYS:
+        return ""
+    if math.isinf(low):
+        return f" up to day {high:g}"
+    if low == high:
+        return f" on day {low:g}"
+    return f" from day {low:g}" if math.isinf(high) else f" on days {low:g} to {high:g}"
