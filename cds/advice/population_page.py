@@ -3,9 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from cds.advice.day_spans import on_days
-from cds.advice.wording import inline
-from cds.assessment.describing import with_unit
 from cds.core.markdown import blocks, bullets, escape, listed
 from cds.models import definition as spec
 from cds.models.model import Model

@@ -4,7 +4,7 @@ An action is *due* unless it is on order, or was done recently enough. One that 
 stage's inputs is due for the next stage's window that still lacks a result.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,9 +27,13 @@ _OPEN_STATUSES = ("active", "on-hold", "draft", "unknown", "")
 _EARLIEST_OPEN_ORDER = -60
 
 
-def usual_actions(case: Case, tier: str | None, news: Remarks, *, is_in_doubt: bool) -> list[Action]:
+def usual_actions(
+    case: Case, tier: str | None, news: Remarks, *, is_in_doubt: bool
+) -> list[Action]:
     """Those that notices suggest, then those that fit the tier and the day, done already or not."""
-    actions = [action for action in case.model.definition.actions if action.id not in news.withdrawn]
+    actions = [
+        action for action in case.model.definition.actions if action.id not in news.withdrawn
+    ]
     suggested = [action for action in actions if action.id in news.suggested]
     others = (action for action in actions if action.id not in news.suggested)
     return suggested + [action for action in others if _fits(case, action, tier, is_in_doubt)]

@@ -1,6 +1,5 @@
 """An assessment, as every interface reports it. `docs/assessments.md` describes its JSON."""
 
-from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 from msgspec import Struct

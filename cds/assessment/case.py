@@ -61,7 +61,9 @@ class Case:
     the answers are the same in whatever order they are asked for.
     """
 
-    def __init__(self, model: Model, chart: Chart, day_zero: DayZero, *, looking_back: bool) -> None:
+    def __init__(
+        self, model: Model, chart: Chart, day_zero: DayZero, *, looking_back: bool
+    ) -> None:
         self.model = model
         self.day_zero = day_zero
         self.looking_back = looking_back

@@ -155,7 +155,11 @@ def _beyond(
     for name, value in values.items():
         slot, reading, _, _ = used[name]
         source = model.inputs[slot.input]
-        if source.range and not source.over_upper_limit and not within(reading.values, *source.range):
+        if (
+            source.range
+            and not source.over_upper_limit
+            and not within(reading.values, *source.range)
+        ):
             low, high = map(number_text, source.range)
             studied = with_unit(f"{low} to {high}", model.concept(slot.input))
             outside.append(f"{model.label(name)} {value.text} (studied: {studied})")

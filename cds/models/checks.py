@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from cds.models import definition as spec
 from cds.models.definition import Definition
 from cds.models.formulas import Formula, Logistic, Odds, Rules, Stage, Staged, Term
 from cds.models.model import formulas_of, levels_of

@@ -15,10 +15,9 @@ from cds.chart.events import codings
 from cds.chart.items import Event, Item
 from cds.chart.resources import CodeableConcept, Procedure, Treatment
 from cds.chart.timeline import Timeline
-from cds.chart.times import Calendar
+from cds.chart.times import Calendar, When
 from cds.models.anchors.anchor import Anchor, DayZero, NotApplicable, day_zero_at, day_zero_unknown
 from cds.models.anchors.history import Dated, Distances, History, Run, dates_of
-from cds.chart.times import When
 from cds.terminology.index import plain_words
 
 Purpose: TypeAlias = Literal["ours", "other", "unclear", "unstated"]

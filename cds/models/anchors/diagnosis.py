@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
+from cds.chart.times import When
 from cds.core.markdown import listed
 from cds.models.anchors.anchor import (
     Anchor,
@@ -19,7 +20,6 @@ from cds.models.anchors.anchor import (
     day_zero_unknown,
 )
 from cds.models.anchors.history import Distances, History, dates_of
-from cds.chart.times import When
 from cds.models.findings import Finding, find, find_any
 from cds.terminology.index import Terminology
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
+from cds.chart.times import When
 from cds.core.markdown import escape, listed
 from cds.models.anchors.anchor import (
     Anchor,
@@ -22,7 +23,6 @@ from cds.models.anchors.anchor import (
     day_zero_unknown,
 )
 from cds.models.anchors.history import Dated, Distances, History, dates_of
-from cds.chart.times import When
 from cds.models.phrases import inline
 
 if TYPE_CHECKING:
