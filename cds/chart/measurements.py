@@ -62,7 +62,7 @@ def _other_text(part: Valued) -> str:
 
 
 def _misplaced(part: Valued) -> str:
-    """MEDHOST's sample records give results, with their unit, as `dataAbsentReason.text`."""
+    """MEDHOST puts a result, such as `6.00000 K/mm^3`, in `dataAbsentReason.text`."""
     reason = decoded(_reason, part.data_absent_reason)
     text = (reason and reason.text) or ""
     amount = parse_amount(text)

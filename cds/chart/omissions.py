@@ -1,4 +1,3 @@
 # SHIM
-from cds.chart.searchsets import Shortfall as Shortfall
 from cds.chart.searchsets import omissions as omissions
 from cds.chart.searchsets import withholds as withholds

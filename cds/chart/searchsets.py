@@ -31,14 +31,8 @@ _EPIC_BENIGN = {"4101", "4119"}
 _SUB_TYPE = re.compile(r"not authorized for (\w{1,40} - [^.]{1,80})(?:\.|$)")
 
 
-class Shortfall(Issue):  # SHIM: use Page.search_gaps
-    spares_screening: bool = False
-
-
 def withholds(issue: Issue) -> bool:
     """Whether an issue in an OperationOutcome means that results were left out."""
-    if isinstance(issue, Shortfall):  # SHIM
-        return True
     codes = {coding.code for coding in issue.details.coding}
     if _EPIC_WITHHELD in codes:
         return True
@@ -53,9 +47,6 @@ def gaps_in_search(page: Page, terminology: Terminology) -> list[Gap]:
 def omissions(issues: Iterable[Issue], terminology: Terminology) -> Iterator[str]:
     """A sentence for each thing withheld, unless the mappings list it as harmless."""
     for issue in filter(withholds, issues):
-        if isinstance(issue, Shortfall):  # SHIM
-            yield issue.diagnostics or ""
-            continue
         sub_types = _SUB_TYPE.findall(issue.diagnostics or "")
         if not sub_types:
             yield "The EHR says that it left results out of a search."
