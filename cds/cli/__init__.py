@@ -33,9 +33,10 @@ _COMMANDS = (
 
 
 def _load(module: str) -> ModuleType:
-    """What is imported lives until the end, so the garbage collector need never walk it.
+    """Imports a command's module, and tells the garbage collector to ignore what that creates.
 
-    Those walks, while importing and again at exit, are a third of a short command's time.
+    Those objects live until the command ends. Walking them, during the import and again at exit,
+    would take a third of a short command's time.
     """
     if module not in sys.modules:
         gc.disable()

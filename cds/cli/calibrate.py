@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cds.cli import options
-from cds.study.request import requested
+from cds.study.request import study_request
 
 
 @click.command("calibrate")
@@ -17,17 +17,14 @@ from cds.study.request import requested
 @options.site_options
 def command(name: str, path: Path, **flags: Any) -> None:
     """Fit a model's intercept, slope and threshold to local outcomes."""
-    site, model, outcomes, out = requested(options.settings_from(flags), name)
+    site, model, outcomes, out = study_request(options.settings_from(flags), name)
 
-    from cds.study.calibration import calibrate, check_calibratable
-    from cds.study.conclusions import account
-    from cds.study.definitions import write_definition
-    from cds.study.metrics import cautions
-    from cds.study.scaling import scaled_cohort
+    from cds.study.local_calibration import calibrate, check_calibratable, scaled_cohort
+    from cds.study.reports.report_files import write_definition
 
     check_calibratable(model)
     cohort, scaling = scaled_cohort(site, model, path, outcomes)
-    click.echo("\n".join([*account(cohort), *cautions(cohort), *scaling]))
+    click.echo("\n".join([*cohort.account(), *cohort.cautions(), *scaling]))
     definition, remarks = calibrate(cohort, site.settings.threshold, scaling)
     file = out / f"{model.id}.toml"
     write_definition(definition, file, site.terminology)

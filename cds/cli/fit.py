@@ -10,7 +10,7 @@ from rich.progress import track
 
 from cds.cli import options
 from cds.core.errors import UserError
-from cds.study.request import requested
+from cds.study.request import study_request
 
 
 def _track(steps: Sequence[Any], job: str) -> Iterable[Any]:
@@ -35,10 +35,10 @@ def command(name: str, path: Path, **flags: Any) -> None:
 
     PATH is FHIR, or a CSV of inputs.
     """
-    site, model, outcomes, out = requested(options.settings_from(flags), name)
+    site, model, outcomes, out = study_request(options.settings_from(flags), name)
 
-    from cds.study.fit.files import summary, write_fit
     from cds.study.fit.methods import fit_cohort
+    from cds.study.reports.fit_report import summary, write_fit
 
     fit = fit_cohort(site, model, path, outcomes, _track)
     click.echo("\n".join(summary(fit)))

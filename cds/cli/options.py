@@ -1,7 +1,6 @@
 """Options that commands share, and the step from flags to settings."""
 
 from collections.abc import Callable
-from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,7 +21,14 @@ port = click.option("--port", type=int, help="The port to listen on (8000).")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+    """Combines click options into one decorator. `--help` lists them in the order given."""
+
+    def add_options(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_options
 
 
 site_options = _together(
@@ -55,6 +61,7 @@ access_options = _together(
 
 
 def settings_from(flags: dict[str, Any]) -> Settings:
+    """Only the flags that were typed override the environment and the settings file."""
     context = click.get_current_context()
     given = {
         name: value

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from cds.core.file_io import printable as printable  # SHIM
 from cds.core.file_io import write_file
 
 
@@ -17,11 +18,6 @@ def write_or_print(text: str, out: Path | None) -> None:
 
 def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
-
-
-def printable(line: str) -> str:
-    """Drops control characters, so that text from a chart cannot command the terminal."""
-    return "".join(filter(str.isprintable, line))
 
 
 def warn(line: str) -> None:

@@ -7,7 +7,7 @@ import click
 
 from cds.cli import options
 from cds.core.errors import UserError
-from cds.study.request import requested
+from cds.study.request import study_request
 
 
 @click.command("validate")
@@ -17,23 +17,24 @@ from cds.study.request import requested
 @options.site_options
 def command(name: str, path: Path, **flags: Any) -> None:
     """Check a model against local outcomes. PATH is FHIR, or a CSV of inputs."""
-    site, model, outcomes, out = requested(options.settings_from(flags), name)
+    site, model, outcomes, out = study_request(options.settings_from(flags), name)
 
-    from cds.study.cohort import load_cohort
+    from cds.study.cohort.members import load_cohort
 
     cohort = load_cohort(site, model, path, outcomes)
     click.echo("Working out the figures...", err=True)
 
-    from cds.study.conclusions import account, shortage
-    from cds.study.validation import validate
+    from cds.study.reports.validation_report import shortage, write_validation
+    from cds.study.validation.performance import measure
 
     source = f"Data: {path.resolve().name}, with the outcomes in {outcomes.name}."
     if not cohort.is_table:
         source += (
             f" Records are read up to each patient's as-of date, else {site.as_of():%Y-%m-%d}."
         )
-    metrics = validate(cohort, source, out)
-    click.echo("\n".join(account(cohort)))
+    metrics = measure(cohort)
+    write_validation(cohort, metrics, source, out)
+    click.echo("\n".join(cohort.account()))
     if not cohort.patients:
         raise UserError(f"{path}: no patient could be assessed; see {out / 'exclusions.csv'}")
     if metrics.auc is not None:

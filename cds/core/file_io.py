@@ -42,6 +42,17 @@ def read_text(path: Path, check: Callable[[bytes], None] = _check_settings) -> s
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from error
 
 
+def printable(line: str) -> str:
+    """Drops control characters, so that text from a chart cannot command a terminal."""
+    return "".join(filter(str.isprintable, line))
+
+
+def make_folder(folder: Path) -> None:
+    """Creates the folder and its parents, unless they exist."""
+    with file_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
 def write_file(path: Path, text: str, *, private: bool = False) -> None:
     """Writes `text` to `path` as `atomic_write` does."""
     with atomic_write(path, private=private) as file:

@@ -85,7 +85,7 @@ def test_it_refuses_a_rule_model(study, simulated):
 def test_a_cohort_becomes_a_served_lymphopenia_probability(study, simulated):
     run = study("calibrate", RT, simulated.fhir, simulated.outcomes)
     fit = written(run, RT)["score"]["calibration"]
-    truth = simulation.INTERCEPT, simulation.SLOPE
+    truth = simulation.COHORT.intercept, simulation.COHORT.slope
     assert (fit["intercept"], fit["slope"]) == pytest.approx(truth, abs=0.25)
 
     rows = [r for r in csv.DictReader(simulated.table.read_text().splitlines()) if r["hemoglobin"]]

@@ -7,10 +7,10 @@ import pytest
 from lifelines.datasets import load_leukemia
 from scipy.stats import chi2
 
-from cds.study.agreement import agreement, decisions
-from cds.study.discrimination import area
-from cds.study.samples import Sample
-from cds.study.survival import survival
+from cds.study.validation.agreement import agreement, decisions
+from cds.study.validation.discrimination import area
+from cds.study.validation.samples import Sample
+from cds.study.validation.survival import survival
 
 TIERS = ["low", "high"]
 

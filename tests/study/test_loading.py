@@ -10,9 +10,9 @@ from cds.chart.story import LOINC, RXNORM, SNOMED, Story
 from cds.core.errors import UserError
 from cds.settings import Settings
 from cds.site import Site
-from cds.study.cohort import load_cohort
-from cds.study.definitions import write_definition
-from cds.study.outcomes import read_outcomes
+from cds.study.cohort.members import load_cohort
+from cds.study.cohort.outcomes import read_outcomes
+from cds.study.reports.report_files import write_definition
 from tests.support import default_site
 
 RT = "rt-lymphopenia"

@@ -11,7 +11,7 @@ from cds.advice.model_page import model_page
 from cds.models.loader import BUILT_IN
 from cds.settings import Settings
 from cds.site import Site
-from cds.study.cohort import load_cohort
+from cds.study.cohort.members import load_cohort
 from cds.web.smart_app.calculator import calculate
 from tests.study.by_hand import UPPER_LIMIT, Reader, draw_patient
 from tests.support import default_site

@@ -11,7 +11,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from cds.chart.story import SNOMED, Story
-from cds.study.extra import LIBRARIES
+from cds.study.request import LIBRARIES
 from tests.support import shared
 
 RT = "rt-lymphopenia"

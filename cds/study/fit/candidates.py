@@ -1,4 +1,8 @@
-"""What a model offers a fit to choose from, coded as its definition codes it."""
+"""The candidate predictors that a starting model offers to a fit.
+
+Each is coded as the model's definition codes it, so a fit learns new coefficients for the same
+transforms, bands and categories.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -20,8 +24,11 @@ _ANY_BANDS = [Band(name="low", below=0), Band(name="high")]
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """One column of a fit: the sum of `terms`. Only a spline has several, and keeps its shape."""
+class Predictor:
+    """One column of a fit, which is the sum of `terms`.
+
+    Only a spline has more than one term. They keep their proportions, so its shape is not refitted.
+    """
 
     model: Model
     terms: Sequence[Term]
@@ -46,7 +53,7 @@ class Candidate:
 
     @property
     def levels(self) -> list[list[str]]:
-        """Each input's categories; none for a number."""
+        """Each input's categories. A number has none."""
         return [levels_of(self.model.inputs[n], self.model.concept(n)) for n in self.inputs]
 
     @property
@@ -56,20 +63,21 @@ class Candidate:
 
     @property
     def coding(self) -> str:
-        """What a coefficient multiplies."""
+        """Words what a coefficient multiplies, such as `log10(x + 1)` or `no = 0; yes = 1`."""
         term = self.terms[0]
         if term.codes:
             names = self.categories(lambda *x: self.value(dict(zip(self.slots, x, strict=True))))
             return "; ".join(f"{text} = {code:g}" for code, text in sorted(names.items()))
         if len(self.terms) > 1:
             return "cubic spline with knots at " + ", ".join(f"{t.center:g}" for t in self.terms)
-        text = f"x {'+' if term.center < 0 else '-'} {abs(term.center):g}" if term.center else "x"
+        sign = "+" if term.center < 0 else "-"
+        text = f"x {sign} {abs(term.center):g}" if term.center else "x"
         if term.scale != 1:
             text = f"({text}) / {term.scale:g}"
         return text if term.transform == "none" else f"{term.transform}({text})"
 
     def categories(self, worth: Callable[..., float]) -> dict[float, str]:
-        """The categories, or pairs of them, listed under what each is worth."""
+        """Lists the categories, or pairs of them, under the number that `worth` gives to each."""
         names: dict[float, list[str]] = {}
         for levels in filter(self._covers, product(*self.levels)):
             names.setdefault(worth(*levels), []).append("/".join(levels))
@@ -89,7 +97,7 @@ class Candidate:
         return Linear(formula, typicals(self.model.inputs), self._slot)
 
     def value(self, values: Mapping[str, str | float]) -> float:
-        """NaN unless every input is known exactly."""
+        """Returns one patient's value of the column, or NaN unless every input is known exactly."""
         if not all(slot in values for slot in self.slots):
             return math.nan
         return self._linear.evaluate({slot: (values[slot],) for slot in self.slots}).low
@@ -103,13 +111,17 @@ def _with_coefficient(term: Term, value: float) -> Term:
 
 
 def with_every_input(model: Model, settings: Mapping[str, float]) -> Model:
-    """Site-scaled inputs are candidates too, in their own units: a fit needs no means for them."""
+    """Returns the model with its site-scaled inputs switched on, so that they are candidates too.
+
+    They are off until a site gives their means and deviations. A fit uses them in their own units,
+    so any figures will do.
+    """
     unscaled = {f"{n}-{part}": 1.0 for n in scaled_inputs(model.unbound) for part in ("mean", "sd")}
     return bind_model(Path(model.id), model.unbound, model.terminology, {**settings, **unscaled})
 
 
-def candidates_of(model: Model) -> list[list[Candidate]]:
-    """A list for each stage, or just one."""
+def candidates_of(model: Model) -> list[list[Predictor]]:
+    """Returns a list of candidates for each stage, or a single list if there are no stages."""
     stages = [_of_formula(model, formula) for formula in formulas_of(model.unbound)]
     score = model.definition.score
     if not isinstance(score, Rules):
@@ -118,13 +130,13 @@ def candidates_of(model: Model) -> list[list[Candidate]]:
     return [[*(stages[0] if stages else ()), *(c for each in factors for c in each)]]
 
 
-def _of_formula(model: Model, formula: Formula) -> list[Candidate]:
+def _of_formula(model: Model, formula: Formula) -> list[Predictor]:
     groups: dict[object, list[Term]] = {}
     for position, term in enumerate(formula.terms):
         is_spline = term.transform == "positive-cube" and coefficient(term) != 0
         groups.setdefault(term.inputs[0] if is_spline else position, []).append(term)
     return [
-        Candidate(
+        Predictor(
             model,
             [_with_coefficient(first, 1.0)]
             + [_with_coefficient(term, coefficient(term) / coefficient(first)) for term in rest],
@@ -134,16 +146,16 @@ def _of_formula(model: Model, formula: Formula) -> list[Candidate]:
     ]
 
 
-def _of_factor(model: Model, name: str) -> list[Candidate]:
-    """A category that only rules used: each level is set against the typical one."""
+def _of_factor(model: Model, name: str) -> list[Predictor]:
+    """Codes an input that only rules use: a 0-or-1 column for each level but the typical one."""
     levels = levels_of(model.inputs[name], model.concept(name))
     reference = model.inputs[name].typical or levels[0]
     codings = ({x: float(x == level) for x in levels} for level in levels if level != reference)
-    return [Candidate(model, [Term(inputs=[name], coefficient=1, codes=c)]) for c in codings]
+    return [Predictor(model, [Term(inputs=[name], coefficient=1, codes=c)]) for c in codings]
 
 
-def dichotomies_of(model: Model) -> tuple[list[Candidate], list[str]]:
-    """The score's inputs that have two categories, and the names of its others."""
+def dichotomies_of(model: Model) -> tuple[list[Predictor], list[str]]:
+    """Returns a candidate for each scored input with two categories, and the others' names."""
     names = [name for name in model.inputs if name in model.scored]
     pairs = [n for n in names if len(levels_of(model.inputs[n], model.concept(n))) == 2]
     candidates = [candidate for name in pairs for candidate in _of_factor(model, name)]

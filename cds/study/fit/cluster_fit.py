@@ -1,5 +1,7 @@
 """Fits, validates and judges tiers found by clustering, and writes them as a table of rules."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,27 +12,24 @@ from cds.models.definition import Definition
 from cds.models.formulas import Rule, Rules
 from cds.models.model import Model
 from cds.study.fit import soundness
-from cds.study.fit.arrays import Ints, Plan
-from cds.study.fit.candidates import Candidate
+from cds.study.fit.candidates import Predictor
 from cds.study.fit.clustering import TooFewProfiles, group
 from cds.study.fit.deriving import Account, derive
 from cds.study.fit.design import Design
-from cds.study.fit.repeats import mean_auc, middling, samples
-from cds.study.fit.resampling import folds
-from cds.study.fit.result import ClusterFit, Column, Fit, RuleFit
-from cds.study.fit.starting import starting_scores
-from cds.study.samples import Sample
-from cds.study.survival import Survival, survival
+from cds.study.fit.fit_results import CandidateFit, ClusterFit, Fit, RuleFit
+from cds.study.fit.resampling import Resampling, folds, mean_auc, median_repeat, repeat_samples
+from cds.study.validation.samples import Ints, Sample
+from cds.study.validation.survival import Survival, survival
 
 TIERS = ("low", "intermediate", "high")
 _METHOD = "Ward clustering with random-forest feature elimination"
 _STEADY_AGREEMENT = 0.8
-_LEVEL = 0.05
+_SIGNIFICANCE = 0.05
 _FEW_PATIENTS = 10
 
 
-def fit_clusters(design: Design, starting: Model, plan: Plan) -> Fit:
-    x, y = design.table.columns[0], design.table.y
+def fit_clusters(design: Design, starting: Model, plan: Resampling) -> Fit:
+    x, y = design.matrix.columns[0], design.matrix.y
     days = np.array([patient.days for patient in design.patients], dtype=float)
     if cause := soundness.too_few(y):
         raise UserError(f"nothing was fitted: {cause}")
@@ -47,8 +46,8 @@ def fit_clusters(design: Design, starting: Model, plan: Plan) -> Fit:
 
     final = grouping.tiers(x)
     repeats = _ranked(design, held)
-    typical = middling(repeats, [_survival(design, sample).c_index or 0 for sample in repeats])
-    before = starting_scores(starting, design.patients, None)
+    typical = median_repeat(repeats, [_survival(design, sample).c_index or 0 for sample in repeats])
+    before = design.starting_scores(starting, 0)
     shares = zip(design.candidates[0], grouping.selected, np.mean(selections, axis=0), strict=True)
     found = ClusterFit(
         auc=mean_auc(repeats),
@@ -56,24 +55,28 @@ def fit_clusters(design: Design, starting: Model, plan: Plan) -> Fit:
         apparent_c_index=float(concordance_index(days, -final, y)),
         starting_c_index=None if before is None else float(concordance_index(days, -before, y)),
         agreement=float((held == final).mean()),
-        columns=[Column(c.label, c.inputs, bool(used), float(share)) for c, used, share in shares],
+        columns=[
+            CandidateFit(c.label, c.inputs, bool(used), float(share)) for c, used, share in shares
+        ],
         rules=[_rule(design, tier, when) for tier, when in grouping.rules()],
         profiles=len(grouping.table),
         profiles_seen=int(grouping.seen.sum()),
     )
-    fit = Fit(design, plan, _METHOD, clusters=found, held_out={0: typical})
-    fit.scores, fit.refusal = np.array([final], dtype=float), _refusal(found.held_out)
-    if not fit.refusal:
-        fit.definition = _definition(fit, found, _doubts(found, y))
-    return fit
+    scores, refusal = np.array([final], dtype=float), _refusal(found.held_out)
+    fit = Fit(design, plan, _METHOD, scores, {0: typical}, clusters=found, refusal=refusal)
+    if refusal:
+        return fit
+    doubts = _doubts(found, y)
+    fit = replace(fit, cautions=list(_cautions(found, doubts)))
+    return replace(fit, definition=_definition(fit, found, is_firm=not doubts))
 
 
 def _ranked(design: Design, ranks: Ints) -> list[Sample]:
-    return samples(design.patients, "tier-rank", ranks.astype(float), np.array(TIERS)[ranks])
+    return repeat_samples(design.patients, "tier-rank", ranks.astype(float), np.array(TIERS)[ranks])
 
 
 def _survival(design: Design, sample: Sample) -> Survival:
-    """At the starting model's horizon, unless some tier's follow-up ends before it."""
+    """Reads incidence at the starting model's horizon, unless a tier's follow-up ends sooner."""
     found, horizon = survival(sample, TIERS, None), design.model.definition.evidence.horizon
     if found and horizon and horizon < found.day:
         found = survival(sample, TIERS, horizon)
@@ -82,7 +85,7 @@ def _survival(design: Design, sample: Sample) -> Survival:
 
 
 def _rule(design: Design, tier: int, when: dict[int, int]) -> RuleFit:
-    candidates, x = design.candidates[0], design.table.columns[0]
+    candidates, x = design.candidates[0], design.matrix.columns[0]
     return RuleFit(
         TIERS[tier],
         {candidates[i].inputs[0]: _level(candidates[i], code) for i, code in when.items()},
@@ -90,7 +93,7 @@ def _rule(design: Design, tier: int, when: dict[int, int]) -> RuleFit:
     )
 
 
-def _level(candidate: Candidate, code: int) -> str:
+def _level(candidate: Predictor, code: int) -> str:
     return next(name for name, own in (candidate.terms[0].codes or {}).items() if own == code)
 
 
@@ -99,7 +102,7 @@ def _risks(found: Survival) -> list[float]:
 
 
 def _refusal(held_out: Survival) -> str | None:
-    if held_out.log_rank_p is None or held_out.log_rank_p >= _LEVEL:
+    if held_out.log_rank_p is None or held_out.log_rank_p >= _SIGNIFICANCE:
         return "it cannot be told from chance: held-out patients survived alike in every tier"
     risks = _risks(held_out)
     if len(risks) < len(TIERS) or risks != sorted(risks):
@@ -108,7 +111,8 @@ def _refusal(held_out: Survival) -> str | None:
 
 
 def _doubts(found: ClusterFit, y: Ints) -> list[str]:
-    doubts = [soundness.thinness(y, len(TIERS))]
+    """Returns the reasons to think the tiers unstable. With any, no card is a warning."""
+    doubts = [soundness.too_many_candidates(y, len(TIERS))]
     if found.agreement < _STEADY_AGREEMENT:
         doubts.append(
             f"The clusters are unstable: only {found.agreement:.0%} of held-out patients got the "
@@ -117,41 +121,49 @@ def _doubts(found: ClusterFit, y: Ints) -> list[str]:
     for below, name in pairwise(TIERS):
         tier = found.held_out.tiers[name]
         interval = tier.hazard_ratio and tier.hazard_ratio.interval
-        if not (tier.against == below and interval and interval[0] > 1):
+        lowest_ratio, _ = interval or (0, 0)
+        if not (tier.against == below and lowest_ratio > 1):
             doubts.append(f"The {below} and {name} tiers were not shown to differ in survival.")
     return [doubt for doubt in doubts if doubt]
 
 
-def _definition(fit: Fit, found: ClusterFit, doubts: list[str]) -> Definition:
-    fit.cautions += [*doubts, *(["So no card is a warning."] if doubts else [])]
+def _cautions(found: ClusterFit, doubts: list[str]) -> Iterator[str]:
+    if doubts:
+        yield from doubts
+        yield "So no card is a warning."
     if unseen := found.profiles - found.profiles_seen:
-        fit.cautions.append(
+        yield (
             f"No patient had {unseen} of the {found.profiles} profiles. Each of those takes the "
             "tier of the nearest cluster."
         )
     if sparse := sum(rule.n < _FEW_PATIENTS for rule in found.rules):
-        fit.cautions.append(
+        yield (
             f"Of the {len(found.rules)} rules, {sparse} rest on fewer than {_FEW_PATIENTS} "
             "patients. Have a clinician read them."
         )
-    held, n, events = found.held_out, len(fit.design.patients), fit.design.table.y.sum()
+
+
+def _definition(fit: Fit, found: ClusterFit, *, is_firm: bool) -> Definition:
+    held, n, events = found.held_out, len(fit.design.patients), fit.design.matrix.y.sum()
     line = (
         f"Clustered from {n:,} patients here, {events:,} with the outcome (cross-validated "
         f"C-index {held.c_index:.2f}), and not validated on others."
     )
+    if not is_firm:
+        line += " The tiers are unstable: they need more patients."
     account = Account(
-        fit.method,
-        line + (" The tiers are unstable: they need more patients." if doubts else ""),
-        {
+        method=fit.method,
+        line=line,
+        meanings={
             name: f"{risk:.0%} of this tier here had the outcome by day {held.day:,.0f}"
             for name, risk in zip(TIERS, _risks(held), strict=True)
         },
-        not doubts,
-        [
+        firm=is_firm,
+        details=[
             f"Held out, the {name} tier had {t.n:,} patients, {t.events:,} with the outcome."
             for name, t in held.tiers.items()
         ],
-        fit.cautions,
+        limits=fit.cautions,
     )
     rules = [Rule(tier=rule.tier, when=rule.when) for rule in found.rules]
     score = Rules(kind="rules", rules=rules, otherwise=TIERS[-1])

@@ -1,11 +1,13 @@
 """Penalised logistic regression on plain arrays: ridge, elastic net, and ways to select columns.
 
-Columns are standardised for the penalty, and coefficients come back in the columns' own units.
+`x` has a row for each patient and a column for each candidate, and `y` holds the outcomes as 0 and
+1. Columns are standardised for the penalty, and coefficients come back in the columns' own units.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit, logit
@@ -18,14 +20,14 @@ from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
-from cds.study.fit.arrays import Floats, Ints, Mask, varying
 from cds.study.fit.resampling import bootstraps, tuning_folds
+from cds.study.validation.samples import Floats, Ints, Mask
 
 SCREENING_LEVEL = 0.1
 _RIDGE_PENALTIES = np.geomspace(1, 1e-3, 7)
 _NET_PENALTIES = np.geomspace(0.5, 2e-3, 12)
 _MIXES = (0.3, 0.6, 1.0)
-"""The share of the penalty that is L1: glmnet's alpha."""
+"""The shares of the penalty that may be L1. R's glmnet calls this alpha."""
 _STABILITY_MIX = 0.5
 _STABILITY_DRAWS = 30
 _MOST_ITERATIONS = 2000
@@ -35,9 +37,9 @@ _MOST_ITERATIONS = 2000
 class Regression:
     intercept: float
     coefficients: Floats
-    """One for each column; 0 for those left out."""
+    """There is one for each column, and it is 0 for a column that was not selected."""
     penalty: float = 0
-    """On the squared standardised coefficients, per patient: glmnet's lambda."""
+    """The penalty per patient on the squared standardised coefficients: glmnet's lambda."""
 
     @property
     def selected(self) -> Mask:
@@ -47,10 +49,29 @@ class Regression:
         return np.asarray(self.intercept + x @ self.coefficients)
 
 
+Learner: TypeAlias = Callable[[Floats, Ints, Ints, int], Regression]
+"""Fits a regression, given `x`, `y`, the patient whom each row belongs to, and a seed."""
+
+
+def varying(x: Floats) -> Mask:
+    """Marks the columns that are not the same in every row."""
+    return np.asarray(x.max(axis=0) > x.min(axis=0))
+
+
+def l2(*, balanced: bool = False, screened: bool = False) -> Learner:
+    """Returns a learner that fits a ridge regression, if `screened` on what passes `screen`."""
+
+    def learn(x: Floats, y: Ints, patients: Ints, seed: int) -> Regression:
+        columns = screen(x, y) if screened else varying(x)
+        return ridge(x, y, patients, seed, columns, balanced=balanced)
+
+    return learn
+
+
 def ridge(
     x: Floats, y: Ints, patients: Ints, seed: int, columns: Mask, *, balanced: bool = False
 ) -> Regression:
-    """On `columns` alone, with the penalty that has the least cross-validated log loss."""
+    """Fits `columns` alone, with the penalty that has the least cross-validated log loss."""
     coefficients, columns = np.zeros(x.shape[1]), columns & varying(x)
     if not columns.any():
         return Regression(0 if balanced else float(logit(y.mean())), coefficients)
@@ -64,7 +85,10 @@ def ridge(
 
 
 def elastic_net(x: Floats, y: Ints, patients: Ints, seed: int) -> Regression:
-    """The net selects. A refit then undoes its shrinkage, which would flatten probabilities."""
+    """Selects columns with an elastic net, and then fits those with `ridge`.
+
+    The net's own coefficients are shrunk so far that its probabilities would be too alike.
+    """
     z = StandardScaler().fit_transform(x)
     net = _tuned_net(z, y, patients, seed, _MIXES)
     return ridge(x, y, patients, seed, net.fit(z, y).coef_[0] != 0)
@@ -86,7 +110,7 @@ def _search(
 def _tuned_net(
     z: Floats, y: Ints, patients: Ints, seed: int, mixes: Sequence[float]
 ) -> LogisticRegression:
-    """The best mix, and its strongest penalty within a standard error of the best.
+    """Takes the best mix, and its strongest penalty that is within a standard error of the best.
 
     The best penalty itself predicts well, but keeps most columns that are only noise.
     """
@@ -108,7 +132,7 @@ def _log_likelihood(
 
 
 def screen(x: Floats, y: Ints) -> Mask:
-    """The columns with p < 0.1 in a regression on them all.
+    """Marks the columns that have p < 0.1 in a regression on them all.
 
     The test is of likelihood ratios: Wald's would discard a column that separates the outcomes.
     """
@@ -127,7 +151,7 @@ def screen(x: Floats, y: Ints) -> Mask:
 
 
 def selection_frequencies(x: Floats, y: Ints, patients: Ints, seed: int) -> Floats:
-    """For each column, the share of bootstrap samples in which a tuned elastic net keeps it."""
+    """Returns, for each column, the share of bootstrap samples in which an elastic net keeps it."""
     z = StandardScaler().fit_transform(x)
     net = _tuned_net(z, y, patients, seed, (_STABILITY_MIX,))
     draws = bootstraps(y, _STABILITY_DRAWS, seed)

@@ -1,19 +1,41 @@
-"""Which patients each refit may learn from. A method never sees the others."""
+"""Chooses the patients that each refit may learn from, and sums up what the refits found.
+
+One *repeat* of a cross-validation splits the patients into folds, and holds each fold out once. A
+*stratum* is a group of patients that is spread evenly, such as those who had the outcome.
+"""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.utils import resample
 
-from cds.study.fit.arrays import Ints, Plan, rarer
+from cds.study.cohort.members import Member
+from cds.study.validation.discrimination import Estimate, area
+from cds.study.validation.samples import Array, Ints, Sample, Scale, rarer
+
+Tracker: TypeAlias = Callable[[Sequence[Any], str], Iterable[Any]]
+"""Takes the steps of a job and its name, and yields the steps while showing progress."""
 
 _INNER_FOLDS = 5
 
 
-def folds(strata: Ints, plan: Plan) -> Iterator[tuple[int, Ints, Ints]]:
-    """The repeat, the rows to fit on and the rows held out, for each fold."""
+@dataclass(frozen=True)
+class Resampling:
+    """How much resampling a fit gets."""
+
+    seed: int
+    folds: int
+    repeats: int
+    bootstraps: int
+    track: Tracker = lambda steps, _: steps
+
+
+def folds(strata: Ints, plan: Resampling) -> Iterator[tuple[int, Ints, Ints]]:
+    """Yields, for each fold, its repeat's number, the rows to fit on and the rows held out."""
     splitter = RepeatedStratifiedKFold(
         n_splits=min(plan.folds, int(np.bincount(strata).max())),
         n_repeats=plan.repeats,
@@ -28,15 +50,39 @@ def folds(strata: Ints, plan: Plan) -> Iterator[tuple[int, Ints, Ints]]:
 
 
 def bootstraps(strata: Ints, count: int, seed: int) -> list[Ints]:
-    """Each keeps the size of every stratum, so that none lacks an outcome."""
+    """Draws rows with replacement. Every stratum keeps its size, so each draw has both outcomes."""
     state, rows = np.random.RandomState(seed), np.arange(len(strata))
     return [resample(rows, stratify=strata, random_state=state) for _ in range(count)]
 
 
 def tuning_folds(y: Ints, patients: Ints, seed: int) -> list[tuple[Ints, Ints]]:
-    """A patient whom a bootstrap drew twice stays on one side, or weak penalties would win."""
+    """Returns the folds on which a penalty is tuned. `patients` says whose each row is.
+
+    The rows of a patient whom a bootstrap drew twice stay together. Otherwise a fit would be tested
+    on a patient it had seen, and the weakest penalty would always look best.
+    """
     distinct, first = np.unique(patients, return_index=True)
     count = min(_INNER_FOLDS, rarer(y[first]))
     splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(distinct, y[first])
     sides = (np.isin(patients, distinct[test]) for _, test in splits)
     return [(np.flatnonzero(~held), np.flatnonzero(held)) for held in sides]
+
+
+def repeat_samples(
+    patients: list[Member], scale: Scale, scores: Array, tiers: Array
+) -> list[Sample]:
+    """Returns a sample for each repeat. `scores` and `tiers` have a row for each."""
+    outcomes = np.array([patient.outcome for patient in patients], dtype=bool)
+    return [Sample(patients, scale, s, t, outcomes) for s, t in zip(scores, tiers, strict=True)]
+
+
+def mean_auc(repeats: Sequence[Sample]) -> Estimate:
+    """Averages the repeats' intervals too. Pooling them would count each patient several times."""
+    areas = [found for found in map(area, repeats) if found]
+    return Estimate.of(*np.mean([(found.value, *found.ends) for found in areas], axis=0))
+
+
+def median_repeat(repeats: Sequence[Sample], merits: Sequence[float]) -> Sample:
+    """Returns the repeat whose merit is the median. Of two in the middle, it takes the worse."""
+    order = np.argsort(merits, kind="stable")
+    return repeats[int(order[(len(repeats) - 1) // 2])]

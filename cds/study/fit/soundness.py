@@ -1,14 +1,16 @@
-"""The signs that a cohort cannot support a model, each as a sentence for the user."""
+"""The signs that a cohort cannot support a model.
+
+Each function returns words for the user if it finds its sign, and nothing if all is well.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cds.study.fit.arrays import Floats, Ints, Mask, rarer
-from cds.study.fit.candidates import Candidate
+from cds.study.fit.candidates import Predictor
+from cds.study.fit.fit_results import HeldOutFigures
 from cds.study.fit.regression import is_separated
-from cds.study.fit.result import Performance
-from cds.study.samples import FEWEST_EVENTS
+from cds.study.validation.samples import FEWEST_EVENTS, Floats, Ints, Mask, rarer
 
 EVENTS_PER_CANDIDATE = 10
 
@@ -22,7 +24,7 @@ def too_few(y: Ints) -> str | None:
     )
 
 
-def separation(x: Floats, y: Ints, candidates: Sequence[Candidate]) -> str | None:
+def separation(x: Floats, y: Ints, candidates: Sequence[Predictor]) -> str | None:
     if not candidates or not is_separated(x, y):
         return None
     alone = [c.label for i, c in enumerate(candidates) if is_separated(x[:, [i]], y)]
@@ -33,9 +35,9 @@ def separation(x: Floats, y: Ints, candidates: Sequence[Candidate]) -> str | Non
     )
 
 
-def no_better_than_chance(held_out: Performance) -> str | None:
+def no_better_than_chance(held_out: HeldOutFigures) -> str | None:
     auc, rates = held_out.auc, held_out.outcome_rate
-    low, high = auc.interval or (auc.value, auc.value)
+    low, high = auc.ends
     if not low > 0.5:
         return (
             f"it cannot be told from chance: held-out AUC is {auc.value:.2f} "
@@ -46,7 +48,7 @@ def no_better_than_chance(held_out: Performance) -> str | None:
     return None
 
 
-def thinness(y: Ints, candidates: int) -> str | None:
+def too_many_candidates(y: Ints, candidates: int) -> str | None:
     if rarer(y) >= EVENTS_PER_CANDIDATE * candidates:
         return None
     return (
@@ -55,8 +57,10 @@ def thinness(y: Ints, candidates: int) -> str | None:
     )
 
 
-def one_sided(x: Floats, y: Ints, candidates: Sequence[Candidate], used: Mask) -> Iterator[str]:
-    """Quasi-separation: the two outcomes meet at one value of a column, and overlap nowhere."""
+def partial_separation(
+    x: Floats, y: Ints, candidates: Sequence[Predictor], used: Mask
+) -> Iterator[str]:
+    """Finds each used column in which the two outcomes share at most one value."""
     for column in map(int, np.flatnonzero(used)):
         had, spared = x[y == 1, column], x[y == 0, column]
         if had.min() >= spared.max() or spared.min() >= had.max():

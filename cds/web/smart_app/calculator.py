@@ -10,7 +10,10 @@ from cds.assessment.stated import DAY_ZERO, Stated, StatedCharts
 from cds.chart.entries import Episode
 from cds.models.model import Model
 from cds.web.smart_app.fields import Field, input_fields
-from cds.web.smart_app.typed import Reader, Typed
+from cds.web.smart_app.form_values import EntryReader, Typed
+
+# By this day every input's window has opened, so the form has a field for each.
+_LONG_AFTER = DAY_ZERO + timedelta(36_500)
 
 
 class Calculation(NamedTuple):
@@ -18,33 +21,32 @@ class Calculation(NamedTuple):
     typed: Typed
     found: Assessment | None
     needs: list[str]
-    """Inputs that state the diagnosis, to ask for first when there is no answer without one."""
+    """The inputs that state the diagnosis, when there can be no answer until one is given."""
 
 
 def calculate(model: Model, form: Mapping[str, str]) -> Calculation:
-    definition, charts = model.definition, StatedCharts(model)
-    fields = input_fields(model, DAY_ZERO, DAY_ZERO + timedelta(36_500))
-    episode = Episode(definition.anchor.date, DAY_ZERO.toordinal(), ())
+    charts, fields = StatedCharts(model), input_fields(model, DAY_ZERO, _LONG_AFTER)
+    episode = Episode(model.definition.anchor.date, DAY_ZERO.toordinal(), ())
     undated = {name: text for name, text in form.items() if not name.endswith(".date")}
-    typed = Reader(undated, episode, charts.as_of).read(fields)
-    diagnoses = {finding.concept for finding in definition.population.diagnoses}
-    asked = [name for name, slot in model.slots.items() if slot.input in diagnoses]
+    typed = EntryReader(undated, episode, charts.as_of).read(fields)
+    diagnoses = {finding.concept for finding in model.definition.population.diagnoses}
+    needs = [name for name, slot in model.slots.items() if slot.input in diagnoses]
     if typed.errors:
-        return Calculation(fields, typed, None, asked)
+        return Calculation(fields, typed, None, needs)
 
     values = {
         name: Stated(entry.value, entry.unit, entry.comparator, entry.upper_limit)
         for name, entry in typed.entries.items()
     }
     found = assess(model, charts.chart("calculator", values), charts.as_of)
-    is_open = found.status == "incomplete" or not charts.assumed_diagnoses
-    if is_open and asked and values.keys().isdisjoint(asked):
-        return Calculation(fields, typed, None, asked)
+    diagnosis_matters = found.status == "incomplete" or not charts.assumed_diagnoses
+    if diagnosis_matters and needs and values.keys().isdisjoint(needs):
+        return Calculation(fields, typed, None, needs)
     return Calculation(fields, typed, _undated(model, found), [])
 
 
 def _undated(model: Model, found: Assessment) -> Assessment:
-    """Without what only the stand-in day 0 gave it."""
+    """Removes the dates, and the actions that depend on them, because day 0 was made up."""
     found.anchor = None
     for value in (*found.inputs.values(), *found.narrowed.values()):
         value.date = None

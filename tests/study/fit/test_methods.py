@@ -8,12 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from statsmodels.discrete.discrete_model import Logit
 
-from cds.study.fit.arrays import Plan
 from cds.study.fit.clustering import group
-from cds.study.fit.regression import elastic_net, is_separated, screen
-from cds.study.fit.resampling import tuning_folds
-from cds.study.fit.stages import Table, fit_steps, l2, scores_of
-from cds.study.fit.validation import cross_validate, optimism
+from cds.study.fit.regression import elastic_net, is_separated, l2, screen
+from cds.study.fit.resampling import Resampling, tuning_folds
+from cds.study.fit.steps import DesignMatrix, cross_validate, fit_steps, optimism, scores_of
 from tests.study.fit.simulated import draw, groups
 
 TRUE = np.array([1.0, -0.05, 0, 0, 0, 0])
@@ -73,7 +71,7 @@ def test_a_stage_recovers_the_weight_of_the_stage_before():
     first, second = random.normal(size=(4000, 1)), random.normal(size=(4000, 3))
     y = draw(random, first[:, 0] + 0.8 * second[:, 0])
     second[::4] = np.nan
-    base, update = fit_steps(Table([first, second], y), np.arange(4000), l2(), 0)
+    base, update = fit_steps(DesignMatrix([first, second], y), np.arange(4000), l2(), 0)
     assert list(update.own.selected) == [True, False, False]
     assert update.own.coefficients[0] == pytest.approx(0.8, abs=0.1)
     assert update.previous * base.own.coefficients[0] == pytest.approx(1, abs=0.12)
@@ -81,7 +79,7 @@ def test_a_stage_recovers_the_weight_of_the_stage_before():
 
 def test_the_threshold_has_the_best_g_mean():
     x, y, rows = cohort(300)
-    table = Table([x], y)
+    table = DesignMatrix([x], y)
     steps = fit_steps(table, rows, l2(), 0)
     scores = scores_of(table, steps)[0]
 
@@ -94,9 +92,12 @@ def test_the_threshold_has_the_best_g_mean():
 
 def test_selecting_from_much_noise_flatters_only_the_apparent_figure():
     random = np.random.default_rng(0)
-    table, learner = Table([random.normal(size=(200, 40))], np.arange(200) % 2), l2(screened=True)
+    table, learner = (
+        DesignMatrix([random.normal(size=(200, 40))], np.arange(200) % 2),
+        l2(screened=True),
+    )
     scores = scores_of(table, fit_steps(table, np.arange(200), learner, 0))[0]
-    apparent, plan = roc_auc_score(table.y, scores), Plan(0, 5, 2, 10)
+    apparent, plan = roc_auc_score(table.y, scores), Resampling(0, 5, 2, 10)
     held = cross_validate(table, learner, plan)[0]
     assert apparent > 0.6
     assert np.mean([roc_auc_score(table.y, s) for s in held.scores]) == pytest.approx(0.5, abs=0.08)
@@ -111,8 +112,8 @@ def test_a_held_out_patient_is_never_learnt_from():
         seen.append(set(patients))
         return l2()(columns, outcomes, patients, seed)
 
-    table = Table([x], y)
-    held = cross_validate(table, spy, Plan(0, 3, 1, 0))[0]
+    table = DesignMatrix([x], y)
+    held = cross_validate(table, spy, Resampling(0, 3, 1, 0))[0]
     assert [sum(patient in rows for rows in seen) for patient in range(120)] == [2] * 120
     unseen = sorted(set(range(120)) - seen[0])
     alone = fit_steps(table, np.array(sorted(seen[0])), l2(), 0)

@@ -11,11 +11,11 @@ from cds.advice.model_page import model_page
 from cds.demo.patients import PATIENTS
 from cds.settings import Settings
 from cds.site import Site
-from cds.study.cohort import load_cohort
-from cds.study.fit.files import write_fit
+from cds.study.cohort.members import load_cohort
 from cds.study.fit.methods import fit_cohort
-from cds.study.fit.nomogram import nomogram
-from cds.study.samples import sample_of
+from cds.study.reports.fit_report import write_fit
+from cds.study.reports.nomogram import nomogram
+from cds.study.validation.samples import sample_of
 from tests.study.by_hand import check_page
 from tests.study.fit import simulated
 from tests.support.hooks import TODAY, Service, assessments, demo
@@ -55,7 +55,7 @@ def test_served_scores_and_tiers_are_the_estimators(fitted, name):
     fit, stages = fitted[name].fit, list(fitted[name].model.stages) or [None]
     for position, stage in enumerate(stages):
         served = sample_of(fitted[name].cohort, stage)
-        expected = fit.scores[position][fit.design.table.reaching(position)]
+        expected = fit.scores[position][fit.design.matrix.reaching(position)]
         assert served.scores == pytest.approx(expected, abs=1e-6)
         if not fit.clusters:
             assert list(served.tiers == "high") == list(expected >= fit.stages[position].threshold)

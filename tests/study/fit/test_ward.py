@@ -7,7 +7,7 @@ import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import adjusted_rand_score
 
-from cds.study.fit.ward import ward, weighted_ward
+from cds.study.fit.clustering import ward, weighted_ward
 
 
 @pytest.mark.parametrize("seed", range(5))
