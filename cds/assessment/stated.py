@@ -1,26 +1,29 @@
-"""Makes a chart from values alone, for the calculator and for a table of inputs.
+"""Makes a chart from values alone, for the calculator, a table of inputs and worked examples.
 
-Such a patient is taken to have the model's diagnosis and a day 0. The chart says that with
-*stand-ins*, records made to fit the definition, and holds nothing else but the stated values.
+Such a patient is taken to have the model's diagnosis and a day 0. The chart says so with
+*stand-ins*, which are records made up to fit the definition. It holds nothing else but the stated
+values, so it is assessed by the same rules as a real record.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
 import msgspec
 
+from cds.chart.bundles import read_page
 from cds.chart.chart import Chart
-from cds.chart.files import charts_of
-from cds.chart.pages import read_page
-from cds.chart.story import Story, coded
+from cds.chart.stated_values import Stated as Stated  # SHIM
+from cds.chart.stated_values import stated_observation
 from cds.models.findings import Finding
 from cds.models.model import Model
 from cds.models.verdict import Slot
 from cds.terminology.index import Concept, Terminology
+
+_Resource: TypeAlias = dict[str, Any]
 
 # Any day would do: only days from day 0 matter, and no date is shown.
 DAY_ZERO = date(2000, 1, 1)
@@ -32,17 +35,8 @@ _USUAL_STATUS = {
 }  # fmt: skip
 
 
-class Stated(NamedTuple):
-    value: str | float
-    """An answer's code, words for an answer, or a number."""
-    unit: str | None = None
-    """The input's own unit, if none is given."""
-    comparator: str | None = None
-    upper_limit: float | None = None
-
-
 class StatedCharts:
-    """One model's charts, each to be assessed on the day `as_of`."""
+    """Makes charts for one model. Assess each of them on the day `as_of`."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -51,37 +45,41 @@ class StatedCharts:
         self._last_day = max(0, *self._days.values())
         self.as_of = DAY_ZERO + timedelta(self._last_day)
         self.assumed_diagnoses = _assumed_diagnoses(model)
-        """Empty if only an input can show the diagnosis, since an input is never made up."""
+        """This is empty if only an input can show the diagnosis, since no input is made up."""
+        self._stand_ins = list(self._make_stand_ins())
 
     def chart(self, patient_id: str, values: Mapping[str, Stated]) -> Chart:
-        """`values` is by slot."""
-        story = Story(patient_id, DAY_ZERO)
-        del story.patient["birthDate"], story.patient["gender"]
-        self._add_day_zero(story)
-        for finding in self.assumed_diagnoses:
-            # A diagnosis's `days` count from the day of the assessment.
-            first, last = (self._last_day + day for day in finding.days)
-            _add_stand_in(story, self._model.concept(finding.concept), finding, (first, last))
-        for name, stated in values.items():
-            concept = self._model.concept(self._model.slots[name].input)
-            _add_result(story, concept, self._days[name], stated)
-        for resource in story.resources[1:]:
-            # A table's id can hold any character, such as the slash in `12/2020`.
-            resource["subject"] = {"reference": quote(patient_id, safe="")}
-        page = read_page(msgspec.json.encode(story.bundle()))
-        return next(charts_of([page], [patient_id], self._terminology))
+        """`values` is keyed by slot. A value that names no unit is in its input's own unit."""
+        results = [
+            _result(self._model.concept(self._model.slots[name].input), stated, self._days[name])
+            for name, stated in values.items()
+        ]
+        # A table's id can hold any character, such as the slash in `12/2020`.
+        subject = {"reference": quote(patient_id, safe="")}
+        resources: list[_Resource] = [{"resourceType": "Patient", "id": patient_id}]
+        for number, resource in enumerate([*self._stand_ins, *results], start=1):
+            resources.append(resource | {"id": f"{patient_id}-{number}", "subject": subject})
+        bundle = {"resourceType": "Bundle", "entry": [{"resource": each} for each in resources]}
+        chart = Chart(self._terminology, patient_id, is_final=True)
+        chart.add([(read_page(msgspec.json.encode(bundle)), None)])
+        return chart
 
-    def _add_day_zero(self, story: Story) -> None:
-        anchor = self._model.definition.anchor
-        for name in anchor.date_concepts():
-            story.state(name, DAY_ZERO.isoformat(), DAY_ZERO)
-        for name in anchor.stand_in_events():
-            _add_stand_in(story, self._model.concept(name), Finding(concept=name), (0, 0))
+    def _make_stand_ins(self) -> Iterator[_Resource]:
+        anchor, concept = self._model.definition.anchor, self._model.concept
+        for name in (*anchor.date_concepts(), *anchor.stand_in_events()):
+            yield _stand_in(concept(name), Finding(concept=name), day=0)
+        for finding in self.assumed_diagnoses:
+            # A diagnosis's `days` count from the day of the assessment, and not from day 0.
+            first, last = (self._last_day + day for day in finding.days)
+            yield _stand_in(concept(finding.concept), finding, _nearest(0, (first, last)))
 
 
 @lru_cache(maxsize=4)
 def _with_stand_in_codes(terminology: Terminology) -> Terminology:
-    """A real code can say more than its concept does, such as the kind of donor. These cannot."""
+    """Gives each kind of event a made-up code that means that concept and nothing more.
+
+    A real code can say more. A transplant's code, for example, may also say who the donor was.
+    """
     concepts = {
         name: entry.model_copy(update={"codes": entry.codes | {_STAND_IN_SYSTEM: {name: name}}})
         for name, entry in terminology.file.concepts.items()
@@ -92,19 +90,27 @@ def _with_stand_in_codes(terminology: Terminology) -> Terminology:
 
 
 def _nearest(day: int, days: tuple[float, float]) -> int:
+    """Returns the whole day within `days` that is nearest to `day`."""
     first, last = days
-    return math.ceil(first) if day < first else math.floor(last) if day > last else day
+    if day < first:
+        return math.ceil(first)
+    return math.floor(last) if day > last else day
 
 
 def _day_of(model: Model, slot: Slot) -> int:
-    """Before day 0 if it can be, so that a baseline is never taken for a later result."""
+    """Dates a value before day 0 if its window allows, so that it is never taken for an outcome."""
     return _nearest(-1, slot.days or model.inputs[slot.input].days)
 
 
 def _assumed_diagnoses(model: Model) -> list[Finding]:
-    """The one that says least about the patient. If each implies an input, all: so none does."""
+    """Chooses, among the diagnoses that the model covers, the one that says least about a patient.
+
+    Some diagnoses imply an input: AML implies the type of leukemia. If every one does, they are all
+    assumed together, so that they disagree and the input stays unknown.
+    """
     definition = model.definition
-    # An input is also worked out from its relatives' values, but not from its panel's.
+    # A stand-in must not give an input its value. An input can get one from a related concept,
+    # but not from the panel that it is a part of.
     panels = {panel for name in model.inputs for panel in model.concept(name).entry.panels}
     inputs = (model.with_relatives(model.inputs) - panels) | model.inputs.keys()
     possible = [f for f in definition.population.diagnoses if f.concept not in inputs]
@@ -117,36 +123,56 @@ def _assumed_diagnoses(model: Model) -> list[Finding]:
     return neutral[:1] or possible
 
 
-def _add_stand_in(
-    story: Story, concept: Concept, finding: Finding, days: tuple[float, float]
-) -> None:
-    day, kind = _nearest(0, days), concept.entry.kind
-    when, code = story.date(day).isoformat(), (_STAND_IN_SYSTEM, concept.id)
+def _stand_in(concept: Concept, finding: Finding, day: int) -> _Resource:
+    """Makes up a record of the concept that `finding` would find on that day."""
+    kind, when = concept.entry.kind, _iso_date(day)
     if kind == "date":
-        story.state(concept.id, when, story.date(day))
-        return
+        return _result(concept, Stated(when), day)
     if concept.is_result:
-        _add_result(story, concept, day, Stated(_value_that_fits(concept, finding)))
-        return
-    usual = _USUAL_STATUS[kind]
-    status = finding.status[0] if finding.status and usual not in finding.status else usual
-    worded = coded(code) | {"text": next(iter(finding.mentions), concept.entry.title)}
-    match kind:
-        case "condition":
-            clinical = coded((_CLINICAL_STATUS, status))
-            story.condition(code, when, clinicalStatus=clinical)["code"] = worded
-        case "procedure":
-            story.procedure(code, when, status=status)["code"] = worded
-        case "order":
-            story.order(code, when, status=status)["code"] = worded
-        case "drug":
-            story.given(code, when, status=status, medicationCodeableConcept=worded)
-        case "encounter":
-            story.stay(when, status=status)["class"] = worded["coding"][0]
+        return _result(concept, Stated(_value_that_fits(concept, finding)), day)
+    status = _USUAL_STATUS[kind]
+    if finding.status and status not in finding.status:
+        status = finding.status[0]
+    coding = {"system": _STAND_IN_SYSTEM, "code": concept.id}
+    code = {"coding": [coding], "text": next(iter(finding.mentions), concept.entry.title)}
+    by_kind: dict[str, _Resource] = {
+        "condition": {
+            "resourceType": "Condition",
+            "clinicalStatus": {"coding": [{"system": _CLINICAL_STATUS, "code": status}]},
+            "code": code,
+            "onsetDateTime": when,
+        },
+        "procedure": {
+            "resourceType": "Procedure",
+            "status": status,
+            "code": code,
+            "performedDateTime": when,
+        },
+        "order": {
+            "resourceType": "ServiceRequest",
+            "status": status,
+            "intent": "order",
+            "code": code,
+            "authoredOn": when,
+        },
+        "drug": {
+            "resourceType": "MedicationAdministration",
+            "status": status,
+            "medicationCodeableConcept": code,
+            "effectiveDateTime": when,
+        },
+        "encounter": {
+            "resourceType": "Encounter",
+            "status": status,
+            "class": coding,
+            "period": {"start": when},
+        },
+    }
+    return by_kind[kind]
 
 
 def _value_that_fits(concept: Concept, finding: Finding) -> str | float:
-    """A number is only just past its limit, so as not to reach an exclusion's as well."""
+    """A number is only just past the finding's limit, so that it does not meet an exclusion too."""
     if finding.answer or concept.entry.plausible is None:
         return finding.answer or next(iter(concept.answers), "")
     low, high = concept.entry.plausible
@@ -158,14 +184,10 @@ def _value_that_fits(concept: Concept, finding: Finding) -> str | float:
     return low
 
 
-def _add_result(story: Story, concept: Concept, day: int, stated: Stated) -> None:
-    when, unit = story.date(day).isoformat(), stated.unit or concept.entry.unit
-    is_answer = stated.value in concept.answers
-    result = story.state(concept.id, when, stated.value if is_answer else None)
-    if not isinstance(stated.value, str):
-        amount = {"value": stated.value, "unit": unit, "comparator": stated.comparator}
-        result["valueQuantity"] = amount
-    elif not is_answer:
-        result["valueString"] = stated.value
-    if stated.upper_limit is not None:
-        result["referenceRange"] = [{"high": {"value": stated.upper_limit, "unit": unit}}]
+def _result(concept: Concept, stated: Stated, day: int) -> _Resource:
+    with_unit = stated._replace(unit=stated.unit or concept.entry.unit)
+    return stated_observation(concept, with_unit, _iso_date(day))
+
+
+def _iso_date(day: int) -> str:
+    return (DAY_ZERO + timedelta(day)).isoformat()

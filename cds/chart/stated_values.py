@@ -1,4 +1,4 @@
-"""Reads a value that a person has written down, and writes it as part of an Observation.
+"""Reads a value that a person has written down, and makes an Observation of it.
 
 A *stated* value is given outright: in the app's form, in the calculator, in a table of inputs or
 in a worked example. They all come through here, so the same text means the same in each of them.
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cds.core.amounts import Amount, split_comparator
-from cds.terminology.index import ANSWER_SYSTEM, Concept
+from cds.terminology.index import ANSWER_SYSTEM, INPUT_SYSTEM, Concept
 
 _YES = re.compile(r"1([.,]0+)?|y|yes|t|true", re.IGNORECASE)
 _NO = re.compile(r"0([.,]0+)?|n|no|f|false", re.IGNORECASE)
@@ -75,12 +75,20 @@ def yes_or_no(text: str) -> bool | None:
     return False if _NO.fullmatch(text) else None
 
 
-def value_elements(concept: Concept, stated: Stated) -> dict[str, Any]:
-    """Returns the `value[x]` of an Observation that holds the value, and any `referenceRange`."""
-    elements = _value_element(concept, stated)
+def stated_observation(concept: Concept, stated: Stated, day: str) -> dict[str, Any]:
+    """Returns an Observation that gives the concept this value on an ISO day. It has no subject."""
+    coding = {"system": INPUT_SYSTEM, "code": concept.id}
+    observation = {
+        "resourceType": "Observation",
+        "status": "final",
+        "code": {"coding": [coding], "text": concept.entry.title},
+        "effectiveDateTime": day,
+        **_value_element(concept, stated),
+    }
     if stated.upper_limit is not None:
-        elements["referenceRange"] = [{"high": {"value": stated.upper_limit, "unit": stated.unit}}]
-    return elements
+        high = {"value": stated.upper_limit, "unit": stated.unit}
+        observation["referenceRange"] = [{"high": high}]
+    return observation
 
 
 def _value_element(concept: Concept, stated: Stated) -> dict[str, Any]:

@@ -4,13 +4,17 @@ import csv
 import random
 import tomllib
 
+import msgspec
 import pytest
 import tomli_w
 
 from cds.advice.model_page import model_page
+from cds.assessment.assess import assess
+from cds.core.errors import UserError
 from cds.models.loader import BUILT_IN
 from cds.settings import Settings
 from cds.site import Site
+from cds.study.cohort.input_table import InputTable
 from cds.study.cohort.members import load_cohort
 from cds.web.smart_app.calculator import calculate
 from tests.study.by_hand import UPPER_LIMIT, Reader, draw_patient
@@ -121,6 +125,71 @@ def test_a_built_in_model(tmp_path, name):
 @pytest.mark.parametrize(("name", "diagnoses"), DIAGNOSES, ids=str)
 def test_a_sites_own_diagnosis(tmp_path, name, diagnoses):
     check_agreement(tmp_path, with_diagnoses(tmp_path, name, diagnoses), name, 15)
+
+
+def spelled(model, name, value, rng):
+    """One of the ways in which a person might write the value, in a form or a cell alike."""
+    kind = model.concept(model.slots[name].input).entry.kind
+    if kind == "yes-no":
+        return rng.choice({"yes": ["yes", "Y", "1", "TRUE"], "no": ["no", "N", "0.0", "f"]}[value])
+    if kind == "count":
+        return rng.choice([f"{value:.0f}", f" {value:.1f}"])
+    if kind == "quantity":
+        bound = rng.choice(["<", "<= ", "\u2264", ">", "=>", "\u2265 ", "GT ", "below ", "="])
+        return rng.choices([f"{value}", f" {value:.4f} ", f"{bound}{value}"], [3, 1, 1])[0]
+    return value
+
+
+def whole_answer(found):
+    """All that an assessment says but its dates and ids, which the calculator does not show."""
+    inputs = {
+        name: msgspec.structs.replace(value, date=None, sources=[])
+        for name, value in (found.inputs | found.narrowed).items()
+    }
+    return gist(found), found.deciding, found.notes, found.rejected, found.firm, inputs
+
+
+@pytest.mark.parametrize("name", default_site().models)
+def test_the_same_text_gives_the_same_assessment(tmp_path, name):
+    model, rng, compared = default_site().models[name], random.Random(2), 0
+    limited = [slot for slot, source in model.inputs.items() if source.over_upper_limit]
+    forms = {}
+    for number in range(40):
+        drawn = draw_patient(model, rng).items()
+        form = {slot: spelled(model, slot, x, rng) for slot, x in drawn if rng.random() < 0.95}
+        forms[f"p{number}"] = form | {f"{s}.limit": str(rng.randint(200, 300)) for s in limited}
+    with (tmp_path / "inputs.csv").open("w", encoding="utf-8", newline="") as file:
+        columns = [*model.slots, *(f"{slot}.limit" for slot in limited)]
+        writer = csv.writer(file)
+        writer.writerow(["patient", *(c.replace(".limit", "-upper-limit") for c in columns)])
+        writer.writerows([patient, *map(form.get, columns)] for patient, form in forms.items())
+    table = InputTable(tmp_path / "inputs.csv", model)
+    for patient, form in forms.items():
+        tabled = assess(model, table.chart(patient, table.rows[patient][0]), table.as_of)
+        typed = calculate(model, form)
+        assert not typed.typed.errors
+        if typed.found:
+            assert whole_answer(typed.found) == whole_answer(tabled), form
+            compared += bool(tabled.tier)
+    assert compared > 10
+
+
+@pytest.mark.parametrize("text", ["1 200", "1,2,3", "\u22125", "1,250", "<1.000,5"])
+def test_neither_guesses_at_an_unclear_number(table, text):
+    model = default_site().models[MCL]
+    assert "Enter a number" in calculate(model, {"platelets": text}).typed.errors["platelets"]
+    inputs = InputTable(table("in.csv", "patient,platelets", f'a,"{text}"'), model)
+    with pytest.raises(UserError, match=r"line 2: platelets .* is (ambiguous|not a plain number)"):
+        inputs.chart("a", inputs.rows["a"][0])
+
+
+@pytest.mark.parametrize("age", ["60.5", "1e300", "-1"])
+def test_a_count_that_cannot_be_one_is_rejected_and_never_rounded(table, age):
+    model = default_site().models[MCL]
+    assert "age" in calculate(model, {"age": age}).typed.errors
+    inputs = InputTable(table("in.csv", "patient,age", f"a,{age}"), model)
+    found = assess(model, inputs.chart("a", inputs.rows["a"][0]), inputs.as_of)
+    assert ([r.input for r in found.rejected], found.gaps) == (["age"], [])
 
 
 def test_a_diagnosis_that_is_an_input_is_never_made_up(tmp_path):

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from cds.assessment.stated import Stated, StatedCharts
+from cds.assessment.stated import StatedCharts
 from cds.chart.chart import Chart
-from cds.chart.stated_values import UnclearLimit, UnclearNumber, read_stated
+from cds.chart.stated_values import Stated, UnclearLimit, UnclearNumber, read_stated
 from cds.core.csv_files import Row, read_table
 from cds.core.errors import UserError
 from cds.models.model import Model
@@ -62,7 +62,7 @@ class InputTable:
         concept, limit_column = self._model.concept(slot.input), self._limit_columns.get(column, "")
         limit = "" if is_blank(row[limit_column]) else row[limit_column]
         try:
-            return Stated(*read_stated(concept, row[column], row.parse, upper_limit=limit))
+            return read_stated(concept, row[column], row.parse, upper_limit=limit)
         except UnclearLimit:
             raise row.not_a_number(limit_column) from None
         except UnclearNumber:

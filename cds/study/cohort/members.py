@@ -16,7 +16,7 @@ from rich.progress import track
 
 from cds.advice.wording import level
 from cds.assessment.assess import assess
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.models.model import Model
 from cds.site import Site
 from cds.study.cohort.outcomes import OutcomeRow, read_outcomes

@@ -14,9 +14,9 @@ from cds.models.model import Model
 from cds.study.fit import soundness
 from cds.study.fit.candidates import Predictor
 from cds.study.fit.clustering import TooFewProfiles, group
-from cds.study.fit.deriving import Account, derive
 from cds.study.fit.design import Design
 from cds.study.fit.fit_results import CandidateFit, ClusterFit, Fit, RuleFit
+from cds.study.fit.local_definition import FitWording, local_definition
 from cds.study.fit.resampling import Resampling, folds, mean_auc, median_repeat, repeat_samples
 from cds.study.validation.samples import Ints, Sample
 from cds.study.validation.survival import Survival, survival
@@ -151,7 +151,7 @@ def _definition(fit: Fit, found: ClusterFit, *, is_firm: bool) -> Definition:
     )
     if not is_firm:
         line += " The tiers are unstable: they need more patients."
-    account = Account(
+    wording = FitWording(
         method=fit.method,
         line=line,
         meanings={
@@ -167,4 +167,6 @@ def _definition(fit: Fit, found: ClusterFit, *, is_firm: bool) -> Definition:
     )
     rules = [Rule(tier=rule.tier, when=rule.when) for rule in found.rules]
     score = Rules(kind="rules", rules=rules, otherwise=TIERS[-1])
-    return derive(fit.design, score, (name for rule in rules for name in rule.when), account)
+    return local_definition(
+        fit.design, score, (name for rule in rules for name in rule.when), wording
+    )

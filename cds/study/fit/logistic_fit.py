@@ -18,9 +18,9 @@ from cds.models.definition import Definition
 from cds.models.formulas import Band, Calibration, Logistic, Score, Stage, Staged, Term
 from cds.models.model import Model
 from cds.study.fit import soundness
-from cds.study.fit.deriving import Account, derive
 from cds.study.fit.design import Design
 from cds.study.fit.fit_results import CandidateFit, Fit, HeldOutFigures, StageFit
+from cds.study.fit.local_definition import FitWording, local_definition
 from cds.study.fit.regression import Learner
 from cds.study.fit.resampling import Resampling, mean_auc, median_repeat, repeat_samples
 from cds.study.fit.steps import FittedStep, HeldOut, cross_validate, fit_steps, optimism, scores_of
@@ -270,7 +270,7 @@ def _definition(fit: Fit, served: Sequence[_ServedStage]) -> Definition:
         (only,) = served
         score, meanings = Logistic(kind="logistic", **only.formula), only.meanings
     is_firm = not any(stage.doubts for stage in served)
-    account = Account(
+    wording = FitWording(
         method=fit.method,
         line=_evidence_line(fit.stages, served, is_firm=is_firm),
         meanings=meanings,
@@ -279,7 +279,9 @@ def _definition(fit: Fit, served: Sequence[_ServedStage]) -> Definition:
         limits=fit.cautions,
         scale="" if all(stage.is_probability for stage in served) else "not a probability",
     )
-    return derive(fit.design, score, (name for stage in served for name in stage.inputs), account)
+    return local_definition(
+        fit.design, score, (name for stage in served for name in stage.inputs), wording
+    )
 
 
 def _evidence_line(

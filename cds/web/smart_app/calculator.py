@@ -5,9 +5,10 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from cds.assessment.assess import assess
-from cds.assessment.result import Assessment
-from cds.assessment.stated import DAY_ZERO, Stated, StatedCharts
+from cds.assessment.assessment import Assessment
+from cds.assessment.stated import DAY_ZERO, StatedCharts
 from cds.chart.entries import Episode
+from cds.chart.stated_values import Stated
 from cds.models.model import Model
 from cds.web.smart_app.fields import Field, input_fields
 from cds.web.smart_app.form_values import EntryReader, Typed

@@ -1,4 +1,8 @@
-"""Builds the new definition: the starting model's population, anchor and actions, a local score."""
+"""Builds the definition of a fitted model.
+
+The population, anchor, exclusions and actions come from the starting model. The score, the tiers
+and the evidence are new. The starting model's worked examples no longer apply, so it has none.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,31 +15,35 @@ from cds.models.definition import Action, Definition, Evidence, Input, Notice, T
 from cds.models.formulas import Score
 from cds.study.fit.design import Design
 
+# The name of a published index at the end of a title, such as " (eMIPI)".
 _INDEX_NAME = re.compile(r"\s*\([^()]*\)$")
 
 
 @dataclass(frozen=True)
-class Account:
+class FitWording:
     """What cards and the model's page say of the fit."""
 
     method: str
     line: str
+    """The line at the foot of every card."""
     meanings: Mapping[str, str]
-    """By tier, from the lowest risk up."""
+    """What each tier means, from the lowest risk up."""
     firm: bool
     details: Sequence[str]
     limits: Sequence[str]
     scale: str = ""
 
 
-def derive(design: Design, score: Score, used: Iterable[str], account: Account) -> Definition:
+def local_definition(
+    design: Design, score: Score, used: Iterable[str], wording: FitWording
+) -> Definition:
     """`used` names the inputs of `score`."""
     base = design.model.unbound
     subject = _INDEX_NAME.sub("", base.short_title)
     inputs = _inputs(design, set(used))
     tiers = {
         name: Tier(headline=f"{name.capitalize()} {inline(subject)} (local fit)", meaning=meaning)
-        for name, meaning in account.meanings.items()
+        for name, meaning in wording.meanings.items()
     }
     anchor = base.anchor.model_copy(
         update={"also_ask": [name for name in base.anchor.also_ask if name in inputs]}
@@ -51,7 +59,7 @@ def derive(design: Design, score: Score, used: Iterable[str], account: Account) 
         title=f"{_INDEX_NAME.sub('', base.title)} (local fit)",
         short_title=f"{subject} (local fit)",
         use=f"Sorts patients into tiers of {inline(subject)}, learnt from this site's outcomes.",
-        firm=account.firm,
+        firm=wording.firm,
         firm_until=base.firm_until,
         question=question,
         specimens=base.specimens,
@@ -64,12 +72,12 @@ def derive(design: Design, score: Score, used: Iterable[str], account: Account) 
         score=score,
         tiers=tiers,
         actions=kept,
-        evidence=_evidence(design, account),
+        evidence=_evidence(design, wording),
     )
 
 
 def _inputs(design: Design, used: set[str]) -> dict[str, Input]:
-    """An input that nothing needs any more is removed, so that no card asks for it."""
+    """Keeps only the inputs that something still needs, so that no card asks for the others."""
     base = design.model.unbound
     needed = used | {name for name, s in base.inputs.items() if s.outside or s.if_unknown == "ask"}
     needed |= {action.when.input for action in base.actions if action.when}
@@ -78,14 +86,18 @@ def _inputs(design: Design, used: set[str]) -> dict[str, Input]:
         if name in needed and source.follows:
             needed.add(source.follows.input)
     return {
-        name: source.model_copy(update=_local(design, name, is_scored=name in used))
+        name: source.model_copy(update=_local_figures(design, name, is_scored=name in used))
         for name, source in base.inputs.items()
         if name in needed
     }
 
 
-def _local(design: Design, name: str, *, is_scored: bool) -> dict[str, Any]:
-    """A scored range only ever widens: too narrow a one would settle tiers wrongly."""
+def _local_figures(design: Design, name: str, *, is_scored: bool) -> dict[str, Any]:
+    """Returns an input's `typical` value and `range`, as these patients show them.
+
+    The range of a scored input is only ever widened. A missing input is taken to lie within it,
+    so too narrow a range would make a tier look certain when it is not.
+    """
     source = design.model.unbound.inputs[name]
     slots = [slot.name for slot in design.model.slots.values() if slot.input == name]
     values = [patient.values.get(slot) for patient in design.patients for slot in slots]
@@ -100,7 +112,7 @@ def _local(design: Design, name: str, *, is_scored: bool) -> dict[str, Any]:
 
 
 def _actions(base: Definition, inputs: Mapping[str, Input], tiers: Sequence[str]) -> list[Action]:
-    """What the old top and bottom tiers were offered, the new ones are."""
+    """Gives the new top and bottom tiers the actions of the old ones, whatever their names."""
     old = list(base.tiers)
     renamed = {**{name: name for name in tiers}, old[0]: tiers[0], old[-1]: tiers[-1]}
     kept = []
@@ -121,7 +133,7 @@ def _among(actions: Sequence[Action], names: Iterable[str]) -> list[str]:
 
 
 def _notices(base: Definition, actions: Sequence[Action]) -> list[Notice]:
-    """They still hold, but "the study" would now be read as the local one."""
+    """Keeps the notices, but names the paper in them: "the study" would now mean the local one."""
     return [
         notice.model_copy(
             update={
@@ -134,7 +146,7 @@ def _notices(base: Definition, actions: Sequence[Action]) -> list[Notice]:
     ]
 
 
-def _evidence(design: Design, account: Account) -> Evidence:
+def _evidence(design: Design, wording: FitWording) -> Evidence:
     base = design.model.unbound.evidence
     left_out = len(design.left_out)
     # A sentence with no figure is about how a score may be used, which no refit changes.
@@ -142,22 +154,22 @@ def _evidence(design: Design, account: Account) -> Evidence:
     standing = [text for text in sentences if text and not re.search(r"\d", text)]
     return Evidence(
         source="Local fit",
-        citation=f"Fitted on this site's own patients by {account.method}. Only the population, "
+        citation=f"Fitted on this site's own patients by {wording.method}. Only the population, "
         f"the candidate inputs, their codings and the suggested actions come from {base.source}, "
         "to which the link leads.",
         url=base.url,
-        line=" ".join([account.line, *standing]),
+        line=" ".join([wording.line, *standing]),
         calibrated_line=" ".join([f"Fitted on {len(design.patients):,} patients.", *standing]),
         horizon=base.horizon,
-        scale=account.scale,
+        scale=wording.scale,
         details=[
             f"{len(design.patients):,} patients were used, and {left_out:,} left out. "
             "Nothing was imputed.",
-            *account.details,
+            *wording.details,
         ],
         limits=[
             "It was validated only by resampling the patients it was fitted on.",
-            *account.limits,
+            *wording.limits,
             *design.warnings,
         ],
     )
