@@ -1,1 +1,7 @@
-"""What clinicians are shown: cards, suggested orders and each model's page."""
+"""What clinicians are shown.
+
+`wording.py` puts an assessment into sentences, and `cards.py` puts those into CDS Hooks cards, with
+the draft orders of `orders.py` and the reasons for dismissal in `override_reasons.py`.
+`questions.py` joins the answers of models that predict the same thing. `written_resources.py` has
+what an alert writes to the record. `model_page.py` and `population_page.py` write a model's page.
+"""

@@ -1,13 +1,22 @@
-"""CDS Hooks cards. A clinician has five seconds: the summary answers, the detail shows why."""
+"""CDS Hooks cards. A clinician has five seconds, so the summary answers and the detail shows why.
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+`CardWriter` writes one model's card. `PatientCards` writes all of a patient's cards, and joins
+those of models that answer the same question into one.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
-from cds.advice import overrides, wording
+from msgspec.structs import replace
+
+from cds.advice import questions, wording
 from cds.advice.orders import Orders
-from cds.assessment.result import Assessment, Due
-from cds.chart.times import readable
+from cds.advice.override_reasons import OVERRIDE_REASONS, OVERRIDE_SYSTEM
+from cds.advice.questions import Answers
+from cds.advice.written_resources import TOPIC_SYSTEM as TOPIC_SYSTEM  # SHIM
+from cds.assessment.assessment import Assessment, Due
+from cds.chart.dates import readable
 from cds.core.markdown import blocks, bullets, escape, table
 from cds.models.model import Model
 
@@ -15,17 +24,16 @@ Card: TypeAlias = dict[str, Any]
 
 ASSESSMENT = "riskhooks.assessment"
 ASSESSMENTS = "riskhooks.assessments"
-TOPIC_SYSTEM = "urn:riskhooks:model"
 LAST_DAY_OF_ASKING = 100
 _MOST_REJECTIONS = 5
-_OVERRIDE_REASONS = [
-    {"system": overrides.SYSTEM, "code": reason.code, "display": reason.display}
-    for reason in overrides.REASONS
+_OVERRIDE_CODINGS = [
+    {"system": OVERRIDE_SYSTEM, "code": reason.code, "display": reason.display}
+    for reason in OVERRIDE_REASONS
 ]
 
 
 def is_shown(assessment: Assessment) -> bool:
-    """Whether a hook gives this assessment a card. An old gap in the record does not nag."""
+    """Whether a hook gives this assessment a card. After a time, it stops asking for inputs."""
     if assessment.status == "incomplete":
         day = assessment.anchor.day if assessment.anchor else None
         return day is None or day <= LAST_DAY_OF_ASKING
@@ -39,6 +47,8 @@ def is_warning(assessment: Assessment) -> bool:
 
 
 class CardWriter:
+    """Writes one model's cards. `selection_behavior` is the CDS Hooks field of that name."""
+
     def __init__(self, model: Model, selection_behavior: str = "any") -> None:
         self.model = model
         self._orders = Orders(model)
@@ -67,7 +77,7 @@ class CardWriter:
             "indicator": "warning" if is_warning(assessment) else "info",
             "detail": self.detail(assessment),
             "source": self._source,
-            "overrideReasons": _OVERRIDE_REASONS,
+            "overrideReasons": _OVERRIDE_CODINGS,
             "extension": {ASSESSMENT: assessment},
         }
         if app_url:
@@ -142,6 +152,85 @@ class CardWriter:
             elif name in assessment.missing:
                 rows.append((label, "**missing**", ""))
         return table(("Result" if event else "Input", "Value", "Date"), rows) if rows else ""
+
+
+class PatientCard(NamedTuple):
+    card: Card
+    parts: dict[Model, Card]
+    """The card that each of its models would have had alone. It offers their suggestions."""
+
+
+class PatientCards:
+    """Writes a card for each model or, where models answer the same question, one for them all."""
+
+    def __init__(
+        self,
+        models: Iterable[Model],
+        selection_behavior: str = "any",
+        shows: Callable[[Assessment], bool] = is_shown,
+    ) -> None:
+        self._shows = shows
+        self._selection_behavior = selection_behavior
+        self._writers = {model: CardWriter(model, selection_behavior) for model in models}
+
+    def cards(
+        self,
+        found: Answers,
+        apart: Collection[str] = (),
+        encounter: str | None = None,
+        app_url: str | None = None,
+    ) -> Iterator[PatientCard]:
+        """The models whose ids are in `apart` each keep a card of their own."""
+        for answers in _by_card(found, apart):
+            parts = {
+                model: self._writers[model].card(assessment, encounter, app_url)
+                for model, assessment in answers.items()
+                if self._shows(assessment)
+            }
+            if parts and len(answers) > 1:
+                yield PatientCard(self._shared(answers, parts), parts)
+            elif parts:
+                yield PatientCard(next(iter(parts.values())), parts)
+
+    def _shared(self, answers: Answers, parts: dict[Model, Card]) -> Card:
+        card = next(iter(parts.values())) | {
+            "summary": questions.summary(answers),
+            "indicator": "warning" if questions.warning(answers) else "info",
+            "detail": blocks(escape(questions.comparison(answers)), *self._sections(answers)),
+            "extension": {
+                ASSESSMENT: next(iter(answers.values())),
+                ASSESSMENTS: list(answers.values()),
+            },
+        }
+        if suggestions := [s for part in parts.values() for s in part.get("suggestions", ())]:
+            card |= {"selectionBehavior": self._selection_behavior, "suggestions": suggestions}
+        if "links" in card:
+            # The link opens a model with no tier if there is one, or else one that lacks an input.
+            asking = min(parts, key=lambda m: (answers[m].tier is not None, not answers[m].missing))
+            card["links"] = parts[asking]["links"]
+        return card
+
+    def _sections(self, answers: Answers) -> Iterator[str]:
+        """Each model's summary and detail, without the notes and gaps that an earlier one gave."""
+        said: set[str] = set()
+        for model, found in answers.items():
+            notes = [note for note in found.notes if note not in said]
+            gaps = [gap for gap in found.gaps if gap not in said]
+            said.update(notes, gaps)
+            unsaid = replace(found, lead=None, notes=notes, gaps=gaps)
+            yield f"**{escape(wording.summary(model, unsaid))}**"
+            if self._shows(found):
+                yield self._writers[model].detail(unsaid)
+
+
+def _by_card(found: Answers, apart: Collection[str]) -> Iterator[Answers]:
+    """The assessments of each card. Models of one question share a card if several apply."""
+    for group in questions.by_question(found, apart):
+        applying = questions.applying(group, found)
+        if len(applying) > 1:
+            yield applying
+        else:
+            yield from ({model: found[model]} for model in group)
 
 
 def unreadable_card(causes: Mapping[Model, list[str]]) -> Card:

@@ -5,17 +5,21 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Any
 
-from cds.advice.validation import InvalidResource, check_resource
-from cds.assessment.result import AnchorDate, Assessment, Diagnosis, Due
+from cds.advice.written_resources import InvalidResource, check_resource
+from cds.assessment.assessment import AnchorDate, Assessment, Diagnosis, Due
 from cds.core.errors import UserError
 from cds.models.definition import Action
 from cds.models.model import Model
 from cds.terminology.index import ORDER_SYSTEM
 
+# A repeating order whose last day is a century away, or `inf`, is given no end.
+_OPEN_ENDED = 36_500
 _REFERABLE = re.compile(r"(Condition|Observation)/[^\s#/]+")
 
 
 class Orders:
+    """One model's orders. What is the same for every patient is built once."""
+
     def __init__(self, model: Model) -> None:
         self.actions = {action.id: action for action in model.definition.actions}
         self._templates = {name: _template(model, action) for name, action in self.actions.items()}
@@ -34,7 +38,7 @@ class Orders:
                 "period": action.every_days,
                 "periodUnit": "d",
             }
-            if anchor and anchor.day is not None and action.days[1] < 36_500:
+            if anchor and anchor.day is not None and action.days[1] < _OPEN_ENDED:
                 left = timedelta(action.days[1] - anchor.day)
                 end = date.fromisoformat(assessment.as_of) + left
                 repeat["boundsPeriod"] = {"start": assessment.as_of, "end": end.isoformat()}
@@ -43,7 +47,7 @@ class Orders:
 
 
 def _reason(diagnosis: Diagnosis | None) -> dict[str, Any]:
-    """The patient's own Condition or, without one, the result that showed the disease."""
+    """Why the order is placed: the patient's Condition, or the result that showed the disease."""
     reason: dict[str, Any] = {}
     if diagnosis and diagnosis.title:
         reason["reasonCode"] = [{"text": diagnosis.title}]
@@ -79,7 +83,7 @@ def _template(model: Model, action: Action) -> dict[str, Any]:
 
 
 def check_orders(models: Iterable[Model]) -> None:
-    """Validates every order once, at start-up: fhir.resources is too slow for each call."""
+    """Validates a sample of every order at start-up, as validating is too slow for each call."""
     for model in models:
         orders = Orders(model)
         sample = Assessment(model.id, "p", "scored", "2000-01-01", "", "", anchor=AnchorDate(0))

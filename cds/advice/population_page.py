@@ -4,19 +4,20 @@ import math
 from collections.abc import Iterator
 
 from cds.core.markdown import blocks, bullets, escape, listed
-from cds.models import definition as spec
+from cds.models.definition import Exclusion, Notice
+from cds.models.findings import Finding
 from cds.models.model import Model
 
 
-def finding_text(model: Model, finding: spec.Finding) -> str:
+def finding_text(model: Model, finding: Finding) -> str:
     return finding.text(model.terminology, model.definition.anchor.label)
 
 
-def _any_of(model: Model, findings: list[spec.Finding]) -> str:
+def _any_of(model: Model, findings: list[Finding]) -> str:
     return listed([finding_text(model, finding) for finding in findings], "or")
 
 
-def _rule_text(model: Model, rule: spec.Exclusion | spec.Notice) -> str:
+def _rule_text(model: Model, rule: Exclusion | Notice) -> str:
     unless = f", unless there is {_any_of(model, rule.unless)}" if rule.unless else ""
     return finding_text(model, rule) + unless
 
@@ -26,7 +27,7 @@ def _labels(model: Model, actions: list[str]) -> str:
     return listed([f'"{escape(labels[name])}"' for name in actions])
 
 
-def _exclusion(model: Model, exclusion: spec.Exclusion) -> str:
+def _exclusion(model: Model, exclusion: Exclusion) -> str:
     text = f"{escape(exclusion.reason)} Shown by {_rule_text(model, exclusion)}"
     if exclusion in model.outcomes and exclusion.concept in model.slots:
         text += ", or at baseline"
@@ -38,11 +39,14 @@ def _exclusion(model: Model, exclusion: spec.Exclusion) -> str:
     return f"{text}."
 
 
-def _notice(model: Model, notice: spec.Notice) -> str:
+def _notice(model: Model, notice: Notice) -> str:
     sentences = [f'With {_rule_text(model, notice)}: "{escape(notice.note)}"']
-    sentences += ["This leads the summary."] * bool(notice.lead)
-    sentences += ["So does a result that cannot be interpreted."] * bool(notice.unreadable_lead)
-    sentences += ["A high tier is then not firm."] * (not notice.firm)
+    if notice.lead:
+        sentences.append("This leads the summary.")
+    if notice.unreadable_lead:
+        sentences.append("So does a result that cannot be interpreted.")
+    if not notice.firm:
+        sentences.append("A high tier is then not firm.")
     if notice.withdraws:
         sentences.append(f"The card does not suggest {_labels(model, notice.withdraws)}.")
     if notice.suggests:
@@ -72,7 +76,8 @@ def population_section(model: Model) -> str:
         *_anchor_rules(model),
         "The model does not apply when:",
         bullets(["The patient has died.", *outside]),
-        *(("The card adds a note:", bullets(notices)) if notices else ()),
+        "The card adds a note:" if notices else "",
+        bullets(notices),
     )
 
 

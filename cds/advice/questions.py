@@ -1,15 +1,19 @@
-"""Models that answer one question, such as two indexes of survival, speak with one voice."""
+"""How the tiers of models that answer the same question are put together.
+
+Two indexes of survival in one disease answer the same *question*, and say so in their definitions.
+They share one card and one alert. A model is *muted* while a better validated one gives a tier
+that its definition names: it is still shown, but does not warn.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
-from itertools import combinations
 from typing import TypeAlias
 
 from cds.advice import wording
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.models.model import Model
 
 Answers: TypeAlias = Mapping[Model, Assessment]
-"""Those of the models that answer one question and apply to the patient."""
+"""One patient's assessment by each of several models."""
 
 
 def by_question(models: Iterable[Model], apart: Collection[str] = ()) -> list[list[Model]]:
@@ -37,7 +41,7 @@ def muting(model: Model, answers: Answers) -> Model | None:
 
 
 def warning(answers: Answers) -> list[Model]:
-    """Those whose tier makes a warning and an alert."""
+    """The models whose tier makes a warning and an alert."""
     return [model for model, found in answers.items() if found.firm and not muting(model, answers)]
 
 
@@ -51,14 +55,14 @@ def disagree(answers: Answers) -> bool:
 
     The middle one of three tiers covers the middle third, so it agrees with the second of four.
     """
-    places = [
-        (list(model.definition.tiers).index(found.tier), len(model.definition.tiers))
-        for model, found in answers.items()
-        if found.tier
-    ]
-    return any(
-        (i + 1) * m <= j * n or (j + 1) * n <= i * m for (i, n), (j, m) in combinations(places, 2)
-    )
+    parts = [_part_of_scale(model, found.tier) for model, found in answers.items() if found.tier]
+    return len(parts) > 1 and max(start for start, _ in parts) >= min(end for _, end in parts)
+
+
+def _part_of_scale(model: Model, tier: str) -> tuple[float, float]:
+    """Where a tier starts and ends, if the model's tiers divide 0 to 1 equally."""
+    tiers = list(model.definition.tiers)
+    return tiers.index(tier) / len(tiers), (tiers.index(tier) + 1) / len(tiers)
 
 
 def summary(answers: Answers) -> str:
@@ -75,13 +79,15 @@ def summary(answers: Answers) -> str:
     lead = next((f"{a.lead}. " for a in answers.values() if a.lead), "")
     said = ", ".join(f"{a.tier} by {name_of(m)}" for m, a in tiers.items())
     title = model.definition.question.title + wording.at_day_zero(model, found)
-    text = f"{lead}{title}: {said}{'. The models disagree' * disagree(answers)}"
+    text = f"{lead}{title}: {said}"
+    if disagree(answers):
+        text += ". The models disagree"
     return text[: wording.LONGEST_SUMMARY]
 
 
 def comparison(answers: Answers) -> str:
-    """What to make of the tiers together; nothing if they agree."""
-    sentences = ["The models disagree, so weigh both."] * disagree(answers)
+    """What to make of the tiers together. It is empty if they agree and none is muted."""
+    sentences = ["The models disagree, so weigh both."] if disagree(answers) else []
     for model, found in answers.items():
         if found.firm and (other := muting(model, answers)):
             sentences.append(

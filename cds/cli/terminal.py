@@ -7,13 +7,12 @@ from rich.markdown import Markdown
 from rich.panel import Panel
 from rich.text import Text
 
-from cds.advice.cards import Card, is_shown
-from cds.advice.deck import Deck
+from cds.advice.cards import Card, PatientCards, is_shown
 from cds.advice.wording import gap_texts
-from cds.assessment.describing import quote
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.cli.output import printable
 from cds.models.model import Model
+from cds.models.phrases import quote
 
 _WIDEST = 110
 
@@ -36,14 +35,14 @@ def _panel(card: Card, assessments: Sequence[Assessment]) -> Panel:
 def print_patients(models: Mapping[str, Model], patients: Sequence[Sequence[Assessment]]) -> None:
     console = Console(highlight=False)
     console.width = min(console.width, _WIDEST)
-    deck = Deck(
+    writer = PatientCards(
         models.values(), shows=lambda found: found.status != "not-applicable" or is_shown(found)
     )
     for assessments in patients:
         first = assessments[0]
         console.print(Text(f"\nPatient {quote(first.patient)}, as of {first.as_of}", "bold"))
         found = {models[assessment.model]: assessment for assessment in assessments}
-        for card, parts in deck.cards(found):
+        for card, parts in writer.cards(found):
             console.print(_panel(card, [found[model] for model in parts]))
         for assessment in assessments:
             if assessment.status == "not-applicable" and not is_shown(assessment):

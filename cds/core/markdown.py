@@ -1,4 +1,4 @@
-"""Writes GitHub Flavored Markdown in which text stays text."""
+"""Writes GitHub Flavored Markdown, and escapes text so that it cannot become markup or a link."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ def escape(text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are Markdown already."""
+    """The cells are not escaped here, so they may hold Markdown."""
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join([f"| {' | '.join(cells)} |" for cells in lines])
 
@@ -26,8 +26,10 @@ def bullets(items: Iterable[str]) -> str:
 
 
 def blocks(*parts: str) -> str:
+    """Joins paragraphs, tables and lists with blank lines, leaving out those that are empty."""
     return "\n\n".join(filter(None, parts))
 
 
 def listed(items: Sequence[str], joiner: str = "and") -> str:
+    """The items as a sentence lists them: `a, b and c`."""
     return f"{', '.join(items[:-1])} {joiner} {items[-1]}" if len(items) > 1 else "".join(items)

@@ -1,4 +1,8 @@
-"""What an input could be: one value when it is known, several or a stretch when it is not."""
+"""What an input could be: one value when it is known, and several or a stretch when it is not.
+
+A known albumin is `(3.1,)`, an unknown sex is `("female", "male")`, and a result of `<5` is a tuple
+that holds one `Interval`. An empty tuple means that nothing is possible, or that nothing was read.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
@@ -18,6 +22,7 @@ Values: TypeAlias = tuple[Value, ...]
 
 
 def ends(value: Value) -> tuple[float, float]:
+    """The lowest and highest number of a value that is not a choice."""
     if isinstance(value, Interval):
         return value
     assert not isinstance(value, str)
@@ -25,6 +30,7 @@ def ends(value: Value) -> tuple[float, float]:
 
 
 def between(low: float, high: float) -> Values:
+    """Every number from `low` to `high`. It is exact if they are equal."""
     if low > high:
         return ()
     return (low,) if low == high else (Interval(low, high),)
@@ -45,6 +51,7 @@ def held(values: Values, low: float, high: float) -> Values:
 
 
 def extent(values: Values) -> tuple[float, float]:
+    """The lowest and highest number among the values."""
     if len(values) == 1:
         return ends(values[0])
     lows, highs = zip(*map(ends, values), strict=True)
@@ -52,7 +59,7 @@ def extent(values: Values) -> tuple[float, float]:
 
 
 def union(groups: Iterable[Values]) -> Values:
-    """Distinct values in a fixed order, so that the order of a record's entries never shows."""
+    """The distinct values, sorted so that the order of a record's resources makes no difference."""
     distinct = {value for group in groups for value in group}
     if len(distinct) < 2:
         return tuple(distinct)
@@ -64,5 +71,5 @@ def is_exact(values: Values) -> bool:
 
 
 def tidy(number: float) -> float:
-    """Drop arithmetic noise: 54 g/L must be 5.4 g/dL, not a hair over that limit."""
+    """Rounds off floating-point error: 54 g/L must be 5.4 g/dL, not a hair over that limit."""
     return float(f"{number:.9g}")

@@ -1,4 +1,7 @@
-"""The format of a model's definition file. `docs/model-files.md` explains each key."""
+"""The schema of a model's definition file. `docs/model-files.md` explains each key.
+
+A model's version digests these fields in this order, so neither rename nor reorder them.
+"""
 
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -6,32 +9,40 @@ from pydantic import Field, model_validator
 
 from cds.core.toml_files import Strict
 from cds.models.anchors import AnyAnchor
+from cds.models.examples import Example
 from cds.models.findings import Finding as Finding  # SHIM
-from cds.models.formulas import ALWAYS, Bands, Score, Span
+from cds.models.scores import AnyScore
+from cds.models.scores.bands import Bands
+from cds.models.spans import ALWAYS, Span
+from cds.terminology.index import Concept, Terminology
 
 Id: TypeAlias = Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=64)]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
 
 class Exclusion(Finding):
+    """A finding that puts the patient outside the model."""
+
     reason: str
     predicted: bool = False
-    """This is the event that the model predicts, or follows from it."""
+    """Whether this is the outcome that the model predicts, or follows from it."""
     unless: list[Finding] = []
 
 
 class Notice(Finding):
+    """A finding that adds a note to the card, and perhaps a lead before its summary."""
+
     note: str
     lead: str | None = None
     lead_with: Literal["date", "value", "nothing"] = "date"
     unreadable_lead: str | None = None
-    """The lead for a result that is there but cannot be read, and so may be this one."""
+    """The lead for a result that cannot be interpreted, and so might be what is looked for."""
     firm: bool = True
     withdraws: list[str] = []
     suggests: list[str] = []
     unless: list[Finding] = []
     always: bool = False
-    """Holds without a day 0 too, counting its days from the qualifying record."""
+    """Whether it holds without a day 0 too. Its days then count from the qualifying record."""
 
 
 class AfterOutcome(Strict):
@@ -42,8 +53,8 @@ class AfterOutcome(Strict):
     shown_for: Annotated[int, Field(ge=0)] = 14
 
 
-class Deference(Strict):
-    """Another model for the same question, and the tiers in which its word prevails."""
+class MutedBy(Strict):
+    """Another model of the same question, and its tiers that keep this model from warning."""
 
     model: str
     tiers: list[str]
@@ -56,19 +67,25 @@ class Question(Strict):
     title: str
     name: str
     """What the shared card calls this model."""
-    muted_by: Deference | None = None
+    muted_by: MutedBy | None = None
 
 
 class Implied(Finding):
+    """A finding that implies, or rules out, one `value` of an input."""
+
     value: str
 
 
 class Follows(Strict):
+    """The answers that an earlier input's answers imply: a donor who is the mother is female."""
+
     input: str
     values: dict[str, str]
 
 
 class Input(Strict):
+    """How one input is taken from the record, and what it may be when the record lacks it."""
+
     label: str | None = None
     pick: Literal["fact", "latest", "closest", "highest", "lowest", "farthest", "age"]
     days: Span = ALWAYS
@@ -100,6 +117,19 @@ class Input(Strict):
             raise ValueError("`held` needs a `range`")
         return self
 
+    @property
+    def has_window(self) -> bool:
+        """Whether it is a result picked from a window of days, and not a fact or the age."""
+        return self.pick not in ("fact", "age")
+
+    def levels(self, concept: Concept) -> list[str]:
+        """The categories that the score sees this input as. Empty if it sees the number itself."""
+        if self.bands:
+            return list(dict.fromkeys(band.name for band in self.bands))
+        if concept.entry.kind in ("choice", "yes-no"):
+            return [a for a in concept.answers if not self.covers or a in self.covers]
+        return []
+
 
 class Population(Strict):
     description: str
@@ -113,11 +143,15 @@ class Tier(Strict):
 
 
 class Below(Strict):
+    """The condition that an input is below a number."""
+
     input: str
     below: float
 
 
 class Action(Strict):
+    """An order that a card can suggest, and when it does."""
+
     id: Id
     label: str
     basis: str
@@ -186,14 +220,20 @@ class Definition(Strict):
     exclusions: list[Exclusion] = []
     notices: list[Notice] = []
     after_outcome: AfterOutcome = AfterOutcome()
-    score: Score
+    score: AnyScore
     unscaled_note: str | None = None
     tiers: dict[str, Tier]
     """From the lowest risk up."""
     actions: list[Action] = []
     evidence: Evidence
+    examples: list[Example] = []
+
+    def levels(self, terminology: Terminology) -> dict[str, list[str]]:
+        """Each input's categories, with an empty list for a number."""
+        return {name: s.levels(terminology.concepts[name]) for name, s in self.inputs.items()}
 
     def findings(self) -> list[Finding]:
+        """Every finding, wherever in the definition it is."""
         found: list[Finding] = [*self.population.diagnoses, *self.anchor.findings()]
         for source in self.inputs.values():
             found += [*source.implied, *source.ruled_out]

@@ -1,70 +1,66 @@
-"""A definition, bound to the terminology and a site's settings, ready to assess with."""
+"""A model: a definition that is bound to the terminology and a site's settings, ready for use."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 
 from cds.core.values import Values, between
-from cds.models import definition as spec
-from cds.models.definition import Definition, Input
-from cds.models.formulas import Calibration, Formula, Logistic, Rules, Stage, Staged
-from cds.models.rules import RuleTable
-from cds.models.scores import SingleScore, StagedScore
-from cds.models.verdict import Evaluator, Slot
+from cds.models.definition import Definition, Exclusion, Input
+from cds.models.extension import Extension
+from cds.models.findings import Finding
+from cds.models.scores.base import Calibration
+from cds.models.scores.terms import Formula
+from cds.models.scores.verdict import Slot
+from cds.models.site_settings import bind
 from cds.terminology.index import ANY_ENCOUNTER, DONOR, PATIENT, Concept, Terminology
 
 
-def formulas_of(definition: Definition) -> list[Formula]:
-    score = definition.score
-    if isinstance(score, Staged):
-        return list(score.stages)
-    if isinstance(score, Rules):
-        return [score.index] if score.index else []
-    return [score]
+def formulas_of(definition: Definition) -> list[Formula]:  # SHIM
+    return list(definition.score.formulas())
 
 
-def levels_of(source: Input, concept: Concept) -> list[str]:
-    """The categories that the score sees an input as; none when it sees the number itself."""
-    if source.bands:
-        return list(dict.fromkeys(band.name for band in source.bands))
-    if concept.entry.kind in ("choice", "yes-no"):
-        return [answer for answer in concept.answers if answer in (source.covers or [answer])]
-    return []
+def levels_of(source: Input, concept: Concept) -> list[str]:  # SHIM
+    return source.levels(concept)
+
+
+def _version(definition: Definition) -> str:
+    """The file's version and a digest of its rules, by which alerts tell that the rules changed.
+
+    The digest must stay the same while a file does, so leave out any new key that it does not set.
+    """
+    rules = definition.model_dump_json(exclude={"examples"})
+    return f"{definition.version}+{hashlib.sha256(rules.encode()).hexdigest()[:8]}"
 
 
 class Model:
     def __init__(
         self,
         definition: Definition,
+        unbound: Definition,
         terminology: Terminology,
-        version: str,
-        unbound: Definition | None = None,
+        path: Path,
+        extension: Extension | None = None,
     ) -> None:
-        self.unbound = unbound or definition
-        """The definition as its file has it, before the site's settings."""
-        self.id = definition.id
-        self.version = version
         self.definition = definition
+        self.unbound = unbound
+        """The definition as its file has it, before the site's settings were bound into it."""
         self.terminology = terminology
+        self.path = path
+        self.extension = extension
+        """What the file changed, if it extends a built-in model."""
+        self.id = definition.id
+        self.version = _version(definition)
         self.inputs = definition.inputs
         self.top_tier = list(definition.tiers)[-1]
-        self.evaluator = self._evaluator()
-        score = definition.score
-        self.stages: dict[str, Stage] = (
-            {stage.id: stage for stage in score.stages} if isinstance(score, Staged) else {}
-        )
+        self.stages = definition.score.stages_by_id()
+        self.evaluator = definition.score.evaluator(self)
         self.scored = {slot.name for slot in self.evaluator.slots}
-        scored_inputs = {slot.input for slot in self.evaluator.slots}
-        others = [Slot(name, name) for name in self.inputs if name not in scored_inputs]
-        order = {name: position for position, name in enumerate(self.inputs)}
-        self.slots: Mapping[str, Slot] = {
-            slot.name: slot
-            for slot in sorted(
-                others + self.evaluator.slots,
-                key=lambda s: (list(self.stages).index(s.stage) if s.stage else -1, order[s.input]),
-            )
-        }
+        """The slots that the score reads. The others only decide whether the model applies."""
+        self.slots = self._slots()
         self.when_missing = {name: self._when_missing(name) for name in self.inputs}
+        """For each input, every value that it could have when the record lacks it."""
         predicted = [exclusion for exclusion in definition.exclusions if exclusion.predicted]
         self.outcomes = [e for e in predicted if self.concept(e.concept).is_result]
         """The exclusions by which a result shows the event that the model predicts."""
@@ -74,32 +70,37 @@ class Model:
         self.donor_concepts = [
             name for name, c in terminology.concepts.items() if has_donor and c.entry.about_donor
         ]
-        """All that can be recorded of a relative, so that every model finds the same donor."""
+        """Every concept about a donor, whatever the model, so that all models find the same one."""
 
-    def _evaluator(self) -> Evaluator:
-        score = self.definition.score
-        if isinstance(score, Staged):
-            return StagedScore(score, self.inputs)
-        if not isinstance(score, Rules):
-            return SingleScore(score, self.inputs)
-        levels = {name: levels_of(s, self.concept(name)) for name, s in self.inputs.items()}
-        if score.index:
-            levels[score.index.id] = [band.name for band in score.index.bands]
-        return RuleTable(score, self.inputs, levels, list(self.definition.tiers))
+    def _slots(self) -> Mapping[str, Slot]:
+        """Every slot by name: those of no stage and then each stage's, in the inputs' order."""
+        scored_inputs = {slot.input for slot in self.evaluator.slots}
+        slots = [Slot(name, name) for name in self.inputs if name not in scored_inputs]
+        slots += self.evaluator.slots
+        stages, inputs = [None, *self.stages], list(self.inputs)
+        slots.sort(key=lambda slot: (stages.index(slot.stage), inputs.index(slot.input)))
+        return {slot.name: slot for slot in slots}
 
     def _when_missing(self, name: str) -> Values:
         source, entry = self.inputs[name], self.concept(name).entry
         if entry.plausible is None:
-            return tuple(levels_of(source, self.concept(name)))
+            return tuple(source.levels(self.concept(name)))
         low, high = source.range or ((0, math.inf) if source.over_upper_limit else entry.plausible)
         if entry.kind == "count":
             return tuple(map(float, range(math.ceil(low), math.floor(high) + 1)))
         return between(low, high)
 
+    @cached_property
+    def as_written(self) -> "Model":
+        """This model without the site's settings, which is what its worked examples describe."""
+        definition = bind(self.unbound, {})
+        if definition == self.definition:
+            return self
+        return Model(definition, self.unbound, self.terminology, self.path, self.extension)
+
     def calibration(self, stage: str | None) -> Calibration | None:
         """What makes the score, or that stage's, a local probability."""
-        formula = self.stages[stage] if stage else self.definition.score
-        return formula.calibration if isinstance(formula, Logistic | Stage) else None
+        return self.definition.score.calibration_of(stage)
 
     def concept(self, name: str) -> Concept:
         return self.terminology.concepts[name]
@@ -113,11 +114,12 @@ class Model:
         label = (source and source.label) or self.concept(name).entry.title
         return f"{label}, {self.stages[place].label}" if place else label
 
-    def may_repeat(self, exclusion: spec.Exclusion) -> bool:
-        """Whether it looks for a new diagnosis, for which an old one's billing code could pass."""
+    def may_repeat(self, exclusion: Exclusion) -> bool:
+        """Whether it looks for a new diagnosis, which an old one coded again could be taken for."""
         return self.concept(exclusion.concept).entry.kind == "condition" and exclusion.days[0] >= 0
 
     def with_relatives(self, names: Iterable[str]) -> frozenset[str]:
+        """The concepts, with all those that their values can be worked out from or found in."""
         found = set(names)
         for name in found - {PATIENT}:
             found |= self.with_relatives(self.concept(name).relatives)
@@ -131,14 +133,14 @@ class Model:
 
     @cached_property
     def screening_concepts(self) -> frozenset[str]:
-        """What is cheap to ask of every patient, and rules most of them out."""
+        """The few concepts that are read for every patient, and that rule most patients out."""
         definition = self.definition
         return self.with_relatives(
             [
                 PATIENT,
                 *(finding.concept for finding in definition.population.diagnoses),
                 *definition.anchor.concepts(),
-                *(n for n, s in self.inputs.items() if s.outside and s.pick in ("fact", "age")),
+                *(n for n, s in self.inputs.items() if s.outside and not s.has_window),
             ]
         )
 
@@ -154,7 +156,7 @@ class Model:
         harmless = {id(finding) for notice in only_notes for finding in (notice, *notice.unless)}
         return self._resting_on([f for f in self.definition.findings() if id(f) not in harmless])
 
-    def _resting_on(self, findings: list[spec.Finding]) -> frozenset[str]:
+    def _resting_on(self, findings: list[Finding]) -> frozenset[str]:
         return self.screening_concepts | self.with_relatives(
             [
                 *self.inputs,
@@ -173,8 +175,9 @@ class Model:
 
     @cached_property
     def all_concepts(self) -> frozenset[str]:
-        """Also what is read only to tell relatives apart, or to place a record in its Encounter."""
+        """The usual concepts, and those that tell relatives apart or place a record in a stay."""
         anchor, exclusions = self.definition.anchor, self.definition.exclusions
-        has_encounters = anchor.reads_all_encounters or any(map(self.may_repeat, exclusions))
-        others = [*self.donor_concepts, *[ANY_ENCOUNTER] * has_encounters]
+        others = list(self.donor_concepts)
+        if anchor.reads_all_encounters or any(map(self.may_repeat, exclusions)):
+            others.append(ANY_ENCOUNTER)
         return self.usual_concepts | self.with_relatives(others)

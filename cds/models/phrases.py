@@ -1,11 +1,14 @@
 """Small pieces of wording that cards, notes and model pages share."""
 
 import math
+import tomllib
+from pathlib import Path
 
-from cds.models.formulas import ALWAYS
+from cds.models.spans import ALWAYS
 from cds.terminology.index import Concept
 
 _LONGEST_QUOTE = 80
+_CAPITALISED = tomllib.loads(Path(__file__).with_name("capitalised.toml").read_text())["words"]
 
 
 def quote(text: str) -> str:
@@ -34,8 +37,7 @@ def inline(text: str) -> str:
     """A label as it reads inside a sentence: `Donor type` loses its capital, `LDH` keeps it."""
     word = text.partition(" ")[0].rstrip(",")
     is_ordinary = len(word) > 1 and word.isalpha() and word[1:].islower()
-    keeps_capital = word in ("Ct", "Ebola")
-    return text[0].lower() + text[1:] if is_ordinary and not keeps_capital else text
+    return text[0].lower() + text[1:] if is_ordinary and word not in _CAPITALISED else text
 
 
 def on_days(days: tuple[float, float]) -> str:

@@ -129,3 +129,15 @@ def test_an_assumption_never_gives_a_scored_input_its_value(folder):
     found = assessment(patient(ki67=None), MIPI, 10, site)
     assert (found.status, found.missing) == ("incomplete", ["ki67"])
     assert "Needed: Ki-67." in CardWriter(site.models[MIPI]).card(found)["detail"]
+
+
+def test_a_version_changes_only_with_its_file():
+    """Alerts take a new version for a change of rules. These are the versions already in use."""
+    assert {name: model.version for name, model in default_site().models.items()} == {
+        "aml-relapse": "2+2c925a47",
+        "ebola-mortality": "2+683d42d6",
+        "ebv-reactivation": "2+ff0b431d",
+        "mcl-emipi": "2+d83272e3",
+        "mcl-mipi": "2+d922923d",
+        "rt-lymphopenia": "2+79cb4e1e",
+    }

@@ -5,7 +5,7 @@ import json
 from fhir.resources.R4B.codesystem import CodeSystem
 from fhir.resources.R4B.valueset import ValueSet
 
-from cds.advice.overrides import REASONS
+from cds.advice.override_reasons import OVERRIDE_REASONS
 from tests.support.hooks import Service, demo
 from tests.support.processes import cds
 
@@ -38,5 +38,5 @@ def test_the_epic_sheet_agrees_with_the_service(folder):
     cards = service.cards_for(demo("lymphoma-high"))
     topics = [card["source"]["topic"]["code"] for card in cards]
     assert topics
-    for code in ("LAB9", *topics, *(reason.code for reason in REASONS)):
+    for code in ("LAB9", *topics, *(reason.code for reason in OVERRIDE_REASONS)):
         assert f"`{code}`" in sheet

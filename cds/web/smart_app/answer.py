@@ -1,4 +1,4 @@
-"""An assessment, arranged for a page."""
+"""An assessment, arranged for the template that shows it in the app and the calculator."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,17 +7,18 @@ from msgspec.structs import replace
 
 from cds.advice import wording
 from cds.advice.cards import is_warning
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
+from cds.chart.dates import readable
 from cds.chart.entries import Entry
-from cds.chart.times import readable
 from cds.models.definition import Action
-from cds.models.formulas import Rules
 from cds.models.model import Model
 from cds.terminology.index import DONOR
 from cds.web.smart_app import pictures
 
 
-class Row(NamedTuple):
+class InputRow(NamedTuple):
+    """A row of the table of inputs."""
+
     label: str
     text: str
     remark: str = ""
@@ -26,7 +27,7 @@ class Row(NamedTuple):
     is_typed: bool = False
 
 
-class Step(NamedTuple):
+class StageRow(NamedTuple):
     label: str
     tier: str | None
     figure: str
@@ -34,6 +35,8 @@ class Step(NamedTuple):
 
 
 class Answer:
+    """`typed` are the what-if entries: typed on the page and assessed, but not saved."""
+
     def __init__(self, model: Model, found: Assessment, typed: Iterable[Entry] = ()) -> None:
         self.model = model
         self.found = found
@@ -42,7 +45,7 @@ class Answer:
 
     @property
     def applies(self) -> bool:
-        """The predicted event ends a model's use, but is still its news."""
+        """Whether there is an answer to show. After the outcome there is: the outcome itself."""
         return self.found.status != "not-applicable" or bool(self.found.outcome)
 
     @property
@@ -57,36 +60,28 @@ class Answer:
 
     @property
     def gauge(self) -> pictures.Gauge | None:
-        found = self.found
-        scores = (found.score,) if found.score is not None else found.score_range
-        if not scores:
-            return None
-        return pictures.gauge(self.model, scores, wording.bands_in_use(self.model, found))
+        scores = wording.scores_of(self.found)
+        return pictures.gauge(self.model, scores, self.found.stage) if scores else None
 
     @property
     def bars(self) -> list[pictures.Bar]:
         return pictures.contributions(self.found)
 
     @property
-    def course(self) -> Iterator[Step]:
+    def course(self) -> Iterator[StageRow]:
         for result in self.found.course:
             stage, scores = self.model.stages[result.stage], result.score_range
             figure = " to ".join(dict.fromkeys(f"{score:.4f}" for score in scores))
-            gauge = pictures.gauge(self.model, scores, stage.bands)
-            yield Step(stage.label, result.tier, figure, gauge)
+            gauge = pictures.gauge(self.model, scores, result.stage)
+            yield StageRow(stage.label, result.tier, figure, gauge)
 
     @property
     def rule(self) -> list[str]:
         """The conditions of the rule that gave the tier."""
-        score, found = self.model.definition.score, self.found
-        if not (isinstance(score, Rules) and found.tier):
-            return []
-        index = {score.index.id: score.index.label} if score.index else {}
-        if found.rule:
-            return [f"{index.get(n) or self.model.label(n)}: {v}" for n, v in found.rule.items()]
-        if found.tier == score.otherwise:
-            return ["No rule for another tier fits."]
-        return ["Whatever the missing inputs are, one of this tier's rules fits."]
+        model, found = self.model, self.found
+        return (
+            model.definition.score.conditions(model, found.tier, found.rule) if found.tier else []
+        )
 
     @property
     def actions(self) -> list[Action]:
@@ -94,15 +89,15 @@ class Answer:
         return [action for action in self.model.definition.actions if action.id in due]
 
     @property
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[InputRow]:
         model, found = self.model, self.found
         if (anchor := found.anchor) and anchor.date:
             is_typed = not self._typed.isdisjoint(anchor.sources)
             named = ("an entry" if s.startswith("Entry/") else s for s in anchor.sources)
-            yield Row("Day 0", readable(anchor.date), sources=tuple(named), is_typed=is_typed)
+            yield InputRow("Day 0", readable(anchor.date), sources=tuple(named), is_typed=is_typed)
         if event := found.outcome:
             text = wording.value_text(model, event.input, event)
-            yield Row(model.label(event.input), text, "", event.date, tuple(event.sources))
+            yield InputRow(model.label(event.input), text, "", event.date, tuple(event.sources))
         for name in dict.fromkeys([*model.slots, *found.missing]):
             if value := self._values.get(name):
                 is_typed = not self._typed.isdisjoint(value.sources)
@@ -111,9 +106,9 @@ class Answer:
                 remark = "not exact" if name in found.narrowed else ""
                 # An entry is known by its author, whom the text names, and not by its id.
                 sources = tuple(s for s in value.sources if not s.startswith("Entry/"))
-                yield Row(model.label(name), text, remark, value.date, sources, is_typed)
+                yield InputRow(model.label(name), text, remark, value.date, sources, is_typed)
             elif name in found.missing:
-                yield Row(model.label(name), "", "missing")
+                yield InputRow(model.label(name), "", "missing")
 
     def text_of(self, name: str) -> str | None:
         if name == DONOR:
@@ -126,7 +121,7 @@ class Answer:
         return f"Entry/{entry.id}" in sources
 
     def passes_over(self, entry: Entry) -> bool:
-        """Whether something else was taken in its place."""
+        """Whether the assessment used another value in place of this entry."""
         if entry.input not in self.model.inputs:
             return entry.input == self.model.definition.anchor.date and not self.uses(entry)
         return bool(self._values) and not self.uses(entry)

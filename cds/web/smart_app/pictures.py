@@ -1,22 +1,27 @@
-"""The geometry of a page's pictures, in percent of their width."""
+"""The geometry of the app's two pictures. Every position is a percentage of the picture's width.
+
+A *gauge* shows a score, or its range, among the bands. The *bars* show what each input contributes.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from cds.assessment.result import Assessment
-from cds.models.formulas import Band, Odds, Rules
+from cds.assessment.assessment import Assessment
 from cds.models.model import Model
+from cds.models.scores.bands import limits_of
 
 _MARGIN = 2
 
 
 class Zone(NamedTuple):
+    """One band's part of a gauge."""
+
     name: str
     start: float
     end: float
     limit: float | None
-    """The score at which the next one starts."""
+    """The score at which the next band starts."""
 
 
 class Gauge(NamedTuple):
@@ -32,18 +37,19 @@ class Bar(NamedTuple):
     width: float
 
 
-def gauge(model: Model, scores: Sequence[float], bands: Sequence[Band]) -> Gauge:
-    """A score, or its range, among the bands."""
-    limits = [x for band in bands for x in (band.below, band.up_to) if x is not None]
-    is_odds = isinstance(model.definition.score, Odds)
-    scale: Callable[[float], float] = (lambda x: math.log(max(x, 1e-6))) if is_odds else float
-    least, most = 0.0, 1.0
-    if isinstance(model.definition.score, Odds | Rules):
-        marks = [scale(x) for x in (*scores, *limits)]
-        least, most = min(marks) - 1, max(marks) + 1
+def gauge(model: Model, scores: Sequence[float], stage: str | None) -> Gauge:
+    """`scores` is one score, or the two ends of a range."""
+    bands, axis = model.definition.score.score_bands(stage), model.definition.score.axis()
+    limits = limits_of(bands)
+
+    def spaced(score: float) -> float:
+        return math.log(max(score, 1e-6)) if axis == "logarithmic" else score
+
+    marks = [spaced(mark) for mark in (*scores, *limits)]
+    least, most = (0, 1) if axis == "zero-to-one" else (min(marks) - 1, max(marks) + 1)
 
     def place(score: float) -> float:
-        return round(_MARGIN + (100 - 2 * _MARGIN) * (scale(score) - least) / (most - least), 2)
+        return round(_MARGIN + (100 - 2 * _MARGIN) * (spaced(score) - least) / (most - least), 2)
 
     edges = [_MARGIN, *map(place, limits), 100 - _MARGIN]
     zones = map(Zone, (band.name for band in bands), edges, edges[1:], [*limits, None])
@@ -51,10 +57,11 @@ def gauge(model: Model, scores: Sequence[float], bands: Sequence[Band]) -> Gauge
 
 
 def contributions(found: Assessment) -> list[Bar]:
-    """From the middle: to the right what raises the risk, and to the left what lowers it."""
+    """Bars from the middle: to the right for what raises the risk, to the left for the rest."""
     longest = max((abs(driver.effect) for driver in found.drivers), default=0) or 1
     bars = []
     for driver in sorted(found.drivers, key=lambda driver: -driver.effect):
         width = round((50 - _MARGIN) * abs(driver.effect) / longest, 2)
-        bars.append(Bar(driver.inputs, driver.effect, 50 - width * (driver.effect < 0), width))
+        start = 50 - width if driver.effect < 0 else 50
+        bars.append(Bar(driver.inputs, driver.effect, start, width))
     return bars
