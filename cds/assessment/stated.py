@@ -20,7 +20,7 @@ from cds.chart.stated_values import Stated as Stated  # SHIM
 from cds.chart.stated_values import stated_observation
 from cds.models.findings import Finding
 from cds.models.model import Model
-from cds.models.verdict import Slot
+from cds.models.scores.verdict import Slot
 from cds.terminology.index import Concept, Terminology
 
 _Resource: TypeAlias = dict[str, Any]

@@ -1,26 +1,33 @@
-"""Refits a model's intercept, slope and threshold, and rewrites what its cards claim."""
+"""Refits a model's intercept, slope and threshold, and rewrites what its cards claim.
 
-from collections.abc import Mapping, Sequence
+A *site-scaled* input is one that the model measures in standard deviations from a site's own mean.
+Calibration takes those figures from the cohort and writes them into the definition, because the new
+intercept and slope hold only for them.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from scipy.special import expit
 
 from cds.core.errors import UserError
 from cds.core.markdown import listed
 from cds.models.definition import Definition, Evidence, Figures
-from cds.models.formulas import Band, Calibration, Logistic, Odds, Rules, Staged
-from cds.models.linear import Linear
 from cds.models.loader import bind_model
-from cds.models.model import Model, formulas_of
-from cds.models.scores import typicals
-from cds.models.site import bind, scaled_inputs
+from cds.models.model import Model
+from cds.models.scores.bands import Band
+from cds.models.scores.base import Calibration, Recalibration
+from cds.models.site_settings import bind, scaled_inputs
 from cds.site import Site
 from cds.study.cohort.members import Cohort, load_cohort
 from cds.study.validation.agreement import calibration_line
 from cds.study.validation.discrimination import balanced_threshold
 from cds.study.validation.samples import AMPLE_EVENTS, FEWEST_EVENTS, Sample, sample_of
+
+_Scales: TypeAlias = dict[str, tuple[float, float]]
+"""The mean and the standard deviation of each site-scaled input."""
 
 _PUBLISHED = (
     "This definition is calibrated locally. What follows about tiers, cut-offs and probabilities "
@@ -28,37 +35,29 @@ _PUBLISHED = (
 )
 
 
-class _Update(NamedTuple):
-    calibration: Calibration
-    bands: list[Band]
-    meaning: dict[str, str]
-    remark: str
-
-
 def check_calibratable(model: Model) -> None:
-    if isinstance(model.definition.score, Rules):
-        raise UserError(
-            f"{model.id} gives its tiers by rules, so it has no intercept or slope to calibrate. "
-            "`cds validate` shows each tier's local outcomes, and `cds fit` derives a new model."
-        )
-    if any(len(formula.bands) != 2 for formula in formulas_of(model.definition)):
-        raise UserError(f"{model.id} has more than two tiers, and calibration sets one threshold")
+    if why_not := model.definition.score.why_not_calibrate(model.id):
+        raise UserError(why_not)
 
 
 def calibrate(
     cohort: Cohort, threshold: float | None, details: Sequence[str] = ()
 ) -> tuple[Definition, list[str]]:
-    """The new definition, and what changed. With no `threshold`, the g-mean chooses one."""
+    """Returns the new definition, and sentences that say what changed.
+
+    With no `threshold`, it takes the one that balances sensitivity and specificity. `details` are
+    further sentences for the model's page.
+    """
     model, definition = cohort.model, cohort.model.definition
     stages: list[str | None] = [*model.stages] if model.stages else [None]
-    updates: dict[str | None, _Update] = {}
+    updates: dict[str | None, Recalibration] = {}
     remarks = []
     for stage in stages:
         sample = sample_of(cohort, stage)
         place = f"Stage {stage}" if stage else model.id
         if sample.rarer >= FEWEST_EVENTS:
-            updates[stage] = _update(model, stage, sample, threshold)
-            remarks.append(f"{place}: {updates[stage].remark}")
+            updates[stage], remark = _recalibration(model, stage, sample, threshold)
+            remarks.append(f"{place}: {remark}")
         else:
             remarks.append(
                 f"{place}: not calibrated, with too few events. {sample.events:,} of "
@@ -67,13 +66,16 @@ def calibrate(
             )
     if not updates:
         raise UserError("\n".join(remarks))
-    changes = _staged(definition, updates) if model.stages else _single(definition, updates[None])
+    changes = definition.score.calibrated(definition, updates)
     changes["version"] = f"{definition.version.removesuffix('-local')}-local"
     changes["evidence"] = _evidence(model, updates, [*remarks, *details])
     return definition.model_copy(update=changes), remarks
 
 
-def _update(model: Model, stage: str | None, sample: Sample, threshold: float | None) -> _Update:
+def _recalibration(
+    model: Model, stage: str | None, sample: Sample, threshold: float | None
+) -> tuple[Recalibration, str]:
+    """Calibrates the score or one of its stages, and words what was found."""
     place = f"stage {stage}" if stage else model.id
     line = calibration_line(sample)
     if not line:
@@ -87,6 +89,7 @@ def _update(model: Model, stage: str | None, sample: Sample, threshold: float | 
             f"{place}: the slope is {slope.value:.2f}, so a higher score does not mean a higher "
             "risk here, and calibration cannot mend that. Check that outcome 1 means the event."
         )
+    # A model that was calibrated before gave these scores through that line, so the two combine.
     before = model.calibration(stage)
     shift, factor = (before.intercept, before.slope) if before else (0, 1)
     calibration = Calibration(
@@ -97,8 +100,7 @@ def _update(model: Model, stage: str | None, sample: Sample, threshold: float | 
     )
     risks = expit(intercept.value + slope.value * sample.logits)
     limit = threshold or balanced_threshold(sample.outcomes, risks)
-    formula = model.stages[stage] if stage else formulas_of(model.definition)[0]
-    low, high = (band.name for band in formula.bands)
+    low, high = (band.name for band in model.definition.score.tier_bands(stage))
     sides = {low: sample.outcomes[risks < limit], high: sample.outcomes[risks >= limit]}
     if empty := [tier for tier, outcomes in sides.items() if not len(outcomes)]:
         raise UserError(
@@ -120,47 +122,14 @@ def _update(model: Model, stage: str | None, sample: Sample, threshold: float | 
         remark += " The slope's interval includes 0: the score may tell nothing here."
     elif sample.rarer < AMPLE_EVENTS:
         remark += f" With fewer than {AMPLE_EVENTS} on one side of the outcome, this is imprecise."
-    return _Update(calibration, [Band(name=low, below=limit), Band(name=high)], meaning, remark)
+    bands = [Band(name=low, below=limit), Band(name=high)]
+    return Recalibration(calibration, bands, meaning), remark
 
 
-def _single(definition: Definition, update: _Update) -> dict[str, Any]:
-    score = definition.score
-    assert isinstance(score, Logistic | Odds)
-    intercept, changes = score.intercept, dict[str, Any]()
-    if isinstance(score, Odds):
-        outcome = definition.evidence.outcome or "the outcome"
-        # Relative odds are not firm only for want of a cut-off that rests on outcomes.
-        changes = {"firm": True, "use": f"Gives a locally calibrated probability of {outcome}."}
-        intercept = round(intercept - Linear(score, typicals(definition.inputs)).typical_sum, 10)
-    # Rounding and a borderline belong to the paper's threshold, so both go with it.
-    formula = Logistic(
-        kind="logistic",
-        intercept=intercept,
-        terms=score.terms,
-        bands=update.bands,
-        calibration=update.calibration,
-    )
-    tiers = {
-        name: tier.model_copy(update={"meaning": update.meaning.get(name, "")})
-        for name, tier in definition.tiers.items()
-    }
-    return changes | {"score": formula, "tiers": tiers}
-
-
-def _staged(definition: Definition, updates: dict[str | None, _Update]) -> dict[str, Any]:
-    assert isinstance(definition.score, Staged)
-    stages = [
-        stage.model_copy(
-            update={"calibration": new.calibration, "bands": new.bands, "meaning": new.meaning}
-        )
-        if (new := updates.get(stage.id))
-        else stage
-        for stage in definition.score.stages
-    ]
-    return {"score": definition.score.model_copy(update={"stages": stages})}
-
-
-def _evidence(model: Model, updates: dict[str | None, _Update], remarks: list[str]) -> Evidence:
+def _evidence(
+    model: Model, updates: dict[str | None, Recalibration], remarks: list[str]
+) -> Evidence:
+    """Puts the local results first, and marks what the paper said as being about the old model."""
     evidence = model.definition.evidence
     if model.stages:
         local = {
@@ -188,48 +157,53 @@ def _evidence(model: Model, updates: dict[str | None, _Update], remarks: list[st
 
 
 def scaled_cohort(site: Site, model: Model, path: Path, outcomes: Path) -> tuple[Cohort, list[str]]:
-    """The cohort under a model that no setting can rescale, and what was decided."""
+    """Loads the cohort under a model whose site-scaled inputs are fixed or left out.
+
+    It also returns sentences that say which of the two was done.
+    """
     names = scaled_inputs(model.unbound)
     if not names:
         return load_cohort(site, model, path, outcomes), []
-    # Any figures will do to make these inputs, so that their values are read.
-    probe = _fixed(model, path, dict.fromkeys(names, (1.0, 1.0)))
-    others = probe.scored - set(names)
-    patients = load_cohort(site, probe, path, outcomes).patients
-    usable = [patient for patient in patients if others <= patient.values.keys()]
+    # A site-scaled input is read only once it has a mean and a deviation, and any will do for that.
+    provisional = _fixed(model, path, dict.fromkeys(names, (1.0, 1.0)))
+    scales, remarks = _local_scales(load_cohort(site, provisional, path, outcomes), names, path)
+    if model.definition.inputs.keys() >= set(names):
+        remarks.append(f"Remove the means and SDs under [site.{model.id}] when serving this file.")
+    return load_cohort(site, _fixed(model, path, scales), path, outcomes), remarks
+
+
+def _local_scales(cohort: Cohort, names: list[str], path: Path) -> tuple[_Scales, list[str]]:
+    """Returns no scales if using these inputs would cost more than half of the patients."""
+    others = cohort.model.scored - set(names)
+    usable = [patient for patient in cohort.patients if others <= patient.values.keys()]
     complete = [patient for patient in usable if patient.values.keys() >= set(names)]
-    figures = {}
-    if len(complete) >= max(len(usable) / 2, 2):
-        for name in names:
-            values = [float(patient.values[name]) for patient in complete]
-            if len(set(values)) == 1:
-                raise UserError(f"{path}: every patient has the same {name}, so it has no scale")
-            figures[name] = float(f"{fmean(values):.6g}"), float(f"{stdev(values):.6g}")
-        remarks = [
-            f"{probe.label(name)}: mean {mean:g} and SD {sd:g} in {len(complete):,} local patients."
-            for name, (mean, sd) in figures.items()
-        ]
-    else:
-        remarks = [
+    if len(complete) < max(len(usable) / 2, 2):
+        return {}, [
             f"Only {len(complete):,} of {len(usable):,} patients have all of {listed(names)}. "
             "That is under half, so the calibrated model leaves them out."
         ]
-    if model.definition.inputs.keys() >= set(names):
-        remarks.append(f"Remove the means and SDs under [site.{model.id}] when serving this file.")
-    return load_cohort(site, _fixed(model, path, figures), path, outcomes), remarks
+    scales, remarks = {}, []
+    for name in names:
+        values = [float(patient.values[name]) for patient in complete]
+        if len(set(values)) == 1:
+            raise UserError(f"{path}: every patient has the same {name}, so it has no scale")
+        mean, sd = scales[name] = float(f"{fmean(values):.6g}"), float(f"{stdev(values):.6g}")
+        label = cohort.model.label(name)
+        remarks.append(f"{label}: mean {mean:g} and SD {sd:g} in {len(complete):,} local patients.")
+    return scales, remarks
 
 
-def _fixed(model: Model, path: Path, figures: Mapping[str, tuple[float, float]]) -> Model:
-    """The model with these means and deviations written in or, with none, without their terms."""
-    settings = {f"{name}-mean": mean for name, (mean, _) in figures.items()}
-    settings |= {f"{name}-sd": sd for name, (_, sd) in figures.items()}
+def _fixed(model: Model, path: Path, scales: _Scales) -> Model:
+    """Returns the model with these scales written in. With none, it loses its site-scaled terms."""
+    settings = {f"{name}-mean": mean for name, (mean, _) in scales.items()}
+    settings |= {f"{name}-sd": sd for name, (_, sd) in scales.items()}
     bound = bind(model.unbound, settings)
-    assert isinstance(bound.score, Logistic | Odds)
-    terms = [term.model_copy(update={"site_scaled": False}) for term in bound.score.terms]
+    terms = [term.model_copy(update={"site_scaled": False}) for term in bound.score.all_terms()]
     left_out = [n for n in model.unbound.inputs if n not in bound.inputs]
     labels = listed([model.label(name) for name in left_out]) if left_out else ""
     changes = {
-        "score": bound.score.model_copy(update={"terms": terms}),
+        "score": bound.score.with_terms(terms),
+        "examples": [],
         "exclusions": model.definition.exclusions,
         "unscaled_note": f"Not used, as the calibration lacked them: {labels}." if labels else None,
     }

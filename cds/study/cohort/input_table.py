@@ -10,7 +10,7 @@ from cds.chart.stated_values import Stated, UnclearLimit, UnclearNumber, read_st
 from cds.core.csv_files import Row, read_table
 from cds.core.errors import UserError
 from cds.models.model import Model
-from cds.models.verdict import Slot
+from cds.models.scores.verdict import Slot
 from cds.study.cohort.cells import by_patient, check_decimal_points, is_blank
 
 _SEXES = {"f": "female", "m": "male", "female": "female", "male": "male"}

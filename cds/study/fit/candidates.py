@@ -8,19 +8,15 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
-from cds.advice.wording import inline
-from cds.models.formulas import Band, Formula, Rules, Stage, Term
-from cds.models.linear import Linear, coefficient
 from cds.models.loader import bind_model
-from cds.models.model import Model, formulas_of, levels_of
-from cds.models.rules import factors_of
-from cds.models.scores import typicals
-from cds.models.site import scaled_inputs
-
-_ANY_BANDS = [Band(name="low", below=0), Band(name="high")]
+from cds.models.model import Model
+from cds.models.phrases import inline
+from cds.models.scores.linear import Linear
+from cds.models.scores.terms import Formula, Term
+from cds.models.site_settings import scaled_inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +50,7 @@ class Predictor:
     @property
     def levels(self) -> list[list[str]]:
         """Each input's categories. A number has none."""
-        return [levels_of(self.model.inputs[n], self.model.concept(n)) for n in self.inputs]
+        return [_levels(self.model, name) for name in self.inputs]
 
     @property
     def limits_population(self) -> bool:
@@ -93,8 +89,7 @@ class Predictor:
 
     @cached_property
     def _linear(self) -> Linear:
-        formula = Formula(terms=list(self.terms), bands=_ANY_BANDS)
-        return Linear(formula, typicals(self.model.inputs), self._slot)
+        return Linear(self.terms, self.model.inputs, self._slot)
 
     def value(self, values: Mapping[str, str | float]) -> float:
         """Returns one patient's value of the column, or NaN unless every input is known exactly."""
@@ -103,7 +98,11 @@ class Predictor:
         return self._linear.evaluate({slot: (values[slot],) for slot in self.slots}).low
 
     def weighted(self, weight: float) -> list[Term]:
-        return [_with_coefficient(term, weight * coefficient(term)) for term in self.terms]
+        return [_with_coefficient(term, weight * term.weight) for term in self.terms]
+
+
+def _levels(model: Model, name: str) -> list[str]:
+    return model.inputs[name].levels(model.concept(name))
 
 
 def _with_coefficient(term: Term, value: float) -> Term:
@@ -122,25 +121,26 @@ def with_every_input(model: Model, settings: Mapping[str, float]) -> Model:
 
 def candidates_of(model: Model) -> list[list[Predictor]]:
     """Returns a list of candidates for each stage, or a single list if there are no stages."""
-    stages = [_of_formula(model, formula) for formula in formulas_of(model.unbound)]
-    score = model.definition.score
-    if not isinstance(score, Rules):
-        return stages
-    factors = [_of_factor(model, name) for name in model.inputs if name in factors_of(score)]
-    return [[*(stages[0] if stages else ()), *(c for each in factors for c in each)]]
+    score = model.unbound.score
+    of_formulas = [_of_formula(model, formula) for formula in score.formulas()]
+    if model.stages:
+        return of_formulas
+    of_factors = [_of_factor(model, name) for name in model.inputs if name in score.factors()]
+    return [list(chain(*of_formulas, *of_factors))]
 
 
 def _of_formula(model: Model, formula: Formula) -> list[Predictor]:
+    """Makes a candidate of each term, except that the terms of one input's spline stay together."""
     groups: dict[object, list[Term]] = {}
     for position, term in enumerate(formula.terms):
-        is_spline = term.transform == "positive-cube" and coefficient(term) != 0
+        is_spline = term.transform == "positive-cube" and term.weight != 0
         groups.setdefault(term.inputs[0] if is_spline else position, []).append(term)
     return [
         Predictor(
             model,
             [_with_coefficient(first, 1.0)]
-            + [_with_coefficient(term, coefficient(term) / coefficient(first)) for term in rest],
-            formula.id if isinstance(formula, Stage) else None,
+            + [_with_coefficient(term, term.weight / first.weight) for term in rest],
+            formula.stage_id,
         )
         for first, *rest in groups.values()
     ]
@@ -148,7 +148,7 @@ def _of_formula(model: Model, formula: Formula) -> list[Predictor]:
 
 def _of_factor(model: Model, name: str) -> list[Predictor]:
     """Codes an input that only rules use: a 0-or-1 column for each level but the typical one."""
-    levels = levels_of(model.inputs[name], model.concept(name))
+    levels = _levels(model, name)
     reference = model.inputs[name].typical or levels[0]
     codings = ({x: float(x == level) for x in levels} for level in levels if level != reference)
     return [Predictor(model, [Term(inputs=[name], coefficient=1, codes=c)]) for c in codings]
@@ -157,6 +157,6 @@ def _of_factor(model: Model, name: str) -> list[Predictor]:
 def dichotomies_of(model: Model) -> tuple[list[Predictor], list[str]]:
     """Returns a candidate for each scored input with two categories, and the others' names."""
     names = [name for name in model.inputs if name in model.scored]
-    pairs = [n for n in names if len(levels_of(model.inputs[n], model.concept(n))) == 2]
+    pairs = [n for n in names if len(_levels(model, n)) == 2]
     candidates = [candidate for name in pairs for candidate in _of_factor(model, name)]
     return candidates, [name for name in names if name not in pairs]

@@ -9,8 +9,8 @@ from lifelines.utils import concordance_index
 
 from cds.core.errors import UserError
 from cds.models.definition import Definition
-from cds.models.formulas import Rule, Rules
 from cds.models.model import Model
+from cds.models.scores.rules import Rule, Rules
 from cds.study.fit import soundness
 from cds.study.fit.candidates import Predictor
 from cds.study.fit.clustering import TooFewProfiles, group

@@ -14,7 +14,7 @@ import numpy as np
 
 from cds.core.errors import UserError
 from cds.models.model import Model
-from cds.models.site import scaled_inputs
+from cds.models.site_settings import scaled_inputs
 from cds.study.cohort.members import Cohort, LeftOut, Member
 from cds.study.fit.candidates import Predictor
 from cds.study.fit.steps import DesignMatrix

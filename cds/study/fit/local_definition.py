@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from statistics import median, mode
 from typing import Any
 
-from cds.advice.wording import inline
 from cds.models.definition import Action, Definition, Evidence, Input, Notice, Tier
-from cds.models.formulas import Score
+from cds.models.phrases import inline
+from cds.models.scores import AnyScore
 from cds.study.fit.design import Design
 
 # The name of a published index at the end of a title, such as " (eMIPI)".
@@ -35,7 +35,7 @@ class FitWording:
 
 
 def local_definition(
-    design: Design, score: Score, used: Iterable[str], wording: FitWording
+    design: Design, score: AnyScore, used: Iterable[str], wording: FitWording
 ) -> Definition:
     """`used` names the inputs of `score`."""
     base = design.model.unbound

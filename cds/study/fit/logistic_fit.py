@@ -15,8 +15,13 @@ from sklearn.metrics import brier_score_loss, precision_score, recall_score, roc
 from cds.core.errors import UserError
 from cds.core.markdown import listed
 from cds.models.definition import Definition
-from cds.models.formulas import Band, Calibration, Logistic, Score, Stage, Staged, Term
 from cds.models.model import Model
+from cds.models.scores import AnyScore
+from cds.models.scores.bands import Band
+from cds.models.scores.base import Calibration, Scale
+from cds.models.scores.logistic import Logistic
+from cds.models.scores.staged import Stage, Staged
+from cds.models.scores.terms import Term
 from cds.study.fit import soundness
 from cds.study.fit.design import Design
 from cds.study.fit.fit_results import CandidateFit, Fit, HeldOutFigures, StageFit
@@ -24,7 +29,7 @@ from cds.study.fit.local_definition import FitWording, local_definition
 from cds.study.fit.regression import Learner
 from cds.study.fit.resampling import Resampling, mean_auc, median_repeat, repeat_samples
 from cds.study.fit.steps import FittedStep, HeldOut, cross_validate, fit_steps, optimism, scores_of
-from cds.study.validation.samples import Floats, Sample, Scale, rarer
+from cds.study.validation.samples import Floats, Sample, rarer
 
 _FEWEST_TO_MEASURE = 3
 _NOTHING_SELECTED = "nothing was selected: no input is tied to the outcome firmly enough"
@@ -261,7 +266,7 @@ def _cautions(
 
 
 def _definition(fit: Fit, served: Sequence[_ServedStage]) -> Definition:
-    score: Score
+    score: AnyScore
     if originals := fit.design.model.stages:
         stages = [stage.as_stage(originals[str(stage.found.id)]) for stage in served]
         score = Staged(kind="staged", stages=stages)

@@ -7,12 +7,12 @@ candidate inputs, and the fit learns a new score for them.
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cds.advice.wording import inline
 from cds.core.errors import UserError
 from cds.core.markdown import listed
 from cds.core.toml_files import read_toml
-from cds.models.model import Model, formulas_of
-from cds.models.site import setting_names
+from cds.models.model import Model
+from cds.models.phrases import inline
+from cds.models.site_settings import setting_names
 from cds.settings import Settings
 from cds.site import Site
 from cds.study.cohort.members import load_cohort
@@ -23,13 +23,12 @@ from cds.study.fit.fit_results import Fit
 from cds.study.fit.logistic_fit import fit_logistic
 from cds.study.fit.regression import SCREENING_LEVEL, Learner, elastic_net, l2
 from cds.study.fit.resampling import Resampling, Tracker
-from cds.study.validation.samples import scale_of
 
 _PAPER_METHODS = Path(__file__).with_name("paper_methods.toml")
 
 
 @dataclass(frozen=True)
-class FitMethod:
+class MethodChoice:
     """What the options `--method`, `--balanced` and `--screen` come to."""
 
     name: str
@@ -80,17 +79,16 @@ def fit_cohort(site: Site, starting: Model, path: Path, outcomes: Path, track: T
     return fit
 
 
-def _default_method(model: Model) -> FitMethod:
-    if model.stages:
-        return FitMethod("staged")
-    if of_paper := read_toml(_PAPER_METHODS).get(model.id):
-        return FitMethod(**of_paper)
-    if not formulas_of(model.definition):
-        return FitMethod("clustering")
-    return FitMethod("elastic-net" if scale_of(model) == "relative-odds" else "l2")
+def _default_method(model: Model) -> MethodChoice:
+    of_paper = None if model.stages else read_toml(_PAPER_METHODS).get(model.id)
+    return (
+        MethodChoice(**of_paper)
+        if of_paper
+        else MethodChoice(model.definition.score.usual_method())
+    )
 
 
-def _chosen_method(model: Model, settings: Settings) -> FitMethod:
+def _chosen_method(model: Model, settings: Settings) -> MethodChoice:
     default = _default_method(model)
     name = settings.method or default.name
     if (name == "staged") != bool(model.stages):
@@ -99,8 +97,8 @@ def _chosen_method(model: Model, settings: Settings) -> FitMethod:
     if name != "l2":
         if settings.balanced or settings.screen:
             raise UserError(f"--balanced and --screen belong to the method l2, not to {name}")
-        return FitMethod(name)
-    return FitMethod(
+        return MethodChoice(name)
+    return MethodChoice(
         name,
         default.balanced if settings.balanced is None else settings.balanced,
         default.screen if settings.screen is None else settings.screen,

@@ -13,9 +13,10 @@ import numpy as np
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.utils import resample
 
+from cds.models.scores.base import Scale
 from cds.study.cohort.members import Member
 from cds.study.validation.discrimination import Estimate, area
-from cds.study.validation.samples import Array, Ints, Sample, Scale, rarer
+from cds.study.validation.samples import Array, Ints, Sample, rarer
 
 Tracker: TypeAlias = Callable[[Sequence[Any], str], Iterable[Any]]
 """Takes the steps of a job and its name, and yields the steps while showing progress."""

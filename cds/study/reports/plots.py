@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, PercentFormatter
 from sklearn.metrics import roc_curve
 
+from cds.models.scores.base import Scale
 from cds.study.validation.agreement import Agreement, Decisions
 from cds.study.validation.performance import Performance
-from cds.study.validation.samples import Floats, Ints, Sample, Scale
+from cds.study.validation.samples import Floats, Ints, Sample
 from cds.study.validation.survival import Curve
 
 BLUE, ORANGE, GREY = "#0b5cad", "#c2500a", "#6b7280"

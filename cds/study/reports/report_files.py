@@ -14,7 +14,7 @@ from cds.models.definition import Definition
 from cds.models.loader import bind_model, read_definition
 from cds.study.cohort.members import LeftOut
 from cds.terminology.index import Terminology
-from cds.terminology.loader import load_terminology
+from cds.terminology.mapping_files import load_terminology
 
 
 def write_report(out: Path, metrics: object, html: str, exclusions: Iterable[LeftOut]) -> None:

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cds.advice.wording import band_starts
 from cds.models.definition import Figures
-from cds.models.formulas import Formula
+from cds.models.scores.bands import band_starts
 from cds.study.cohort.members import KIND_TITLES, Cohort
 from cds.study.reports import plots
 from cds.study.reports.report_files import write_report
@@ -36,7 +35,7 @@ def write_validation(cohort: Cohort, metrics: Validation, source: str, out: Path
 
 def _section(cohort: Cohort, found: Performance, stage: str | None) -> _ScoreSection:
     model, top = cohort.model, cohort.model.top_tier
-    formula = model.stages[stage] if stage else model.definition.score
+    bands = model.definition.score.tier_bands(stage)
     paper = [figures for figures in model.definition.evidence.figures if figures.stage == stage]
     images = {}
     if found.auc is not None:
@@ -49,7 +48,7 @@ def _section(cohort: Cohort, found: Performance, stage: str | None) -> _ScoreSec
         model.stages[stage].label if stage else None,
         found,
         paper,
-        band_starts(formula.bands) if isinstance(formula, Formula) else "",
+        band_starts(bands) if bands else "",
         shortage(found),
         list(_conclusions(found, paper, top)),
         images,

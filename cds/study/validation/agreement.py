@@ -73,7 +73,8 @@ def calibration_line(sample: Sample) -> list[Estimate]:
 
 
 def agreement(sample: Sample) -> Agreement | None:
-    if sample.scale == "tier-rank" or sample.rarer == 0:
+    """Returns None for a score that only ranks patients, and so has no logit to calibrate."""
+    if sample.scale in ("tier-rank", "index") or sample.rarer == 0:
         return None
     # From 3 to 10 groups, of at least 20 patients each where there are enough.
     count = min(max(len(sample.scores) // 20, 3), 10)

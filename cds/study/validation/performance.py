@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from cds.models.formulas import Band
+from cds.models.scores.bands import Band
+from cds.models.scores.base import Scale
 from cds.study.cohort.members import Cohort, Member
 from cds.study.validation.agreement import Agreement, Decisions, agreement, decisions
 from cds.study.validation.discrimination import (
@@ -18,7 +19,7 @@ from cds.study.validation.discrimination import (
     rates_by_tier,
     share,
 )
-from cds.study.validation.samples import FEWEST_EVENTS, Sample, Scale, sample_of
+from cds.study.validation.samples import FEWEST_EVENTS, Sample, sample_of
 from cds.study.validation.survival import Survival, survival
 
 _AGES = [

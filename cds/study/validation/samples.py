@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from cds.models.formulas import Odds, Rules
 from cds.models.model import Model
+from cds.models.scores.base import Scale
 from cds.study.cohort.members import Cohort, Member
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
-Scale: TypeAlias = Literal["probability", "logistic-score", "relative-odds", "tier-rank"]
 
 FEWEST_EVENTS = 20
 """Nothing is concluded unless this many patients had the outcome, and this many did not."""
@@ -65,19 +64,10 @@ class Sample:
         return np.asarray(logit(np.clip(self.scores, _HALF_A_DIGIT, 1 - _HALF_A_DIGIT)))
 
 
-def scale_of(model: Model, stage: str | None = None) -> Scale:
-    definition = model.definition
-    if isinstance(definition.score, Rules):
-        return "tier-rank"
-    if isinstance(definition.score, Odds):
-        return "relative-odds"
-    is_probability = model.calibration(stage) or not definition.evidence.scale
-    return "probability" if is_probability else "logistic-score"
-
-
 def sample_of(cohort: Cohort, stage: str | None = None) -> Sample:
     """Takes the scored patients or, given a stage, all who have every input up to that stage."""
-    scale, ranks = scale_of(cohort.model, stage), list(cohort.model.definition.tiers)
+    definition = cohort.model.definition
+    scale, ranks = definition.score.scale(definition, stage), list(definition.tiers)
     rows: list[tuple[Member, float | None, str | None]]
     if stage:
         rows = [
