@@ -9,7 +9,7 @@ import click
 
 from cds.cli import options
 from cds.cli.output import write_or_print
-from cds.demo.transaction import transaction
+from cds.demo.patients import transaction
 
 
 @click.command("demo-bundle")

@@ -1,1 +1,9 @@
-"""Invented patients, and a mock EHR that holds them. `cds serve` imports none of this."""
+"""`cds demo`: a mock EHR with invented patients, beside the real service. `cds serve` loads none.
+
+- `patients.toml` describes the patients, and `patients` turns them into FHIR resources.
+- `sandbox` runs the service, its watcher and the mock EHR in one process.
+- `mock_ehr` joins the mock's parts: a `resource_store` behind a `fhir_server`, a SMART
+  `authorization` server, and a `cds_client` that calls the service.
+- `ehr_pages` is what a visitor sees. `chart_view` words a record for it, `uploads` reads a
+  visitor's own Bundle, and `protection` keeps other web sites out.
+"""

@@ -13,16 +13,16 @@ from uuid import uuid4
 import requests
 
 from cds.chart.story import Json
+from cds.demo.authorization import TOKEN_SECONDS, Access, ExpiringValues
 from cds.demo.fhir_server import search
-from cds.demo.grants import TOKEN_SECONDS, Grant, Grants
-from cds.demo.records import Records
+from cds.demo.resource_store import ResourceStore
 
 HOOK = "patient-view"
 MOST_EXCHANGES = 200
-# A page holds one of the server's threads while the service answers on a second and may read our
-# FHIR server on a third. If pages could take, or queue on, all the threads, nothing would finish.
-CALLS_AT_ONCE = 12
-_SECONDS = 30
+# The mock and the service share one pool of threads. A page holds one while the service answers on
+# a second, and reads the mock's FHIR server on a third. If pages took them all, none would finish.
+_CALLS_AT_ONCE = 12
+_TIMEOUT = 30
 _SCOPE = "patient/*.rs"
 
 
@@ -47,16 +47,20 @@ class Exchange:
 
 class CdsClient:
     def __init__(
-        self, base: str, records: Records, grants: Grants, system_uri: Callable[[str], str]
+        self,
+        base: str,
+        resources: ResourceStore,
+        tokens: ExpiringValues[Access],
+        system_uri: Callable[[str], str],
     ) -> None:
         self._services_url, self._fhir_url = f"{base}/cds-services", f"{base}/fhir"
-        self._records, self._grants, self._system_uri = records, grants, system_uri
-        self._calls = threading.BoundedSemaphore(CALLS_AT_ONCE)
+        self._resources, self._tokens, self._system_uri = resources, tokens, system_uri
+        self._calls = threading.BoundedSemaphore(_CALLS_AT_ONCE)
         self._services: dict[str, Json] = {}
         self._log: deque[Exchange] = deque(maxlen=MOST_EXCHANGES)
 
     def exchanges(self) -> list[Exchange]:
-        """The newest first."""
+        """Returns the latest calls, the newest first."""
         return list(self._log)
 
     def forget(self) -> None:
@@ -64,10 +68,10 @@ class CdsClient:
         self._log.clear()
 
     def services(self) -> dict[str, Json]:
-        """By id, those that answer our hook. Discovery is read once."""
+        """Returns the services for our hook, by id. Discovery is read only once."""
         if not self._services:
             listed = self._send(Exchange("GET", self._services_url), "services")
-            self._services = {entry["id"]: entry for entry in listed if entry["hook"] == HOOK}
+            self._services = {found["id"]: found for found in listed if found["hook"] == HOOK}
         return self._services
 
     def open_chart(self, service: Json, user: str, patient: str, *, prefetch: bool) -> Exchange:
@@ -78,7 +82,7 @@ class CdsClient:
             "context": context,
             "fhirServer": self._fhir_url,
             "fhirAuthorization": {
-                "access_token": self._grants.tokens.issue(Grant(user, patient, _SCOPE)),
+                "access_token": self._tokens.add(Access(user, patient, _SCOPE)),
                 "token_type": "Bearer",
                 "expires_in": TOKEN_SECONDS,
                 "scope": _SCOPE,
@@ -94,20 +98,21 @@ class CdsClient:
         return exchange
 
     def _fill(self, template: str, context: dict[str, str]) -> Json | None:
+        """Returns the resource or search that one prefetch template asks for."""
         for name, value in context.items():
             template = template.replace(f"{{{{context.{name}}}}}", value)
         path, is_search, query = template.partition("?")
         if not is_search:
-            return self._records.get(path)
-        return search(self._records.all(), path, dict(parse_qsl(query)), self._system_uri)
+            return self._resources.get(path)
+        return search(self._resources.all(), path, dict(parse_qsl(query)), self._system_uri)
 
-    def send_feedback(self, hook: Exchange, card: Json, outcome: Json) -> None:
+    def send_feedback(self, hook: Exchange, card: Json, response: Json) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        feedback = {"feedback": [{"card": card["uuid"], **outcome, "outcomeTimestamp": now}]}
+        feedback = {"feedback": [{"card": card["uuid"], **response, "outcomeTimestamp": now}]}
         self._send(Exchange("POST", f"{hook.url}/feedback", feedback, hook.patient, hook.user))
 
     def _send(self, exchange: Exchange, listing: str | None = None) -> list[Json]:
-        """Completes the exchange, and returns the list that its answer must hold, if any."""
+        """Makes and logs the call, and returns the answer's list named `listing`, if given."""
         if not self._calls.acquire(blocking=False):
             raise CallFailed("too many calls are under way at once")
         self._log.appendleft(exchange)
@@ -115,7 +120,7 @@ class CdsClient:
             with requests.Session() as session:
                 session.trust_env = False  # Records must not travel through a proxy.
                 reply = session.request(
-                    exchange.method, exchange.url, json=exchange.sent, timeout=_SECONDS
+                    exchange.method, exchange.url, json=exchange.sent, timeout=_TIMEOUT
                 )
         except requests.RequestException as error:
             raise CallFailed("the service did not answer") from error

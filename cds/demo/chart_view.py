@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from cds.chart.story import Json
-from cds.demo.elements import dig, each
 from cds.demo.patients import PATIENTS
+from cds.demo.resource_store import dig, each
 from cds.terminology.index import Code, Terminology
 
 UPLOADED = "Uploaded"
@@ -25,15 +25,15 @@ _DATES = (
 _PLAIN_VALUES = ("valueString", "valueInteger", "valueDateTime")
 
 
-class Person(NamedTuple):
+class PatientSummary(NamedTuple):
     id: str
     name: str
     details: str
-    story: str
-    """What a demo patient shows."""
+    about: str
+    """What a demo patient is there to show. It is empty for an uploaded one."""
 
 
-class Row(NamedTuple):
+class RecordRow(NamedTuple):
     when: str
     name: str
     value: str
@@ -44,30 +44,34 @@ def _words(*parts: Any, joiner: str = " ") -> str:
 
 
 def unit_text(unit: str) -> str:
-    """UCUM's `10*9/L`, as a laboratory prints it."""
+    """Writes UCUM's `10*9/L` as a laboratory would, `x10^9/L`."""
     return unit.replace("10*", "x10^")
 
 
-def person(patient: Json) -> Person:
+def summarise(patient: Json) -> PatientSummary:
     name, born = dig(patient, "name"), dig(patient, "birthDate")
     written = dig(name, "text") or _words(dig(name, "given"), dig(name, "family"))
     details = _words(dig(patient, "gender"), born and f"born {born}", joiner=", ")
-    story = PATIENTS[patient["id"]].__doc__ if patient["id"] in PATIENTS else None
-    return Person(patient["id"], str(written or patient["id"]), details, story or "")
+    about = PATIENTS[patient["id"]].about if patient["id"] in PATIENTS else ""
+    return PatientSummary(patient["id"], str(written or patient["id"]), details, about)
 
 
-def listing(patients: list[Json]) -> dict[str, list[Person]]:
-    """Uploaded patients, and then the demo's own, under what their stories are about."""
-    groups: dict[str, list[Person]] = {UPLOADED: []}
-    for one in map(person, patients):
-        topic, _, shows = one.story.rpartition(": ")
-        heading = (topic or "Other") if one.story else UPLOADED
-        about = shows[:1].upper() + shows[1:] or one.details
-        groups.setdefault(heading, []).append(one._replace(story=about))
+def patients_by_topic(patients: list[Json]) -> dict[str, list[PatientSummary]]:
+    """Groups patients under headings: uploaded ones first, and then the demo's by topic."""
+    groups: dict[str, list[PatientSummary]] = {UPLOADED: []}
+    for patient in map(summarise, patients):
+        if patient.about:
+            topic, _, shows = patient.about.rpartition(": ")
+            heading, about = topic or "Other", shows[:1].upper() + shows[1:]
+        else:
+            heading, about = UPLOADED, patient.details
+        groups.setdefault(heading, []).append(patient._replace(about=about))
     return {heading: people for heading, people in groups.items() if people}
 
 
 class ChartView:
+    """Lists a record. A code that comes with no text gets its name from the mappings."""
+
     def __init__(self, terminology: Terminology) -> None:
         self._systems = terminology.systems
         self._displays: dict[Code, str] = {}
@@ -76,9 +80,9 @@ class ChartView:
             for answer in concept.entry.answers.values():
                 self._displays |= self._systems.flatten(answer.codes)
 
-    def sections(self, resources: list[Json]) -> dict[str, list[Row]]:
-        """Each with its newest rows first."""
-        sections: dict[str, list[Row]] = {title: [] for title in _SECTIONS.values()}
+    def sections(self, resources: list[Json]) -> dict[str, list[RecordRow]]:
+        """Returns the rows of each section that has any, the newest first."""
+        sections: dict[str, list[RecordRow]] = {title: [] for title in _SECTIONS.values()}
         for resource in reversed(resources):
             if title := _SECTIONS.get(resource["resourceType"]):
                 sections[title].append(self._row(resource))
@@ -88,7 +92,7 @@ class ChartView:
             if rows
         }
 
-    def _row(self, resource: Json) -> Row:
+    def _row(self, resource: Json) -> RecordRow:
         dates = (dig(resource, *path.split(".")) for path in _DATES)
         concepts = (dig(resource, name) for name in ("code", "medicationCodeableConcept", "type"))
         name = next(filter(None, map(self._concept, concepts)), None)
@@ -99,7 +103,7 @@ class ChartView:
             dig(resource, "verificationStatus", "coding", "code"),
         )
         value = _words(self._value(resource), *(s for s in statuses if s != "final"), joiner=", ")
-        return Row(str(next(filter(None, dates), ""))[:10], str(name), value)
+        return RecordRow(str(next(filter(None, dates), ""))[:10], str(name), value)
 
     def _value(self, holder: Json) -> str:
         if parts := each(holder, "component"):

@@ -18,9 +18,7 @@ from werkzeug.exceptions import (
 )
 
 from cds.chart.story import Json
-from cds.demo.elements import address, dig, each, owner
-from cds.demo.grants import Grants
-from cds.demo.records import Records
+from cds.demo.resource_store import ResourceStore, address, dig, each, owner
 from cds.web.bodies import request_body
 
 FHIR_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
@@ -34,12 +32,14 @@ def search(
     query: Mapping[str, str],
     system_uri: Callable[[str], str] = str,
 ) -> Json:
-    """A searchset, filtered by `link`, or by `patient`, `code` and `_id`, which each take a list.
+    """Returns a searchset Bundle of the resources that match `query`.
 
+    It knows the parameters `patient`, `code` and `_id`, which each take a list, and `link`.
     `system_uri` gives the standard name of a code system that a resource spells another way.
     """
     subjects = {f"Patient/{x.rpartition('/')[2]}" for x in query.get("patient", "").split(",")}
     ids = query.get("_id", "").split(",")
+    # Codes are separated by commas, and a backslash escapes a comma within one.
     codes = {re.sub(r"\\(.)", r"\1", x) for x in re.split(r"(?<!\\),", query.get("code", ""))}
 
     def is_wanted(coding: Json) -> bool:
@@ -65,6 +65,7 @@ def _linked(link: Json) -> object:
 
 
 def _updated(resources: Iterable[Json], condition: str) -> list[Json]:
+    """Filters by one `_lastUpdated` condition, such as `ge2026-05-05T10:00:00Z`."""
     try:
         compare, moment = _COMPARISONS[condition[:2]], datetime.fromisoformat(condition[2:])
     except (KeyError, ValueError):
@@ -79,7 +80,7 @@ def _reply(content: Json, status: int = 200) -> Response:
     return Response(msgspec.json.encode(content), status, content_type="application/fhir+json")
 
 
-def _outcome(error: HTTPException) -> Response:
+def _operation_outcome(error: HTTPException) -> Response:
     status = error.code or 500
     issue = {"severity": "error", "code": _ISSUES.get(status, "invalid")}
     issues = [issue | {"diagnostics": error.description}]
@@ -89,7 +90,7 @@ def _outcome(error: HTTPException) -> Response:
 
 
 def _sent(resource_type: str) -> Json:
-    # No other site's page can send a JSON type without asking first, so this also stops CSRF.
+    # A browser lets another site send JSON only if CORS allows it, so this also stops CSRF.
     if not request.is_json:
         raise UnsupportedMediaType("Send the resource as application/fhir+json.")
     try:
@@ -102,64 +103,78 @@ def _sent(resource_type: str) -> Json:
 
 
 def _permit(resource_type: str, interaction: str, *patients: str | None) -> None:
-    """A caller with no token may do anything; one with a token, only what it was granted."""
-    if g.grant is None:
+    """A caller with no token may do anything. One with a token may do only what it allows."""
+    if g.access is None:
         return
-    if not g.grant.allows(resource_type, interaction):
+    if not g.access.allows(resource_type, interaction):
         raise Forbidden("The token's scopes do not cover this.")
-    if set(patients) - {None, f"Patient/{g.grant.patient}"}:
+    if set(patients) - {None, f"Patient/{g.access.patient}"}:
         raise Forbidden("The token is for another patient.")
 
 
-def fhir_blueprint(records: Records, grants: Grants, system_uri: Callable[[str], str]) -> Blueprint:
-    blueprint = Blueprint("mock_fhir", __name__, url_prefix="/fhir")
-    blueprint.register_error_handler(HTTPException, _outcome)
+def _written(stored: Json, status: int) -> Response:
+    reply, version = _reply(stored, status), stored["meta"]["versionId"]
+    reply.location = f"{request.host_url}fhir/{address(stored)}/_history/{version}"
+    reply.set_etag(version, weak=True)
+    return reply
 
-    @blueprint.before_request
-    def identify() -> None:
+
+class MockFhirServer:
+    """`access_of` returns what a bearer token allows, or None if the token is unknown."""
+
+    def __init__(
+        self,
+        resources: ResourceStore,
+        access_of: Callable[[str], object],
+        system_uri: Callable[[str], str],
+    ) -> None:
+        self._resources, self._access_of, self._system_uri = resources, access_of, system_uri
+
+    def blueprint(self) -> Blueprint:
+        blueprint = Blueprint("mock_fhir", __name__, url_prefix="/fhir")
+        blueprint.register_error_handler(HTTPException, _operation_outcome)
+        blueprint.before_request(self.identify)
+        blueprint.get("/<resource_type>")(self.searchset)
+        blueprint.get("/<resource_type>/<resource_id>")(self.read)
+        blueprint.post("/<resource_type>")(self.create)
+        blueprint.put("/<resource_type>/<resource_id>")(self.update)
+        return blueprint
+
+    def identify(self) -> None:
         sent = request.authorization
-        g.grant = grants.tokens.get(sent.token or "") if sent else None
-        if sent and g.grant is None:
+        g.access = self._access_of(sent.token or "") if sent else None
+        if sent and g.access is None:
             challenge = WWWAuthenticate("Bearer")
             raise Unauthorized("The token is unknown or has expired.", www_authenticate=challenge)
 
-    def written(stored: Json, status: int) -> Response:
-        reply, version = _reply(stored, status), stored["meta"]["versionId"]
-        reply.location = f"{request.host_url}fhir/{address(stored)}/_history/{version}"
-        reply.set_etag(version, weak=True)
-        return reply
-
-    @blueprint.get("/<resource_type>")
-    def searchset(resource_type: str) -> Response:
-        resources = records.all()
+    def searchset(self, resource_type: str) -> Response:
+        resources = self._resources.all()
         for condition in request.args.getlist("_lastUpdated"):
             resources = _updated(resources, condition)
-        found = search(resources, resource_type, request.args, system_uri)
-        _permit(resource_type, "s", *(owner(entry["resource"]) for entry in each(found, "entry")))
+        found = search(resources, resource_type, request.args, self._system_uri)
+        _permit(resource_type, "s", *(owner(match["resource"]) for match in each(found, "entry")))
         return _reply(found)
 
-    @blueprint.get("/<resource_type>/<resource_id>")
-    def read(resource_type: str, resource_id: str) -> Response:
-        resource = records.get(f"{resource_type}/{resource_id}")
+    def read(self, resource_type: str, resource_id: str) -> Response:
+        resource = self._resources.get(f"{resource_type}/{resource_id}")
         if resource is None:
             raise NotFound("There is no such resource.")
-        if g.grant is None or address(resource) != f"Practitioner/{g.grant.user}":
+        is_own_user = g.access and address(resource) == f"Practitioner/{g.access.user}"
+        if not is_own_user:
             _permit(resource_type, "r", owner(resource))
         return _reply(resource)
 
-    @blueprint.post("/<resource_type>")
-    def create(resource_type: str) -> Response:
+    def create(self, resource_type: str) -> Response:
         resource = _sent(resource_type)
+        # The server chooses the id, so a new Patient is never the token's own patient.
         _permit(resource_type, "c", owner(resource | {"id": None}))
-        return written(records.create(resource), 201)
+        return _written(self._resources.create(resource), 201)
 
-    @blueprint.put("/<resource_type>/<resource_id>")
-    def update(resource_type: str, resource_id: str) -> Response:
+    def update(self, resource_type: str, resource_id: str) -> Response:
         resource = _sent(resource_type)
         if resource.get("id") != resource_id or not FHIR_ID.fullmatch(resource_id):
             raise BadRequest("The body's id must be a FHIR id, and the same as the URL's.")
-        previous = records.get(address(resource))
+        previous = self._resources.get(address(resource))
         _permit(resource_type, "u", owner(resource), owner(previous or resource))
-        return written(records.put(resource)[0], 200 if previous else 201)
-
-    return blueprint
+        (stored,) = self._resources.put(resource)
+        return _written(stored, 200 if previous else 201)

@@ -1,242 +1,129 @@
-"""The invented patients: one or more for every model and status, dated relative to today."""
+"""The demo's invented people as FHIR resources. `patients.toml` describes them, and its keys."""
 
-from collections.abc import Callable, Mapping
+import json
+import tomllib
 from datetime import date, timedelta
+from pathlib import Path
+from typing import Any, Literal
+from uuid import NAMESPACE_URL, uuid5
 
-from cds.chart.story import LOINC, RXNORM, SNOMED, Story, quantity
+from pydantic import ConfigDict
 
-POSITIVE, NEGATIVE = (SNOMED, "10828004"), (SNOMED, "260385009")
-GROUP_A, GROUP_O = (SNOMED, "112144000"), (SNOMED, "58460004")
-
-AWAITING_RESULT = "ebola-pending"
-PATIENTS: dict[str, Callable[[str, date], Story]] = {}
-
-
-def _patient(story: Callable[[str, date], Story]) -> Callable[[str, date], Story]:
-    PATIENTS[story.__name__.replace("_", "-")] = story
-    return story
+from cds.chart.story import MORNING, Code, Json, Story
+from cds.core.toml_files import Strict
+from cds.demo.resource_store import address
 
 
-def demo_stories(today: date) -> list[Story]:
-    return [story(name, today) for name, story in PATIENTS.items()]
+class _DemoTable(Strict):
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
 
-def _transplant(name: str, today: date, age: int, facts: Mapping[str, object]) -> Story:
-    story = Story(name, today - timedelta(41), age, "male")
-    story.condition((SNOMED, "91861009"), -170)
-    story.procedure((SNOMED, "425843001"), 0)
-    story.given((RXNORM, "107047"), -4)
-    usual = {"donor-type": "haploidentical", "remission-status": "cr1", "induction-courses": 1}
-    for input_name, value in (usual | dict(facts)).items():
-        story.state(input_name, -10, value)
-    story.result((LOINC, "24114-1"), -28, POSITIVE)
-    story.result((LOINC, "93713-6"), -20, POSITIVE)
-    story.result((LOINC, "883-9"), -28, GROUP_A)
-    story.result((LOINC, "78002-3"), 0, 3.8, "10*6/kg")
-    return story
+class _RecordLine(_DemoTable):
+    """One resource in a patient's record."""
+
+    day: int
+    kind: Literal["condition", "procedure", "medication", "stay", "result", "input"]
+    name: str = ""
+    value: bool | int | float | str | None = None
+    coded: str | None = None
+    unit: str | None = None
+    fhir: Json = {}
+
+    def add_to(self, story: Story) -> None:
+        value = CODES[self.coded] if self.coded else self.value
+        match self.kind:
+            case "condition":
+                story.condition(CODES[self.name], self.day, **self.fhir)
+            case "procedure":
+                story.procedure(CODES[self.name], self.day, **self.fhir)
+            case "medication":
+                story.given(CODES[self.name], self.day, **self.fhir)
+            case "stay":
+                story.stay(self.day, **self.fhir)
+            case "result":
+                story.result(CODES[self.name], self.day, value, self.unit, **self.fhir)
+            case "input":
+                story.state(self.name, self.day, value, self.unit, **self.fhir)
 
 
-_HIGH_RISK = {
-    "disease-risk-index": "high", "hct-ci": 2, "hla-mismatches": 3, "conditioning": "chemotherapy",
-    "donor-relation": "collateral", "donor-sex": "male", "eln-risk": "adverse",
-}  # fmt: skip
+class LateResult(_DemoTable):
+    """A result that arrives a few seconds after the demo starts."""
+
+    test: str
+    value: float
 
 
-@_patient
-def transplant_high(name: str, today: date) -> Story:
-    """EBV and AML relapse: scored, high."""
-    story = transplant_settled(name, today)
-    story.result((LOINC, "95837-1"), 0, 9.1, "10*8/kg")
-    story.result((LOINC, "14579-7"), -20, GROUP_A)
-    story.result((LOINC, "43730-1"), 29, None, valueString="Not detected")
-    return story
+class DemoPatient(_DemoTable):
+    about: str
+    today_is_day: int
+    age: int
+    gender: str
+    record: list[_RecordLine]
+    late_result: LateResult | None = None
+
+    def story(self, patient_id: str, today: date) -> Story:
+        """Returns this patient's resources under the given id, dated relative to `today`."""
+        story = Story(patient_id, today - timedelta(self.today_is_day), self.age, self.gender)
+        for line in self.record:
+            line.add_to(story)
+        return story
+
+    __call__ = story  # SHIM
 
 
-@_patient
-def transplant_low(name: str, today: date) -> Story:
-    """EBV and AML relapse: scored, low."""
-    facts = {"hla-mismatches": 1, "donor-relation": "father", "eln-risk": "favorable"}
-    story = _transplant(name, today, 19, _HIGH_RISK | facts)
-    story.result((LOINC, "95837-1"), 0, 9.1, "10*8/kg")
-    story.result((LOINC, "14579-7"), -20, GROUP_O)
-    story.state("mrd-flow", -14, NEGATIVE)
-    return story
+class _DemoFile(_DemoTable):
+    users: dict[str, str]
+    codes: dict[str, dict[str, str]]
+    patients: dict[str, DemoPatient]
 
 
-@_patient
-def transplant_settled(name: str, today: date) -> Story:
-    """EBV and AML relapse: bounded, high whatever is missing."""
-    story = _transplant(name, today, 57, _HIGH_RISK)
-    story.state("mrd-flow", -14, 0.3, "%")
-    return story
+_FILE = _DemoFile(**tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")))
+PATIENTS = _FILE.patients
+USERS = _FILE.users
+FIRST_USER = next(iter(USERS))
+CODES: dict[str, Code] = {
+    name: (system, code) for system, codes in _FILE.codes.items() for name, code in codes.items()
+}
+POSITIVE, NEGATIVE = CODES["positive"], CODES["negative"]  # SHIM
 
 
-@_patient
-def transplant_incomplete(name: str, today: date) -> Story:
-    """EBV and AML relapse: incomplete."""
-    facts = {"disease-risk-index": "intermediate", "hct-ci": 0, "conditioning": "chemotherapy"}
-    story = _transplant(name, today, 34, facts | {"donor-relation": "father"})
-    story.result((LOINC, "95837-1"), 0, 9.1, "10*8/kg")
-    story.result((LOINC, "14579-7"), -20, GROUP_A)
-    story.state("mrd-flow", -14, NEGATIVE)
-    return story
+def practitioners() -> list[Json]:
+    """SMART's launcher shows only `given` and `family`, so `text` alone would leave blanks."""
+    return [
+        {
+            "resourceType": "Practitioner",
+            "id": user,
+            "name": [{"text": role, "given": [role], "family": "Demo"}],
+        }
+        for user, role in USERS.items()
+    ]
 
 
-_CHEMISTRY = (
-    ("3094-0", "mg/dL"), ("1742-6", "U/L"), ("1920-8", "U/L"), ("2157-6", "U/L"),
-    ("1751-7", "g/dL"), ("2823-3", "mmol/L"), ("1988-5", "mg/L"),
-)  # fmt: skip
+def demo_resources(today: date, utc_offset: str = "Z") -> list[Json]:
+    """Returns the users and every patient's record. Everything happens at 09:00 in `utc_offset`."""
+    stories = [patient.story(name, today) for name, patient in PATIENTS.items()]
+    in_utc = json.dumps([resource for story in stories for resource in story.resources])
+    local = in_utc.replace(f'{MORNING}Z"', f'{MORNING}{utc_offset}"')
+    return [*practitioners(), *json.loads(local)]
 
 
-def _ebola(name: str, today: date, day: int, age: int) -> Story:
-    story = Story(name, today - timedelta(day), age)
-    story.condition((SNOMED, "37109004"), 0)
-    story.stay(0)
-    return story
+def transaction(today: date) -> Json:
+    """Returns the demo's resources as a transaction Bundle that any server can load.
 
+    Some servers refuse ids that a client has chosen. So the resources have none, and refer to each
+    other by `urn:uuid:` addresses.
+    """
 
-def _ebola_results(story: Story, day: int, ct: float, *chemistry: float | None) -> None:
-    story.state("ebola-ct", day, ct)
-    for (code, unit), value in zip(_CHEMISTRY, chemistry, strict=True):
-        if value is not None:
-            story.result((LOINC, code), day, value, unit)
+    def urn(reference: str) -> str:
+        return uuid5(NAMESPACE_URL, f"urn:riskhooks:demo:{today}:{reference}").urn
 
+    def with_urns(element: dict[str, Any]) -> dict[str, Any]:
+        is_reference = isinstance(element.get("reference"), str)
+        return element | {"reference": urn(element["reference"])} if is_reference else element
 
-@_patient
-def ebola_high(name: str, today: date) -> Story:
-    """Ebola: scored, low at admission and high by days 3-4."""
-    story = _ebola(name, today, 4, 44)
-    _ebola_results(story, 1, 26.5, 58, 640, 1450, 2900, 2.2, 5.1, 120)
-    _ebola_results(story, 3, 21.0, 112, None, None, None, None, 6.1, 190)
-    return story
-
-
-@_patient
-def ebola_low(name: str, today: date) -> Story:
-    """Ebola: scored, low, with a Ct of 0 rejected."""
-    story = _ebola(name, today, 2, 29)
-    _ebola_results(story, 1, 31.4, 14, 90, 160, 420, 3.4, 4.1, 12)
-    story.state("ebola-ct", 0, 0.0)
-    return story
-
-
-@_patient
-def ebola_settled(name: str, today: date) -> Story:
-    """Ebola: bounded, high whatever the AST."""
-    story = _ebola(name, today, 2, 61)
-    _ebola_results(story, 1, 17.2, 120, 1400, None, 6100, 2.0, 6.4, None)
-    return story
-
-
-@_patient
-def ebola_incomplete(name: str, today: date) -> Story:
-    """Ebola: incomplete, with no Ct yet."""
-    return _ebola(name, today, 1, 38)
-
-
-@_patient
-def ebola_pending(name: str, today: date) -> Story:
-    """Ebola: a Ct arrives soon after the demo starts, and raises an alert."""
-    return _ebola(name, today, 1, 52)
-
-
-def _lymphoma(
-    name: str, today: date, albumin: float, ki67: float | None, ldh: float, ecog: int | None = 1
-) -> Story:
-    story = Story(name, today - timedelta(24), 61, "male")
-    story.condition((SNOMED, "443487006"), 0)
-    story.result((LOINC, "1751-7"), 2, albumin, "g/L")
-    story.result((LOINC, "14804-9"), 2, ldh, "U/L", referenceRange=[{"high": quantity(250, "U/L")}])
-    story.result((LOINC, "731-0"), 2, 2.1, "10*9/L")
-    story.result((LOINC, "6690-2"), 2, 7.4, "10*9/L")
-    story.result((LOINC, "777-3"), 2, 212, "10*9/L")
-    if ecog is not None:
-        story.result((LOINC, "89247-1"), 2, ecog)
-    story.state("marrow-involvement", 6, False)
-    story.state("b-symptoms", 2, False)
-    if ki67 is not None:
-        story.result((LOINC, "29593-1"), 0, ki67, "%")
-    return story
-
-
-@_patient
-def lymphoma_high(name: str, today: date) -> Story:
-    """Mantle cell lymphoma: scored, high."""
-    return _lymphoma(name, today, 41, 45, 410)
-
-
-@_patient
-def lymphoma_intermediate(name: str, today: date) -> Story:
-    """Mantle cell lymphoma: scored, intermediate."""
-    return _lymphoma(name, today, 41, 15, 310)
-
-
-@_patient
-def lymphoma_low(name: str, today: date) -> Story:
-    """Mantle cell lymphoma: scored, low."""
-    return _lymphoma(name, today, 43, 12, 170)
-
-
-@_patient
-def lymphoma_settled(name: str, today: date) -> Story:
-    """Mantle cell lymphoma: bounded, high whatever the Ki-67."""
-    return _lymphoma(name, today, 29, None, 310)
-
-
-@_patient
-def lymphoma_incomplete(name: str, today: date) -> Story:
-    """Mantle cell lymphoma: incomplete without Ki-67."""
-    return _lymphoma(name, today, 42, None, 190)
-
-
-@_patient
-def mipi_settled(name: str, today: date) -> Story:
-    """Mantle cell lymphoma: bounded on MIPI-c, high whatever the ECOG."""
-    return _lymphoma(name, today, 41, 60, 620, ecog=None)
-
-
-def _radiotherapy(
-    name: str, today: date, lymphocytes: float | None, hemoglobin: float | None
-) -> Story:
-    story = Story(name, today - timedelta(9), 54)
-    story.condition((SNOMED, "363354003"), -40)
-    story.procedure((SNOMED, "33195004"), 0, status="in-progress")
-    story.given((RXNORM, "309311"), 1)
-    story.result((LOINC, "89247-1"), -7, 1)
-    if lymphocytes is not None:
-        story.result((LOINC, "731-0"), -5, lymphocytes, "10*9/L")
-    if hemoglobin is not None:
-        story.result((LOINC, "718-7"), -5, hemoglobin, "g/dL")
-    return story
-
-
-@_patient
-def radiotherapy_high(name: str, today: date) -> Story:
-    """Lymphopenia: scored, high."""
-    return _radiotherapy(name, today, 1.1, 9.8)
-
-
-@_patient
-def radiotherapy_low(name: str, today: date) -> Story:
-    """Lymphopenia: scored, low."""
-    return _radiotherapy(name, today, 2.3, 13.1)
-
-
-@_patient
-def radiotherapy_settled(name: str, today: date) -> Story:
-    """Lymphopenia: bounded, high whatever the hemoglobin."""
-    return _radiotherapy(name, today, 0.6, None)
-
-
-@_patient
-def radiotherapy_incomplete(name: str, today: date) -> Story:
-    """Lymphopenia: incomplete without a lymphocyte count."""
-    return _radiotherapy(name, today, None, 11.2)
-
-
-@_patient
-def not_covered(name: str, today: date) -> Story:
-    """No model applies, so there are no cards."""
-    story = Story(name, today, 46)
-    story.result((LOINC, "718-7"), -3, 13.4, "g/dL")
-    return story
+    entries = []
+    for resource in json.loads(json.dumps(demo_resources(today)), object_hook=with_urns):
+        created = {name: value for name, value in resource.items() if name != "id"}
+        request = {"method": "POST", "url": resource["resourceType"]}
+        entries.append({"fullUrl": urn(address(resource)), "resource": created, "request": request})
+    return {"resourceType": "Bundle", "type": "transaction", "entry": entries}

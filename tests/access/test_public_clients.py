@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from cds.core.errors import UserError
-from cds.demo.users import practitioners
+from cds.demo.patients import practitioners
 from tests.support.hooks import TODAY, Service, assessments, call, demo
 from tests.support.tokens import PUBLIC_URL, Issuer
 

@@ -9,9 +9,9 @@ from bs4 import BeautifulSoup
 from fhir.resources.R4B.observation import Observation
 from fhir.resources.R4B.servicerequest import ServiceRequest
 
-from cds.demo.app import sandbox
-from cds.demo.patients import PATIENTS, POSITIVE
-from cds.demo.rendering import markdown
+from cds.demo.ehr_pages import card_markdown
+from cds.demo.patients import CODES, PATIENTS
+from cds.demo.sandbox import sandbox
 from cds.runtime import Runtime
 from cds.settings import Settings
 from tests.support.databases import new_database
@@ -41,7 +41,7 @@ def test_the_record_is_shown_in_words(doctor):
     values = doctor.chart("transplant-high").texts(".record td")
     assert "3.8 x10^6/kg" in values
     assert any(value.startswith("Positive") for value in values)
-    assert POSITIVE[1] not in values
+    assert CODES["positive"][1] not in values
 
 
 def test_every_template_is_filled_and_the_prefetch_suffices(doctor):
@@ -170,7 +170,7 @@ def test_a_failed_call_never_looks_like_no_cards(ehr, answer):
 
 def test_markdown_has_tables_but_no_raw_html_images_or_script_links():
     text = "|a|\n|---|\n|**b**|\n\n<script>x</script> ![i](/i.png) [l](javascript:x) &lt;0.01"
-    page = BeautifulSoup(markdown(text), "html.parser")
+    page = BeautifulSoup(card_markdown(text), "html.parser")
     assert page.select_one("td strong").text == "b"
     assert not page.select("script, img, a[href^=javascript]")
     assert "<script>x</script>" in page.text

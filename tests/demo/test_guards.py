@@ -14,6 +14,7 @@ def test_serve_neither_imports_nor_exposes_the_demo():
         imported = service.output()
     assert imported.count("import 'cds.web.hooks'") >= 2, "the command and its worker"
     assert "import 'cds.demo" not in imported
+    assert "import 'authlib" not in imported
 
 
 @pytest.mark.parametrize("path", [*PATHS, "/cds-services"])

@@ -19,7 +19,7 @@ TODAY = date(2026, 6, 15)
 
 
 def demo(name):
-    return PATIENTS[name](name, TODAY)
+    return PATIENTS[name].story(name, TODAY)
 
 
 def call(patient_id, **fields):

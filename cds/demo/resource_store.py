@@ -1,46 +1,69 @@
-"""The mock EHR's resources, in memory."""
+"""The mock EHR's FHIR resources, held in memory as plain JSON.
 
-import json
+What is uploaded or written need not be well formed, so `dig` and `each` accept JSON of any shape.
+"""
+
 import threading
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, tzinfo
 from itertools import count
+from typing import Any
 from uuid import uuid4
 
-from cds.chart.story import MORNING, Json
-from cds.demo.elements import address, dig, owner
-from cds.demo.patients import demo_stories
-from cds.demo.users import practitioners
+from cds.chart.story import Json
 
 
-def demo_resources(today: date, offset: str = "Z") -> list[Json]:
-    """Stories are told in UTC. With another `offset`, they happen at the same hours there."""
-    told = json.dumps([r for story in demo_stories(today) for r in story.resources])
-    return [*practitioners(), *json.loads(told.replace(f'{MORNING}Z"', f'{MORNING}{offset}"'))]
+def dig(element: Any, *path: str) -> Any:
+    """Returns the value at `path`, or None. It takes the first element of any list on the way."""
+    for name in path:
+        element = element.get(name) if isinstance(element, dict) else None
+        if isinstance(element, list):
+            element = element[0] if element else None
+    return element
 
 
-class Records:
+def each(element: Any, name: str) -> list[Json]:
+    """Returns the objects in a repeating field."""
+    listed = element.get(name) if isinstance(element, dict) else None
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+
+
+def address(resource: Json) -> str:
+    return f"{resource['resourceType']}/{resource.get('id')}"
+
+
+def owner(resource: Json) -> str | None:
+    """Returns `Patient/id`, or None for a resource that is no patient's, such as a Medication."""
+    if resource["resourceType"] == "Patient":
+        return address(resource)
+    reference = dig(resource, "subject", "reference") or dig(resource, "patient", "reference")
+    return reference if isinstance(reference, str) else None
+
+
+class ResourceStore:
     """A stored resource is replaced and never changed, so readers need no lock."""
 
     def __init__(self, as_of: date | None, zone: tzinfo | None) -> None:
         self._as_of, self._zone = as_of, zone
         self._writing = threading.Lock()
         self._uploads = count(1)
-        self.reset()
+        self._held: dict[str, Json] = {}
 
     def today(self) -> date:
         return self._as_of or datetime.now(UTC).astimezone(self._zone).date()
 
     def now(self) -> str:
-        """The chart's clock, as a FHIR dateTime. It stands still on a day given as `as_of`."""
+        """Returns the present as a FHIR dateTime. With `as_of`, it is always that day."""
         if self._as_of:
             return self._as_of.isoformat()
         return datetime.now(UTC).astimezone(self._zone).isoformat(timespec="milliseconds")
 
-    def reset(self) -> None:
-        # In the chart's own offset, so that the service counts the same days as the mock EHR.
-        offset = datetime.now(UTC).astimezone(self._zone).isoformat()[-6:]
-        fresh = {address(r): _stamped(r, None) for r in demo_resources(self.today(), offset)}
+    def utc_offset(self) -> str:
+        """Returns the mock's present offset, such as `-05:00`."""
+        return datetime.now(UTC).astimezone(self._zone).isoformat()[-6:]
+
+    def replace_all(self, resources: Iterable[Json]) -> None:
+        fresh = {address(resource): _stamped(resource, None) for resource in resources}
         with self._writing:
             self._held = fresh
 
@@ -56,8 +79,8 @@ class Records:
     def of_patient(self, patient_id: str) -> list[Json]:
         return [resource for resource in self.all() if owner(resource) == f"Patient/{patient_id}"]
 
-    def upload_prefix(self) -> str:
-        """A start for ids that no earlier upload has had."""
+    def new_upload_prefix(self) -> str:
+        """Returns a prefix for ids that no earlier upload has had."""
         return f"upload{next(self._uploads)}-"
 
     def put(self, *resources: Json) -> list[Json]:
@@ -72,6 +95,7 @@ class Records:
 
 
 def _stamped(resource: Json, previous: Json | None) -> Json:
+    """Returns the resource with the next version number, updated now."""
     stamp = {
         "versionId": str(int(dig(previous, "meta", "versionId") or 0) + 1),
         "lastUpdated": datetime.now(UTC).isoformat(),
