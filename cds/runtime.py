@@ -1,4 +1,4 @@
-"""What a running service holds: its models, its store and its EHRs."""
+"""What a running service or watcher holds, and its one way of assessing a patient in an EHR."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -20,20 +20,33 @@ from cds.fhir.searches import Plan
 from cds.settings import Settings
 from cds.site import Site
 from cds.store.audit import Visit
+from cds.store.card_overrides import Override, reconcile
 from cds.store.database import Store, store_url
-from cds.store.homes import Homes, advice_on, of_several
-from cds.store.overrides import Override, standing
-from cds.store.refiling import SERVICES_TABLES, WATCHERS_TABLES, refile, stored_keys
+from cds.store.server_keys import (
+    SERVICES_TABLES,
+    WATCHERS_TABLES,
+    KeyDirectory,
+    advice_on,
+    of_several,
+    refile,
+    stored_keys,
+)
 
 log = logging.getLogger(__name__)
 
 
 def check_silent(settings: Settings, site: Site) -> None:
+    """Refuses a `silent` setting that names an unknown model."""
     if unknown := sorted(set(settings.silent) - site.models.keys()):
         raise UserError(f"silent: there is no model '{unknown[0]}'")
 
 
 class Runtime:
+    """The loaded models, the EHRs and the store, shared by every request of one process.
+
+    `only_watches` is for `cds watch`, whose settings may list only some of the store's servers.
+    """
+
     def __init__(self, settings: Settings, *, only_watches: bool = False) -> None:
         self.settings = settings
         self.site = Site(settings)
@@ -42,16 +55,23 @@ class Runtime:
         self.store = Store(store_url(settings))
         self.entries = EntryLoader(self.store, self.site)
         self._stored_keys = stored_keys(self.store)
-        self.homes = Homes(settings.ehrs(), self._stored_keys, is_partial=only_watches)
+        self.server_keys = KeyDirectory(settings.ehrs(), self._stored_keys, is_partial=only_watches)
+        self.homes = self.server_keys  # SHIM
         if not only_watches:
-            for name, ehr in settings.ehrs().items():
-                for home in self.homes.of_each_server(name) if ehr.fhir_server else ():
-                    self.refile(home.key, home.former, SERVICES_TABLES + WATCHERS_TABLES)
-            for name in self.homes.unplaced_names():
-                # Or else a watcher that is told of only one of the servers would take them all.
-                self.refile(of_several(name), [name], SERVICES_TABLES)
+            self._refile_every_server()
         self.knows_its_callers = not settings.no_auth or is_loopback(settings.host)
-        """Otherwise anyone could read saved entries, or hide a card from the team."""
+        """False if anyone on the network may call. Entries and overrides are then not used, or a
+        stranger could read the entries, or hide a card from the team."""
+
+    def _refile_every_server(self) -> None:
+        for name, ehr in self.settings.ehrs().items():
+            if ehr.fhir_server:
+                for keys in self.server_keys.of_each_server(name):
+                    self.refile(keys.key, keys.former, SERVICES_TABLES + WATCHERS_TABLES)
+        # Rows under the name of an EHR with several servers could be from any of them. We mark
+        # them so, or a watcher that knows only one of the servers would take them all for its own.
+        for name in self.server_keys.unplaced_names():
+            self.refile(of_several(name), [name], SERVICES_TABLES)
 
     def refile(self, key: str, former: Sequence[str], tables: Sequence[Table]) -> None:
         """Moves a server's rows to its present key, if any are under a former one."""
@@ -59,14 +79,14 @@ class Runtime:
             refile(self.store, key, held, tables)
 
     def log_store(self) -> None:
-        """Tells the operator, at the start, of whatever could mean that entries are missing."""
+        """Warns at start-up about anything that could mean that saved entries are missing."""
         if self.store.is_new:
             log.warning("created a new, empty store: %s", self.store.name)
-        for key in self.homes.stranded:
+        for key in self.server_keys.unclaimed:
             log.warning("%s", advice_on(key))
 
     def app_url(self, ehr: str) -> str | None:
-        """Where the SMART app is launched, if this EHR has registered it."""
+        """Returns the SMART app's launch URL, or None if this EHR has not registered the app."""
         linked = self.ehrs.by_name.get(ehr)
         is_registered = linked and linked.settings.app_client_id and self.settings.public_url
         return f"{self.settings.public_url}/app/launch" if is_registered else None
@@ -79,8 +99,8 @@ class Runtime:
         user: str | None = None,
         caller: str | None = None,
     ) -> Visit:
-        """`server` is the FHIR server's address, as a call or a launch gave it."""
-        return Visit(ehr, self.homes.of(ehr, server), patient, user, caller)
+        """Says who is looking at whose record. `server` is the URL from the call or the launch."""
+        return Visit(ehr, self.server_keys.of(ehr, server), patient, user, caller)
 
     def assess(
         self,
@@ -92,7 +112,11 @@ class Runtime:
         use_saved: bool = True,
         what_if: Sequence[Entry] = (),
     ) -> AssessedRecord:
-        """A patient's assessments, from prefetch, the EHR and clinicians' entries."""
+        """Assesses a patient with the plan's models, fetching whatever the prefetch lacks.
+
+        `client` is a string if nothing can be fetched, and then says why. `use_saved` adds the
+        entries in the store, and `what_if` adds entries that have been typed but not saved.
+        """
         chart = Chart(self.site.terminology, visit.patient)
 
         def prepare() -> None:
@@ -105,11 +129,11 @@ class Runtime:
         with Record(plan, chart, prefetch, client) as record:
             return fetch_and_assess(record, self.site.assess, prepare)
 
-    def standing_overrides(
+    def reconcile_overrides(
         self, connection: Connection, visit: Visit, results: AssessedRecord
     ) -> list[Override]:
-        """Returns the overrides that hide this patient's cards from the visit's user."""
+        """Ends the overrides that `results` outdate, and returns those that still hide a card."""
         anchored = {model: found for model, found in results.assessments.items() if found.anchor}
         if not (anchored and self.knows_its_callers):
             return []
-        return standing(connection, visit, anchored, results.chart)
+        return reconcile(connection, visit, anchored, results.chart)

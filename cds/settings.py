@@ -1,4 +1,7 @@
-"""Every option. A flag beats a `CDS_` environment variable, which beats the settings file."""
+"""Every option of every command. docs/settings.md says what each one means.
+
+A flag beats a `CDS_` environment variable, which beats the settings file.
+"""
 
 import json
 import os
@@ -36,7 +39,7 @@ DEFAULT_EHR = "default"
 
 
 def _as_list(value: Any) -> Any:
-    """An environment variable lists values with commas or as JSON; a file may give just one."""
+    """Reads a list that is given as text: `a,b`, a JSON list, or a single value."""
     if not isinstance(value, str):
         return value
     if value.startswith("["):
@@ -45,7 +48,7 @@ def _as_list(value: Any) -> Any:
 
 
 def _as_pairs(value: Any) -> Any:
-    """`ISSUER=JWKS`, as a flag gives it, or a table."""
+    """Reads a table, or a list of `ISSUER=VALUE` as flags and variables give it."""
     if isinstance(value, dict):
         return value
     items = _as_list(value)
@@ -93,10 +96,11 @@ Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class Ehr(BaseModel):
-    """Who may call for an EHR, and which of its servers we may call."""
+    """One EHR: who may call us on its behalf, which of its servers we may call, and how."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    # Its servers, and its CDS clients
     fhir_server: Several[BaseUrl] = []
     also_known_as: Several[str] = []
     trust: ByIssuer = {}
@@ -104,6 +108,8 @@ class Ehr(BaseModel):
     jku: Several[Url] = []
     allow_http: Several[BaseUrl] = []
     download_host: Several[BaseUrl] = []
+
+    # Our own credentials
     client_id: str | None = None
     client_key: Path | None = None
     client_key_id: str | None = None
@@ -111,12 +117,16 @@ class Ehr(BaseModel):
     token_url: Url | None = None
     username: Annotated[str, Field(pattern="^[^:]+$")] | None = None
     password: SecretStr | None = None
+
+    # The SMART app
     app_client_id: str | None = None
     app_client_secret: SecretStr | None = None
     app_issuer: Several[Url] = []
     app_scope: str | None = None
     frame_ancestor: Several[Origin] = []
     write_entries: bool = False
+
+    # Alerts and screening
     group: str | None = None
     patient_list: str | None = None
     write_alerts: bool = False
@@ -136,11 +146,13 @@ class Ehr(BaseModel):
         return bool(self.client_id or self.username)
 
     def urls(self) -> list[str]:
+        """Returns the addresses of its FHIR servers, key sets and token endpoint."""
         key_urls = [source for source in self.trust.values() if "://" in source]
-        return [*self.fhir_server, *key_urls, *([self.token_url] if self.token_url else [])]
+        token_urls = [self.token_url] if self.token_url else []
+        return [*self.fhir_server, *key_urls, *token_urls]
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _keys_agree(self) -> Self:
         if unsafe := [url for url in (*self.urls(), *self.download_host) if not self.is_safe(url)]:
             raise ValueError(f"{unsafe[0]}: use HTTPS, or list the address under allow_http")
         if bool(self.client_id) != bool(self.client_key):
@@ -159,6 +171,7 @@ class Settings(BaseSettings, Ehr):
         env_prefix="CDS_", env_prefix_target="all", env_ignore_empty=True, frozen=True
     )
 
+    # The models and the store
     as_of: Annotated[date | None, BeforeValidator(_iso_date)] = None
     timezone: ZoneInfo | None = None
     mappings: Several[Path] = []
@@ -169,6 +182,7 @@ class Settings(BaseSettings, Ehr):
     database: SecretStr | None = None
     retention_days: float | None = Field(None, ge=1)
 
+    # Options of one run, for the commands that read files or print reports
     as_json: bool = Field(False, alias="json")
     out: Path | None = None
     outcomes: Path | None = None
@@ -187,6 +201,7 @@ class Settings(BaseSettings, Ehr):
     ehr_name: str = DEFAULT_EHR
     scheduler: str | None = None
 
+    # `cds serve`
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1)
@@ -199,6 +214,7 @@ class Settings(BaseSettings, Ehr):
     unreadable: Annotated[Literal["card", "412"], BeforeValidator(str)] = "card"
     selection_behavior: Literal["any", "at-most-one"] = "any"
 
+    # `cds watch`
     webhook: Url | None = None
     webhook_secret: SecretStr | None = None
     interval: float = Field(300, ge=1)
@@ -207,6 +223,7 @@ class Settings(BaseSettings, Ehr):
     show_secret: bool = False
 
     def check_authentication(self) -> None:
+        """`cds serve` must be told whom to trust, or explicitly that it is to trust anyone."""
         trusts = any(ehr.trust for ehr in self.ehrs().values())
         if trusts and self.no_auth:
             raise UserError("choose either --trust or --no-auth, not both")
@@ -217,7 +234,7 @@ class Settings(BaseSettings, Ehr):
                 raise UserError(f"audience: the issuer {unknown[0]} is not listed under trust")
 
     def require_timezone(self) -> None:
-        """For a command that is connected to a real EHR."""
+        """A command that is connected to a real EHR calls this before it starts."""
         if self.timezone is None:
             raise UserError(
                 "set timezone to the hospital's zone, such as --timezone America/Chicago: "
@@ -225,6 +242,7 @@ class Settings(BaseSettings, Ehr):
             )
 
     def ehrs(self) -> dict[str, Ehr]:
+        """Returns the EHRs by name. The top level is one, unless only `[ehr.NAME]` is used."""
         if self.ehr and not (self.fhir_server or self.trust):
             return dict(self.ehr)
         return {DEFAULT_EHR: self, **self.ehr}
@@ -253,7 +271,10 @@ def _underscored(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_misspelt_variables() -> None:
-    """Only near misses: a platform may set its own, such as Kubernetes's `CDS_SERVICE_HOST`."""
+    """Refuses a `CDS_` variable that nearly spells a setting.
+
+    Others are ignored, since a platform may set its own, as Kubernetes does `CDS_SERVICE_HOST`.
+    """
     known = ["config", *(field.alias or name for name, field in Settings.model_fields.items())]
     for variable in os.environ:
         prefix, _, name = variable.lower().partition("_")
@@ -263,12 +284,13 @@ def _refuse_misspelt_variables() -> None:
 
 
 def load_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
-    """`flags` holds only the options that were given."""
+    """Merges the three sources. `flags` holds only the options that the user gave."""
     _refuse_misspelt_variables()
     from_file = _underscored(read_toml(config)) if config else {}
     if isinstance(ehrs := from_file.get("ehr"), dict):
         from_file["ehr"] = {
-            n: _underscored(t) if isinstance(t, dict) else t for n, t in ehrs.items()
+            name: _underscored(table) if isinstance(table, dict) else table
+            for name, table in ehrs.items()
         }
     try:
         from_environment = EnvSettingsSource(Settings)()
@@ -277,5 +299,10 @@ def load_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
         raise UserError(f"environment: {error}") from error
     except ValidationError as error:
         key = next(iter(error.errors()[0]["loc"]), "")
-        origin = "option" if key in flags else "environment" if key in from_environment else None
-        raise UserError(f"{origin or config or 'settings'}: {explain(error)}") from error
+        if key in flags:
+            origin = "option"
+        elif key in from_environment:
+            origin = "environment"
+        else:
+            origin = str(config or "settings")
+        raise UserError(f"{origin}: {explain(error)}") from error

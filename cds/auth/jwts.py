@@ -18,7 +18,7 @@ from cds.chart.references import relative
 from cds.fhir.addresses import parse_address
 from cds.fhir.http import Budget
 from cds.settings import Ehr
-from cds.store.replay import UsedTokens
+from cds.store.sessions import UsedTokens
 
 _CLOCK_AHEAD = 60  # seconds by which an issuer's clock may be ahead of ours
 _CLOCK_BEHIND = 5  # and behind ours

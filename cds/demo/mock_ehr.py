@@ -12,7 +12,6 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import Unauthorized
 
 from cds.alerts.webhook import signature
-from cds.assessment.describing import quote
 from cds.chart.story import LOINC, Json, Story, quantity
 from cds.core.amounts import parse_typed
 from cds.core.errors import UserError
@@ -24,6 +23,7 @@ from cds.demo.patients import USERS, demo_resources
 from cds.demo.resource_store import ResourceStore
 from cds.fhir.http import Budget, Connection, FetchError
 from cds.models.model import Model
+from cds.models.phrases import quote
 from cds.settings import DEFAULT_EHR
 from cds.site import Site
 from cds.terminology.index import INPUT_SYSTEM, PATIENT, Concept

@@ -11,8 +11,8 @@ from cds.core.allowance import one_allowance
 from cds.models.loader import ALL_MODELS
 from cds.runtime import Runtime
 from cds.settings import Settings
-from cds.store.replay import UsedTokens
 from cds.store.retention import keep_purging
+from cds.store.sessions import UsedTokens
 from cds.web.bodies import WAIT_FOR_MEMORY, error_reply
 from cds.web.hooks.guard import allow_origins, authenticate
 from cds.web.hooks.services import HookRoutes
@@ -38,7 +38,7 @@ def create_app(runtime: Runtime) -> Flask:
     app.config[WAIT_FOR_MEMORY] = settings.deadline
     app.url_map.strict_slashes = False
 
-    metrics = ServiceMetrics(store, runtime.homes.stranded)
+    metrics = ServiceMetrics(store, runtime.server_keys.unclaimed)
     Monitor(store, metrics, {*runtime.site.models, ALL_MODELS}).attach_to(app)
     app.register_blueprint(HookRoutes(runtime, metrics).blueprint())
     app.register_blueprint(app_blueprint(runtime))

@@ -25,8 +25,8 @@ from werkzeug.exceptions import ServiceUnavailable
 from cds.core.logs import request_id
 from cds.fhir.fetch import AssessedRecord
 from cds.models.model import Model
-from cds.store.alerts import backlog
 from cds.store.database import Store, StoreError
+from cds.store.outbox import backlog
 from cds.web.bodies import json_reply
 
 log = logging.getLogger(__name__)
@@ -41,13 +41,13 @@ _LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5)
 class _StoreGauges(Collector):
     """The watcher runs in another process, so its figures are read from the store."""
 
-    def __init__(self, store: Store, unused_keys: Collection[str]) -> None:
-        self._store, self._unused_keys = store, unused_keys
+    def __init__(self, store: Store, unclaimed_keys: Collection[str]) -> None:
+        self._store, self._unclaimed_keys = store, unclaimed_keys
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
             self._store.ping()
-            figures = backlog(self._store, self._unused_keys)
+            figures = backlog(self._store, self._unclaimed_keys)
         except StoreError:
             figures = None
         about = "Whether the store can be read and written."
@@ -70,14 +70,14 @@ class _StoreGauges(Collector):
 
 
 class ServiceMetrics:
-    """Alerts under `unused_keys`, whose servers have left the settings, are not counted."""
+    """Alerts under `unclaimed_keys`, which belong to no listed server, are not counted."""
 
-    def __init__(self, store: Store, unused_keys: Collection[str]) -> None:
+    def __init__(self, store: Store, unclaimed_keys: Collection[str]) -> None:
         self._shown = own = CollectorRegistry()
         if SHARED_FOLDER in os.environ:
             self._shown = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._shown)  # type: ignore[no-untyped-call]
-        self._shown.register(_StoreGauges(store, unused_keys))
+        self._shown.register(_StoreGauges(store, unclaimed_keys))
         self._latency = Histogram(
             "cds_request_seconds",
             "Time to answer.",

@@ -17,7 +17,7 @@ from cds.chart.bundles import NotFhir, read_page
 from cds.chart.resources import Element, Known, Patient, Reference, address, subject_of
 from cds.runtime import Runtime
 from cds.store.database import StoreError
-from cds.store.pokes import poke
+from cds.store.watchlist import note_notification
 from cds.web.bodies import request_body
 
 log = logging.getLogger(__name__)
@@ -109,9 +109,9 @@ class NotificationRoutes:
         return hmac.compare_digest(given.encode(), f"Bearer {token.get_secret_value()}".encode())
 
     def _mark_due(self, ehr: str, patients: set[str]) -> None:
-        servers = [server.key for server in self._runtime.homes.of_each_server(ehr)]
+        servers = [keys.key for keys in self._runtime.server_keys.of_each_server(ehr)]
         try:
-            poke(self._runtime.store, ehr, servers, patients)
+            note_notification(self._runtime.store, ehr, servers, patients)
         except StoreError as error:
             log.error("could not record a notification: %s", error)
             raise ServiceUnavailable("The notification could not be recorded.") from None

@@ -169,3 +169,11 @@ def test_refused_scopes_give_way_to_those_that_the_server_lists(ehr, backend, li
     (card,) = cards(service, NORTH)
     assert bool(assessments([card])) == lists_its_types
     assert ("client_scope" in card["detail"].replace("\\", "")) != lists_its_types
+
+
+@pytest.mark.parametrize(("lifetime", "is_reused"), [(None, True), (0, False)])
+def test_our_token_is_reused_unless_it_came_expired(ehr, backend, lifetime, is_reused):
+    server, service, _ = backend
+    server.lifetime = lifetime
+    cards(service, NORTH)
+    assert (len(server.assertions) == 1) is is_reused

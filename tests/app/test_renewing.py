@@ -167,3 +167,10 @@ def test_a_site_is_told_to_name_its_scopes_when_ours_are_all_refused(authority):
     clinic = Clinic(authority, app_scope="openid fhirUser user/*.read")
     assert tier(launch_through_refusals(clinic)) == "low"
     assert authority.asked[-1]["scope"] == "launch openid fhirUser user/*.read"
+
+
+@pytest.mark.parametrize(("lifetime", "is_reused"), [(None, True), (0, False)])
+def test_a_sessions_token_is_reused_unless_it_came_expired(authority, lifetime, is_reused):
+    authority.refresh, authority.grant["expires_in"] = "once", lifetime
+    assert tier(Clinic(authority, lymphoma()).open(MCL).reply) == "low"
+    assert (authority.refreshes == []) is is_reused

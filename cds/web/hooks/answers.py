@@ -10,16 +10,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from flask import Response
 from werkzeug.exceptions import PreconditionFailed
 
-from cds.advice.cards import Card, unreadable_card
-from cds.advice.deck import Dealt, Deck
-from cds.assessment.result import Assessment
+from cds.advice.cards import Card, PatientCard, PatientCards, unreadable_card
+from cds.assessment.assessment import Assessment
 from cds.fhir.fetch import AssessedRecord
 from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.store import audit
 from cds.store.audit import Visit
-from cds.store.cards import Fate, Issued, issue, sharer_id
 from cds.store.database import StoreError
+from cds.store.issued_cards import Fate, Issued, issue, sharer_id
 from cds.web.bodies import json_reply
 from cds.web.hooks.calls import HookCall
 from cds.web.monitoring import ServiceMetrics
@@ -33,7 +32,9 @@ _UNREADABLE = "The patient's record could not be read."
 class HookAnswers:
     def __init__(self, runtime: Runtime, metrics: ServiceMetrics) -> None:
         self._runtime, self._settings, self._metrics = runtime, runtime.settings, metrics
-        self._deck = Deck(runtime.site.models.values(), runtime.settings.selection_behavior)
+        self._patient_cards = PatientCards(
+            runtime.site.models.values(), runtime.settings.selection_behavior
+        )
 
     def assessed(
         self, service: str, call: HookCall, visit: Visit, results: AssessedRecord
@@ -41,7 +42,7 @@ class HookAnswers:
         """Makes the cards for a call's assessments, records them, and replies with those shown."""
         silent, app_url = self._settings.silent, self._runtime.app_url(visit.ehr)
         encounter = call.context.encounter_id
-        drafts = list(self._deck.cards(results.assessments, silent, encounter, app_url))
+        drafts = list(self._patient_cards.cards(results.assessments, silent, encounter, app_url))
         unread = dict(results.unread)
         try:
             shown = self._record(service, call, visit, results, drafts)
@@ -83,14 +84,14 @@ class HookAnswers:
         call: HookCall,
         visit: Visit,
         results: AssessedRecord,
-        drafts: list[Dealt],
+        drafts: list[PatientCard],
     ) -> list[Card]:
         """Stores the cards and the audit row in one transaction, and returns the cards to show."""
         runtime, assessments = self._runtime, results.assessments
         shown: list[Card] = []
         rows: list[Issued] = []
         with runtime.store.writing() as connection:
-            standing = runtime.standing_overrides(connection, visit, results)
+            standing = runtime.reconcile_overrides(connection, visit, results)
             overridden = {override.model for override in standing}
             for draft in drafts:
                 fate = self._fate({model: assessments[model] for model in draft.parts}, overridden)
@@ -118,7 +119,7 @@ class HookAnswers:
         return "shown" if has_news else "hidden"
 
 
-def _rows(draft: Dealt, results: AssessedRecord, fate: Fate) -> Iterator[Issued]:
+def _rows(draft: PatientCard, results: AssessedRecord, fate: Fate) -> Iterator[Issued]:
     """Yields a row for each model on a card, by which later feedback finds what it is about."""
     chart, card_id = results.chart, draft.card["uuid"]
     assert chart

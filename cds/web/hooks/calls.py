@@ -18,12 +18,12 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
-from cds.advice.overrides import reason_for
+from cds.advice.override_reasons import reason_for
 from cds.chart.references import relative
 from cds.chart.resources import ABSENT
 from cds.core.limits import MIB
 from cds.core.toml_files import explain
-from cds.store.cards import Response
+from cds.store.issued_cards import Response
 from cds.store.tables import LONGEST_ID
 
 _LARGEST_FIELD = MIB

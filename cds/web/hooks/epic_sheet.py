@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from cds.advice import overrides
 from cds.advice.cards import TOPIC_SYSTEM
 from cds.advice.orders import order_coding
+from cds.chart.resource_types import FETCHED_TYPES
 from cds.core.markdown import blocks, bullets, escape, table
 from cds.fhir.searches import Plan
 from cds.models.loader import ALL_MODELS
@@ -31,9 +32,7 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
             table(("Service", "URL"), ((n, _code(f"{base}/cds-services/{n}")) for n in services)),
             "" if base_url else "Replace `YOUR-HOST`, or generate the sheet with `--public-url`.",
             "## Authorising the client",
-            "Allow every sub-type of Condition, Procedure, Observation and Encounter, and "
-            "MedicationRequest, MedicationAdministration, Medication, Substance, RelatedPerson, "
-            "Specimen and ServiceRequest. Epic "
+            f"Allow every sub-type of these resource types: {', '.join(FETCHED_TYPES)}. Epic "
             "says when it withholds a sub-type, and a diagnosis could be in it, so until then "
             "**every** chart gets the could-not-read card. `cds doctor --patient ID` names what "
             "is withheld. To accept an omission, add its name to `harmless-omissions`.",

@@ -21,8 +21,8 @@ from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.settings import DEFAULT_EHR, Settings
 from cds.site import Site
-from cds.store.cards import respond
 from cds.store.database import StoreError
+from cds.store.issued_cards import respond
 from cds.web.bodies import json_reply, report_too_large, request_body
 from cds.web.hooks.answers import STORE_IS_DOWN, HookAnswers
 from cds.web.hooks.calls import read_call, read_feedback

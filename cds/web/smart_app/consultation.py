@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from werkzeug.exceptions import Conflict
 
+from cds.assessment.assessment import Assessment
 from cds.assessment.episodes import episode_of
-from cds.assessment.result import Assessment
 from cds.chart.bundles import Page
 from cds.chart.entries import Entry, Episode
 from cds.fhir.client import Client, FhirServer
@@ -23,14 +23,13 @@ from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.store import audit
-from cds.store.entries import save_entries, saved_entries
-from cds.store.merges import last_seen_as
-from cds.store.overrides import Override
-from cds.store.replay import UsedTokens
+from cds.store.card_overrides import Override
+from cds.store.clinician_entries import last_seen_as, save_entries, saved_entries
+from cds.store.sessions import UsedTokens
 from cds.web.smart_app.app_session import Session, is_clinician
 from cds.web.smart_app.copies import send_copies
 from cds.web.smart_app.fields import Field, patient_fields
-from cds.web.smart_app.typed import Reader, Typed
+from cds.web.smart_app.form_values import EntryReader, Typed
 
 # Someone who has opened the app will wait longer than an EHR waits for a hook.
 _SHORTEST_DEADLINE = 10
@@ -89,7 +88,7 @@ class Consultation:
         }
         with self.runtime.store.writing() as connection:
             audit.record(connection, self.visit, "what-if" if is_what_if else "view", detail)
-            return self.runtime.standing_overrides(connection, self.visit, results)
+            return self.runtime.reconcile_overrides(connection, self.visit, results)
 
     def follow_merges(self) -> None:
         """Extends the visit to every record that this patient's has been merged with.
@@ -104,7 +103,7 @@ class Consultation:
         """Returns the patient's entries, withdrawn ones included, the oldest first."""
         if not self.runtime.knows_its_callers:
             return []
-        return saved_entries(self.runtime.store, self.visit.home.keys, *self.visit.patients)
+        return saved_entries(self.runtime.store, self.visit.server_keys.all, *self.visit.patients)
 
     def what_if(
         self, plan: Plan, model: Model, found: Assessment, form: Mapping[str, str], seed: str
@@ -118,7 +117,7 @@ class Consultation:
         def read(basis: Assessment, fields: list[Field]) -> Typed:
             episode = episode_of(model, basis) or Episode(model.definition.anchor.date, None, ())
             today = date.fromisoformat(basis.as_of)
-            return Reader(form, episode, today, self.visit.user or "", seed).read(fields)
+            return EntryReader(form, episode, today, self.visit.user or "", seed).read(fields)
 
         asked = patient_fields(model, found)
         if dates := read(found, [field for field in asked if field.kind == "date"]).entries:

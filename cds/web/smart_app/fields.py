@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from cds.assessment.describing import number_text, with_unit
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.chart.dates import readable
 from cds.models.definition import Input
 from cds.models.model import Model
+from cds.models.phrases import number_text, with_unit
 from cds.terminology.index import DONOR, Concept
 
 _UNLIMITED_DAYS = 36_500  # A window that opens earlier than this has no first day.

@@ -11,19 +11,19 @@ from flask import Response
 from msgspec import Struct
 
 from cds.advice.cards import is_warning
-from cds.advice.overrides import reason_for
-from cds.assessment.describing import quote
+from cds.advice.override_reasons import reason_for
 from cds.chart.dates import parse_when, readable
 from cds.chart.entries import Entry
 from cds.fhir.client import Client
 from cds.fhir.fetch import AssessedRecord
 from cds.fhir.http import FetchError
 from cds.models.model import Model
+from cds.models.phrases import quote
 from cds.web.smart_app.answer import Answer
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.consultation import Consultation, WhatIf
 from cds.web.smart_app.fields import Field, grouped, patient_fields
-from cds.web.smart_app.typed import Typed, as_form
+from cds.web.smart_app.form_values import Typed, as_form
 
 # Which of a patient's names to show, the lowest first. Any other use ranks 2.
 _NAME_RANKS = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
