@@ -220,7 +220,7 @@ def _conversion(concept: Concept, written: str, quantity: Quantity | None) -> Co
     if written and not (found := concept.units.find(written)):
         # Whatever the quantity's own unit, "20/40" must not be read as 20.
         raise Rejected("its unit is not known")
-    for unit in (quantity.code, quantity.unit) if quantity else ():
+    for unit in {quantity.code, quantity.unit} if quantity else ():
         if unit and (known := concept.units.find(unit)):
             if found and known != found:
                 raise Rejected("its unit's code and text disagree")
