@@ -6,8 +6,10 @@ From bytes to a chart:
 - `bundles` decodes a document into a page. `searchsets` tells whether a search's pages are whole.
 - `versions` and `revisions` decide which copy of a resource, or of a result, counts.
 - `catalogue` files resources as `items` under concepts, and notes the `gaps`.
-- `chart` holds it all, and knows what has yet to be fetched. `entries` adds clinicians' values.
+- `chart` holds it all, and knows what has yet to be fetched.
+- `stated_values` and `entries` add the values that people give outright.
 
 From an item to a value: `measurements`, `reference_ranges`, `specimens` and `dates`.
+`timeline` shows a chart in days from day 0, and `openmrs` reads that EHR's two kinds of Encounter.
 `references` follows links between resources, and `persons` those between merged patients.
 """

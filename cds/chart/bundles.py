@@ -252,7 +252,7 @@ def _add_entries(page: Page, entries: Iterable[_SoundEntry[Known]]) -> None:
             page.issues += resource.issue
             page.size -= 1
             continue
-        if url is not None and (not resource.id or url[:4] == "urn:"):
+        if url is not None and (not resource.id or url.startswith("urn:")):
             _name(page, resource, url)
         if resource.is_modified():
             text = f"it has a {MODIFIER}, which may change its meaning"

@@ -16,7 +16,8 @@ from cds.chart.dates import parse_when
 from cds.chart.gaps import Gap
 from cds.chart.items import Result
 from cds.chart.resources import Observation
-from cds.terminology.index import ANSWER_SYSTEM, DONOR, INPUT_SYSTEM, Concept
+from cds.chart.stated_values import Stated, stated_observation
+from cds.terminology.index import DONOR, Concept
 
 ENTRY_SYSTEM = "urn:riskhooks:entry"
 _NOT_USED = (
@@ -66,6 +67,10 @@ class Entry(Struct, frozen=True):
     def source(self) -> str:
         return f"Entry/{self.id}"
 
+    @property
+    def stated(self) -> Stated:
+        return Stated(self.value, self.unit, self.comparator, self.upper_limit)
+
 
 class Entered(Result, gc=False, kw_only=True):
     """An entry as a result on a chart."""
@@ -78,35 +83,18 @@ class Entered(Result, gc=False, kw_only=True):
 
 
 def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str, Any]:
-    """The entry as an input stated outright: this is what is scored, and what an EHR is sent."""
-    value: dict[str, Any]
+    """The entry as a FHIR Observation. The same one is scored here and sent to the EHR."""
+    observation = stated_observation(concept, entry.stated, entry.refers_to)
     if entry.input == DONOR:
-        value = {"valueBoolean": True, "focus": [{"reference": entry.value}]}
-    elif isinstance(entry.value, str):
-        answer = {"system": ANSWER_SYSTEM, "code": entry.value}
-        coded = {"coding": [answer], "text": concept.answers.get(entry.value, entry.value)}
-        is_date = concept.entry.kind == "date"
-        value = {"valueDateTime": entry.value} if is_date else {"valueCodeableConcept": coded}
-    elif concept.entry.kind == "count":
-        value = {"valueInteger": int(entry.value)}
-    else:
-        bound = {"comparator": entry.comparator} if entry.comparator else {}
-        value = {"valueQuantity": {"value": entry.value, "unit": entry.unit, **bound}}
-        if entry.upper_limit:
-            value["referenceRange"] = [{"high": {"value": entry.upper_limit, "unit": entry.unit}}]
-    return {
-        "resourceType": "Observation",
+        # The value is a relative's address, which FHIR says as a yes about that relative.
+        observation = {key: x for key, x in observation.items() if not key.startswith("value")}
+        observation |= {"valueBoolean": True, "focus": [{"reference": entry.value}]}
+    return observation | {
         "identifier": [{"system": ENTRY_SYSTEM, "value": entry.id}],
         "status": "entered-in-error" if entry.withdrawn else "final",
-        "code": {
-            "coding": [{"system": INPUT_SYSTEM, "code": entry.input}],
-            "text": concept.entry.title,
-        },
         "subject": {"reference": f"Patient/{patient_id}"},
-        "effectiveDateTime": entry.refers_to,
         "issued": datetime.fromtimestamp(entry.made, UTC).isoformat(timespec="seconds"),
         "performer": [{"reference": entry.author}],
-        **value,
     }
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cds.chart.story import LOINC, SNOMED
+from cds.fhir.stories import LOINC, SNOMED
 from tests.support import ROOT, default_site, shared
 from tests.terminology.reading import meanings
 

@@ -3,7 +3,7 @@
 import pytest
 from ucumvert import PintUcumRegistry
 
-from cds.chart.story import LOINC
+from cds.fhir.stories import LOINC
 from cds.settings import Settings
 from cds.site import Site
 from tests.properties.cases import CASES, EBV, MCL

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cds.chart.story import LOINC, RXNORM, SNOMED, coded, quantity
+from cds.fhir.stories import LOINC, RXNORM, SNOMED, coded, quantity
 from tests.support.stories import (
     CISPLATIN,
     EBOLA,
