@@ -14,6 +14,7 @@ from cds.models.scores.logistic import Logistic
 from cds.models.scores.odds import Odds
 from cds.models.scores.rules import Rules
 from cds.models.scores.staged import Staged
+from cds.models.scores.sum import Sum
 
-AnyScore: TypeAlias = Annotated[Logistic | Odds | Staged | Rules, Field(discriminator="kind")]
+AnyScore: TypeAlias = Annotated[Logistic | Odds | Staged | Rules | Sum, Field(discriminator="kind")]
 typicals = dict  # SHIM
