@@ -95,7 +95,8 @@ def reasons(model: Model, assessment: Assessment) -> str:
         assessment.tier,
         assessment.rule,
         assessment.drivers,
-        {name: level(value) for name, value in assessment.inputs.items()},
+        assessment.inputs,
+        lambda name: level(assessment.inputs[name]),
         partial(_phrase, model, assessment),
     )
     return model.definition.score.reasons(model, grounds)

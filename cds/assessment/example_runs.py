@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from cds.assessment.assess import assess
 from cds.assessment.assessment import Assessment
-from cds.assessment.stated import Stated, StatedCharts
+from cds.assessment.stated import StatedCharts
+from cds.chart.stated_values import Stated
 from cds.models.examples import Example, answer_text
 from cds.models.model import Model
 

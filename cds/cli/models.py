@@ -9,8 +9,7 @@ import click
 from cds.advice.model_page import model_page
 from cds.assessment.example_runs import mismatches
 from cds.cli import options
-from cds.core.errors import file_errors
-from cds.core.file_io import write_file
+from cds.core.file_io import make_folder, write_file
 from cds.models.model import Model
 from cds.site import Site
 
@@ -24,8 +23,7 @@ def command(test: bool, **flags: Any) -> None:
     site = Site(options.settings_from(flags))
     models = site.models.values()
     if folder := site.settings.pages:
-        with file_errors(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         for model in models:
             write_file(folder / f"{model.id}.md", model_page(model))
     if not test:

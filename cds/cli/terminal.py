@@ -10,7 +10,7 @@ from rich.text import Text
 from cds.advice.cards import Card, PatientCards, is_shown
 from cds.advice.wording import gap_texts
 from cds.assessment.assessment import Assessment
-from cds.cli.output import printable
+from cds.core.file_io import printable
 from cds.models.model import Model
 from cds.models.phrases import quote
 

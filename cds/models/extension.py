@@ -19,7 +19,7 @@ _MERGED_BY_ID = ("actions", "score.stages")
 _ADDED_TO = ("notices", "exclusions", "examples")
 
 
-class Extension(NamedTuple):
+class ModelExtension(NamedTuple):
     """What a site's file did to the built-in definition, for the model's page."""
 
     of: str
@@ -29,7 +29,7 @@ class Extension(NamedTuple):
     """If so, the built-in's examples are dropped, and its evidence may no longer apply."""
 
 
-def extended(built_in: Table, own: Table) -> tuple[Table, Extension]:
+def extended(built_in: Table, own: Table) -> tuple[Table, ModelExtension]:
     """The whole definition. Raises ValueError, whose message starts with the key at fault."""
     changes = {key: value for key, value in own.items() if key not in ("extend", "remove")}
     removed = own.get("remove", [])
@@ -38,14 +38,14 @@ def extended(built_in: Table, own: Table) -> tuple[Table, Extension]:
     kept = deepcopy(built_in)
     for path in removed:
         _remove(kept, path)
+    _forget_actions(kept, _action_ids(built_in) - _action_ids(_merged(kept, changes, "")))
     whole = _merged(kept, changes, "")
     _order_tiers(whole, kept, changes)
-    _forget_actions(kept, _action_ids(built_in) - _action_ids(whole))
     changes_score = _scoring(whole) != _scoring(built_in)
     if changes_score:
         whole["examples"] = changes.get("examples", [])
     changed = [path for path in _paths(changes, "") if path != "id"]
-    return whole, Extension(built_in["id"], changed, removed, changes_score)
+    return whole, ModelExtension(built_in["id"], changed, removed, changes_score)
 
 
 def name_of(item: Any) -> str | None:
@@ -103,7 +103,7 @@ def _tables(value: Any, path: str) -> list[Table]:
 
 
 def _merged_by_id(base: list[Table], changes: list[Table], path: str) -> list[Table]:
-    by_id = {item["id"]: item for item in base}
+    by_id = {name_of(item): item for item in base}
     ids = [item.get("id") for item in changes]
     for name, item in zip(ids, changes, strict=True):
         if not isinstance(name, str):
@@ -127,16 +127,16 @@ def _order_tiers(whole: Table, kept: Table, changes: Table) -> None:
     whole["tiers"] = {name: whole["tiers"][name] for name in own}
 
 
-def _action_ids(definition: Table) -> set[str]:
-    return {action["id"] for action in definition.get("actions", [])}
+def _action_ids(definition: Table) -> set[str | None]:
+    return {name_of(action) for action in definition.get("actions", [])}
 
 
-def _forget_actions(kept: Table, gone: set[str]) -> None:
+def _forget_actions(kept: Table, gone: set[str | None]) -> None:
     """The built-in's notices no longer withdraw or suggest an action that the site has removed."""
     for table in (*kept.get("notices", []), kept.get("after_outcome", {})):
         for key in ("withdraws", "suggests"):
             if key in table:
-                table[key][:] = [name for name in table[key] if name not in gone]
+                table[key] = [name for name in table[key] if name not in gone]
 
 
 def _scoring(definition: Table) -> Any:
@@ -157,7 +157,7 @@ def _paths(changes: Table, prefix: str) -> Iterator[str]:
         path = prefix + key
         if isinstance(value, dict):
             yield from _paths(value, f"{path}.")
-        elif path in _MERGED_BY_ID + _ADDED_TO:
+        elif path in _MERGED_BY_ID + _ADDED_TO and isinstance(value, list):
             yield from (f"{path}.{name_of(item)}" for item in value)
         else:
             yield path

@@ -11,7 +11,7 @@ from cds.core.folders import site_files
 from cds.core.toml_files import explain, read_toml
 from cds.models.checks import first_mistake
 from cds.models.definition import Definition
-from cds.models.extension import Extension, Table, extended, name_of
+from cds.models.extension import ModelExtension, Table, extended, name_of
 from cds.models.model import Model
 from cds.models.site_settings import bind
 from cds.terminology.index import Terminology
@@ -23,7 +23,7 @@ ALL_MODELS = "all-models"
 class _DefinitionFile(NamedTuple):
     path: Path
     definition: Definition
-    extension: Extension | None
+    extension: ModelExtension | None
 
 
 def load_models(
@@ -73,7 +73,7 @@ def bind_model(
     definition: Definition,
     terminology: Terminology,
     settings: Mapping[str, float],
-    extension: Extension | None = None,
+    extension: ModelExtension | None = None,
 ) -> Model:
     """The model of a definition that was read from `path`, with the site's settings for it."""
     try:
@@ -141,7 +141,9 @@ def _with_our_concepts(content: Any, terminology: Terminology) -> Any:
     return terminology.built_in(content) if isinstance(content, str) else content
 
 
-def _with_built_in(path: Path, own: Table, terminology: Terminology) -> tuple[Table, Extension]:
+def _with_built_in(
+    path: Path, own: Table, terminology: Terminology
+) -> tuple[Table, ModelExtension]:
     name, built_in = str(own["extend"]), _built_in_paths()
     if name not in built_in:
         known = ", ".join(built_in)

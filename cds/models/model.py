@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cds.core.values import Values, between
 from cds.models.definition import Definition, Exclusion, Input
-from cds.models.extension import Extension
+from cds.models.extension import ModelExtension
 from cds.models.findings import Finding
 from cds.models.scores.base import Calibration
 from cds.models.scores.terms import Formula
@@ -41,7 +41,7 @@ class Model:
         unbound: Definition,
         terminology: Terminology,
         path: Path,
-        extension: Extension | None = None,
+        extension: ModelExtension | None = None,
     ) -> None:
         self.definition = definition
         self.unbound = unbound

@@ -104,6 +104,8 @@ def test_a_new_tier_takes_the_place_that_the_file_gives_it(extending):
         (EBV, 'remove = ["id"]', "id: Field required"),
         (EBV, "inputs.age.dais = [0, 1]", "inputs.age.dais: not a known key"),
         (EBV, "inputs = 3", "inputs: "),
+        (EBV, 'score = { kind = "staged", stages = 3 }', "stages: "),
+        (EBV, 'remove = ["actions.ebv-pcr.id"]', "actions.0.id: Field required"),
         (EBV, '[[actions]]\nlabel = "x"', "actions: each needs the `id`"),
         (EBV, '[[actions]]\nid = "a"\n[[actions]]\nid = "a"', "actions: 'a' is given twice"),
         (EBV, '[[actions]]\nid = "pcr"\nlabel = "x"', "basis: Field required .* is 'pcr'"),

@@ -19,7 +19,7 @@ from cds.core.values import Values, between, is_exact
 from cds.models.mistakes import unknown
 from cds.models.scores.bands import Band, bands_in_full, bands_of, score_figure
 from cds.models.scores.base import FitMethod, Scale, Score, score_sentence
-from cds.models.scores.linear import Linear
+from cds.models.scores.linear import Linear, Total
 from cds.models.scores.terms import HOW_TO_SUM, Formula
 from cds.models.scores.verdict import Evaluator, Grounds, Slot, Verdict
 from cds.terminology.index import Terminology
@@ -101,7 +101,7 @@ class Rules(Score):
         for name, level in grounds.rule.items():
             if name == self.index.id:
                 parts.append(f"{self.index.label} ({level})")
-            elif name in grounds.levels:
+            elif name in grounds.known:
                 parts.append(grounds.phrase(name))
         return f"Decided by {listed(parts)}." if parts else ""
 
@@ -157,13 +157,13 @@ def _abnormal_inputs(model: "Model", grounds: Grounds) -> str:
     """Names the rule's inputs if one of them is abnormal, and otherwise the abnormal inputs."""
     abnormal = [
         name
-        for name, level in grounds.levels.items()
-        if name in model.scored and level != model.inputs[name].typical
+        for name in grounds.known
+        if name in model.scored and grounds.level(name) != model.inputs[name].typical
     ]
     if not abnormal:
         return "No known input is abnormal."
     if any(name in grounds.rule for name in abnormal):
-        known = [name for name in grounds.rule if name in grounds.levels]
+        known = [name for name in grounds.rule if name in grounds.known]
         return f"Decided by {listed([grounds.phrase(name) for name in known])}."
     return f"Abnormal: {listed([grounds.phrase(name) for name in abnormal])}."
 
@@ -193,12 +193,7 @@ class _RulesEvaluator:
             verdict.drivers = total.drivers()
         tiers = self._possible_tiers(options)
         if len(tiers) > 1:
-            influence = self._influence(options)
-            if index and total and (weight := influence.pop(index.id, 0)):
-                # The index's own inputs share its influence, by how far each can move it.
-                width = total.high - total.low
-                influence |= {name: weight * x / width for name, x in total.influence.items()}
-            verdict.influence = influence
+            verdict.influence = self._influence(options, total)
             return verdict
 
         verdict.tier = tiers.pop()
@@ -225,8 +220,11 @@ class _RulesEvaluator:
     def _possible_tiers(self, options: _Options) -> set[str]:
         return {self._tiers[profile] for profile in self._profiles(options)}
 
-    def _influence(self, options: _Options) -> dict[str, float]:
-        """For each unknown factor, the share of profiles in which it alone changes the tier."""
+    def _influence(self, options: _Options, total: Total | None) -> dict[str, float]:
+        """For each unknown factor, the share of profiles in which it alone changes the tier.
+
+        The index's share is divided among its inputs, by how far each can move its `total`.
+        """
         profiles = list(self._profiles(options))
         influence = {}
         for i, name in enumerate(self._factors):
@@ -235,6 +233,10 @@ class _RulesEvaluator:
                 settings = len(profiles) // len(options[name])
                 results = {(p[:i], p[i + 1 :], self._tiers[p]) for p in profiles}
                 influence[name] = (len(results) - settings) / len(profiles)
+        index = self._score.index
+        if index and total and (share := influence.pop(index.id, 0)):
+            width = total.high - total.low
+            influence |= {name: share * x / width for name, x in total.influence.items()}
         return influence
 
     def _worse_if_typical(

@@ -88,7 +88,9 @@ class Grounds(NamedTuple):
     tier: str
     rule: Mapping[str, str]
     drivers: Sequence[Driver]
-    levels: Mapping[str, str | float | None]
-    """Each known slot's band, answer or number."""
+    known: Collection[str]
+    """The slots whose values are known."""
+    level: Callable[[str], str | float | None]
+    """Gives a known slot's band, answer or number."""
     phrase: Callable[[str], str]
     """Gives a known slot with its value, as it reads in a sentence: `albumin (2.9 g/dL)`."""
