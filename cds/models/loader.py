@@ -58,7 +58,7 @@ def shadowing_copies(models: Iterable[Model]) -> list[str]:
     return [
         f"{model.path} is a full copy that replaces the built-in model {model.id}, so it will miss "
         f'our later fixes. To keep them, write `extend = "{model.id}"` and give only the keys that '
-        "differ."
+        "differ. If `cds calibrate` or `cds fit` wrote it, run that again after each upgrade."
         for model in models
         if built_in.get(model.id, model.path) != model.path and model.extension is None
     ]

@@ -7,22 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from cds.core.values import Values, between
-from cds.models.definition import Definition, Exclusion, Input
+from cds.models.definition import Definition, Exclusion
 from cds.models.extension import ModelExtension
 from cds.models.findings import Finding
 from cds.models.scores.base import Calibration
-from cds.models.scores.terms import Formula
 from cds.models.scores.verdict import Slot
 from cds.models.site_settings import bind
 from cds.terminology.index import ANY_ENCOUNTER, DONOR, PATIENT, Concept, Terminology
-
-
-def formulas_of(definition: Definition) -> list[Formula]:  # SHIM
-    return list(definition.score.formulas())
-
-
-def levels_of(source: Input, concept: Concept) -> list[str]:  # SHIM
-    return source.levels(concept)
 
 
 def _version(definition: Definition) -> str:

@@ -17,4 +17,3 @@ from cds.models.scores.staged import Staged
 from cds.models.scores.sum import Sum
 
 AnyScore: TypeAlias = Annotated[Logistic | Odds | Staged | Rules | Sum, Field(discriminator="kind")]
-typicals = dict  # SHIM

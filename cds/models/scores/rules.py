@@ -175,7 +175,9 @@ class _RulesEvaluator:
         self._rank = {tier: position for position, tier in enumerate(model.definition.tiers)}
         self._factors = score.factors()
         index = score.index
-        self._linear = index and Linear(index.terms, model.inputs, intercept=index.intercept)
+        self._linear = (
+            Linear(index.terms, model.inputs, intercept=index.intercept) if index else None
+        )
         used = {*self._factors, *(index.term_inputs() if index else ())}
         self.slots = [Slot(name, name) for name in model.inputs if name in used]
         levels = score.factor_levels(model.definition, model.terminology)
@@ -186,7 +188,8 @@ class _RulesEvaluator:
     def evaluate(self, values: Mapping[str, Values], recorded: Collection[str]) -> Verdict:
         verdict = Verdict(None, [slot.name for slot in self.slots])
         options = cast(_Options, dict(values))
-        index, total = self._score.index, self._linear and self._linear.evaluate(values)
+        index = self._score.index
+        total = self._linear.evaluate(values) if self._linear else None
         if index and total:
             options[index.id] = bands_of(between(total.low, total.high), index.bands)
             verdict.score_range = total.low, total.high
