@@ -26,11 +26,11 @@ from flask import Blueprint, Response, render_template, request
 from joserfc.jwk import RSAKey
 from werkzeug.exceptions import BadRequest
 
-from cds.chart.story import Json
 from cds.demo.chart_view import patients_by_topic
 from cds.demo.patients import USERS
 from cds.demo.protection import current_user, protect_pages
 from cds.demo.resource_store import ResourceStore
+from cds.fhir.stories import Json
 from cds.web.bodies import json_reply
 
 T = TypeVar("T")

@@ -12,10 +12,10 @@ from uuid import uuid4
 
 import requests
 
-from cds.chart.story import Json
 from cds.demo.authorization import TOKEN_SECONDS, Access, ExpiringValues
 from cds.demo.fhir_server import search
 from cds.demo.resource_store import ResourceStore
+from cds.fhir.stories import Json
 
 HOOK = "patient-view"
 MOST_EXCHANGES = 200

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from cds.chart.story import Json
 from cds.demo.patients import PATIENTS
 from cds.demo.resource_store import dig, each
+from cds.fhir.stories import Json
 from cds.terminology.index import Code, Terminology
 
 UPLOADED = "Uploaded"

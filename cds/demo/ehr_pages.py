@@ -10,7 +10,6 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 from werkzeug.exceptions import BadRequest, NotFound
 
-from cds.chart.story import Json
 from cds.core.errors import UserError
 from cds.demo.authorization import Access
 from cds.demo.cds_client import MOST_EXCHANGES, CallFailed, Exchange
@@ -20,6 +19,7 @@ from cds.demo.patients import USERS
 from cds.demo.protection import current_user, protect_pages
 from cds.demo.resource_store import each
 from cds.demo.uploads import MAX_BYTES, MAX_MEGABYTES, read_upload
+from cds.fhir.stories import Json
 from cds.models.loader import ALL_MODELS
 from cds.web.bodies import json_reply
 

@@ -17,8 +17,8 @@ from werkzeug.exceptions import (
     UnsupportedMediaType,
 )
 
-from cds.chart.story import Json
 from cds.demo.resource_store import ResourceStore, address, dig, each, owner
+from cds.fhir.stories import Json
 from cds.web.bodies import request_body
 
 FHIR_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")

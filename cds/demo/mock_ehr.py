@@ -12,7 +12,6 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import Unauthorized
 
 from cds.alerts.webhook import signature
-from cds.chart.story import LOINC, Json, Story, quantity
 from cds.core.amounts import parse_typed
 from cds.core.errors import UserError
 from cds.demo.authorization import SmartServer
@@ -22,6 +21,7 @@ from cds.demo.fhir_server import MockFhirServer
 from cds.demo.patients import USERS, demo_resources
 from cds.demo.resource_store import ResourceStore
 from cds.fhir.http import Budget, Connection, FetchError
+from cds.fhir.stories import LOINC, Json, Story, quantity
 from cds.models.model import Model
 from cds.models.phrases import quote
 from cds.settings import DEFAULT_EHR

@@ -1,17 +1,17 @@
 """The demo's invented people as FHIR resources. `patients.toml` describes them, and its keys."""
 
 import json
-import tomllib
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from uuid import NAMESPACE_URL, uuid5
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationError, model_validator
 
-from cds.chart.story import MORNING, Code, Json, Story
-from cds.core.toml_files import Strict
+from cds.core.errors import UserError
+from cds.core.toml_files import Strict, explain, read_toml
 from cds.demo.resource_store import address
+from cds.fhir.stories import MORNING, Code, Json, Story
 
 
 class _DemoTable(Strict):
@@ -28,6 +28,11 @@ class _RecordLine(_DemoTable):
     coded: str | None = None
     unit: str | None = None
     fhir: Json = {}
+
+    def code_names(self) -> list[str]:
+        """Returns the names that this line takes from the file's `codes`."""
+        names = [] if self.kind in ("stay", "input") else [self.name]
+        return [*names, self.coded] if self.coded else names
 
     def add_to(self, story: Story) -> None:
         value = CODES[self.coded] if self.coded else self.value
@@ -76,8 +81,24 @@ class _DemoFile(_DemoTable):
     codes: dict[str, dict[str, str]]
     patients: dict[str, DemoPatient]
 
+    @model_validator(mode="after")
+    def _codes_are_listed(self) -> Self:
+        listed = {name for codes in self.codes.values() for name in codes}
+        for patient_id, patient in self.patients.items():
+            used = {name for line in patient.record for name in line.code_names()}
+            if unknown := sorted(used - listed):
+                raise ValueError(f"patients.{patient_id}: '{unknown[0]}' is not under [codes]")
+        return self
 
-_FILE = _DemoFile(**tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")))
+
+def read_demo_file(path: Path) -> _DemoFile:
+    try:
+        return _DemoFile.model_validate(read_toml(path))
+    except ValidationError as error:
+        raise UserError(f"{path}: {explain(error)}") from error
+
+
+_FILE = read_demo_file(Path(__file__).with_suffix(".toml"))
 PATIENTS = _FILE.patients
 USERS = _FILE.users
 FIRST_USER = next(iter(USERS))

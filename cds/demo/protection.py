@@ -12,9 +12,9 @@ from flask import Blueprint, Flask, Response, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden, HTTPException, RequestEntityTooLarge
 
-from cds.chart.story import Json
 from cds.demo.patients import FIRST_USER, USERS
 from cds.demo.uploads import TOO_LARGE
+from cds.fhir.stories import Json
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; img-src 'self'; frame-src 'self'; "

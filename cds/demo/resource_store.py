@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from cds.chart.story import Json
+from cds.fhir.stories import Json
 
 
 def dig(element: Any, *path: str) -> Any:

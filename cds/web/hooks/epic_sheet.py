@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from cds.advice import overrides
-from cds.advice.cards import TOPIC_SYSTEM
 from cds.advice.orders import order_coding
+from cds.advice.override_reasons import OVERRIDE_REASONS, OVERRIDE_SYSTEM
+from cds.advice.written_resources import TOPIC_SYSTEM
 from cds.chart.resource_types import FETCHED_TYPES
 from cds.core.markdown import blocks, bullets, escape, table
 from cds.fhir.searches import Plan
@@ -46,10 +46,8 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
                 ),
             ),
             "## Override reasons",
-            f"Map each to an acknowledge reason. The system is `{overrides.SYSTEM}`.",
-            table(
-                ("Code", "Text"), ((_code(r.code), escape(r.display)) for r in overrides.REASONS)
-            ),
+            f"Map each to an acknowledge reason. The system is `{OVERRIDE_SYSTEM}`.",
+            table(("Code", "Text"), ((_code(r.code), escape(r.display)) for r in OVERRIDE_REASONS)),
             "## Order codes",
             bullets(
                 [
