@@ -64,7 +64,7 @@ class Chart:
         self._aliases = aliases or {}
         self._catalogue = Catalogue(terminology, self.person, self._aliases)
         self._pages: list[SearchedPage] = []
-        self._seen: dict[tuple[type, str | None], fhir.Known] = {}
+        self._seen: dict[type, dict[str | None, fhir.Known]] = defaultdict(dict)
         self._stated: dict[str, list[Item]] = defaultdict(list)
         self._ignored_identifiers: dict[str, list[bytes]] = defaultdict(list)
         self._ignored_addresses: set[str] = set()
@@ -237,13 +237,12 @@ class Chart:
 
     def _remember(self, page: Page) -> bool:
         """Notes the page's resources as seen. Returns whether it deletes or changes any."""
-        contents = page.contents()
-        own = {(type(resource), resource.id): resource for resource in contents}
-        if len(own) == len(contents) and self._seen.keys().isdisjoint(own):
-            self._seen |= own
-            return bool(page.deletions)
-        changed = [r for r in contents if r.id and self._seen.setdefault((type(r), r.id), r) != r]
-        return bool(changed or page.deletions)
+        has_changed = bool(page.deletions)
+        for resource in page.contents():
+            first = self._seen[type(resource)].setdefault(resource.id, resource)
+            if first is not resource and resource.id and first != resource:
+                has_changed = True
+        return has_changed
 
     def _refile(self) -> None:
         """Files every page afresh, from the latest version of each resource."""

@@ -97,7 +97,7 @@ class Modifiable(Element, kw_only=True):
 
         We understand none. https://hl7.org/fhir/R4/extensibility.html#modifierExtension
         """
-        return self.modifier_extension != ()
+        return bool(self.modifier_extension)
 
 
 def _any_modified(parts: tuple[Modifiable, ...]) -> bool:
@@ -149,9 +149,9 @@ class Observation(Valued, tag_field="resourceType", tag=True):
     meta: Raw = ABSENT
 
     def is_modified(self) -> bool:
-        if self.component and _any_modified(self.component):
+        if self.modifier_extension:
             return True
-        return self.modifier_extension != ()
+        return _any_modified(self.component) if self.component else False
 
 
 class ContainedObservation(Observation, tag="Observation"):
