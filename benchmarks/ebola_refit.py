@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from cds.chart.story import SNOMED, Story
 from cds.cli import main as cds
 from cds.core.csv_files import csv_line
+from cds.fhir.stories import SNOMED, Story
 
 _ANALYTES = {
     "ct": ("ebola-ct", None), "bun": ("bun", "mg/dL"), "alt": ("alt", "U/L"), "ast": ("ast", "U/L"),

@@ -22,8 +22,8 @@ TOKEN = "a-long-shared-secret"
 
 def delays(database):
     """In seconds, for patients who each turn high with one new result."""
-    waiting = [PATIENTS["ebola-incomplete"](f"n{n}", TODAY) for n in range(NOTIFIED)]
-    others = [PATIENTS["ebola-low"](f"p{n}", TODAY) for n in range(WATCHED - NOTIFIED)]
+    waiting = [PATIENTS["ebola-incomplete"].story(f"n{n}", TODAY) for n in range(NOTIFIED)]
+    others = [PATIENTS["ebola-low"].story(f"p{n}", TODAY) for n in range(WATCHED - NOTIFIED)]
     alerted = queue.SimpleQueue()
     with SlowEhr([*others, *waiting]) as ehr, Ehr() as receiver:
         receiver.intercept = lambda seen: alerted.put(json.loads(seen.body)) or (200, b"")

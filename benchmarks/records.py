@@ -3,8 +3,8 @@
 import random
 from datetime import UTC, datetime, time, timedelta
 
-from cds.chart.story import LOINC, quantity
 from cds.demo.patients import PATIENTS
+from cds.fhir.stories import LOINC, quantity
 from tests.support.hooks import TODAY
 
 # For each model: a patient, the days that its padding spans, and labs that the model reads.
@@ -31,7 +31,7 @@ SUBJECTS = {
 def padded(model, results, seed, patient=None):
     """A patient of the model with this many Observations in all."""
     name, (first, last), labs = SUBJECTS[model]
-    story = PATIENTS[patient or name](f"patient-{seed}", TODAY)
+    story = PATIENTS[patient or name].story(f"patient-{seed}", TODAY)
     rng = random.Random(seed)
     midnight = datetime.combine(story.day_zero, time(), UTC)
     for _ in range(results - sum(r["resourceType"] == "Observation" for r in story.resources)):

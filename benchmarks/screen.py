@@ -15,7 +15,7 @@ import psutil
 from isal import igzip
 
 from benchmarks.records import SUBJECTS, padded
-from cds.chart.story import SNOMED
+from cds.fhir.stories import SNOMED
 from tests.support.hooks import TODAY
 from tests.support.processes import CDS
 

@@ -10,10 +10,10 @@ from functools import partial
 from timeit import repeat
 
 from cds.assessment.assess import assess
+from cds.chart.bundles import read_page
 from cds.chart.files import charts_of
-from cds.chart.pages import read_page
-from cds.chart.story import SNOMED, Story
 from cds.demo.patients import PATIENTS
+from cds.fhir.stories import SNOMED, Story
 from cds.settings import Settings
 from cds.site import Site
 
@@ -61,7 +61,7 @@ def main() -> None:
     for label, (name, model, change) in CASES.items():
         seconds = []
         for is_vague in (False, True):
-            story = PATIENTS[name](name, TODAY)
+            story = PATIENTS[name].story(name, TODAY)
             change(story, is_vague)
             page = read_page(json.dumps(story.bundle()).encode())
             chart = next(charts_of([page], [name], site.terminology))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment
 from cds.chart.chart import Chart
+from cds.chart.resource_types import types_holding
 from cds.models.model import Model
 
 
@@ -36,7 +37,7 @@ def _absent(model: Model, chart: Chart, concepts: Iterable[str]) -> list[str]:
     if not chart.absent_types:
         return []
     known = model.terminology.concepts
-    read = {kind for name in concepts if name in known for kind in known[name].resource_types}
+    read = {kind for name in concepts if name in known for kind in types_holding(known[name])}
     return sorted(read & chart.absent_types)
 
 

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from cds.assessment.assessment import Assessment, Due
 from cds.assessment.case import Case, Remarks
 from cds.chart.chart import Unread
+from cds.chart.dates import iso
 from cds.chart.items import Event, Item, Result
+from cds.chart.measurements import as_recorded
 from cds.chart.resources import MedicationAdministration, Procedure
-from cds.chart.results import as_recorded
 from cds.chart.timeline import Filed, Timeline, Window
-from cds.chart.times import iso
 from cds.core.values import extent
 from cds.models.definition import Action
-from cds.models.formulas import ALWAYS
+from cds.models.spans import ALWAYS
 
 ORDERS_UNREAD = "Existing orders could not be read: check them before ordering."
 _OPEN_STATUSES = ("active", "on-hold", "draft", "unknown", "")

@@ -18,10 +18,10 @@ from cds.assessment.tiers import with_donor, with_score
 from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
 from cds.assessment.vague_dates import answer_for_all
 from cds.chart.chart import Chart
+from cds.chart.dates import Calendar, When, iso
 from cds.chart.items import Item
 from cds.chart.specimens import unread_specimens
 from cds.chart.timeline import Timeline
-from cds.chart.times import Calendar, When, iso
 from cds.models.anchors.anchor import DayZero, NotApplicable
 from cds.models.anchors.history import History, PartialDate, choices, statements_of
 from cds.models.model import Model

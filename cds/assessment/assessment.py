@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from cds.models.verdict import Driver, StageResult
+from cds.models.scores.verdict import Driver, StageResult
 
 Status: TypeAlias = Literal["scored", "bounded", "incomplete", "not-applicable"]
 

@@ -14,7 +14,7 @@ from cds.chart.timeline import Timeline
 from cds.models.anchors.anchor import NO_BASELINE_END, BaselineEnd, DayZero
 from cds.models.findings import Found
 from cds.models.model import Model
-from cds.models.verdict import Slot
+from cds.models.scores.verdict import Slot
 
 
 class Lead(NamedTuple):
@@ -43,7 +43,7 @@ class Remarks(Struct, frozen=True):
 
     def __add__(self, other: "Remarks") -> "Remarks":
         return Remarks(
-            doubts=self.doubts + tuple(d for d in other.doubts if d not in self.doubts),
+            doubts=tuple(dict.fromkeys(self.doubts + other.doubts)),
             notes=self.notes + other.notes,
             leads=self.leads + other.leads,
             gaps=self.gaps + other.gaps,
@@ -72,14 +72,15 @@ class Case:
 
     def reading(self, slot: Slot) -> Reading:
         """What the record says of an input."""
-        if slot.name not in self._readings:
-            self._readings[slot.name] = self._read(slot)
-        return self._readings[slot.name]
+        reading = self._readings.get(slot.name)
+        if reading is None:
+            reading = self._readings[slot.name] = self._read(slot)
+        return reading
 
     @cached_property
     def baseline_end(self) -> BaselineEnd:
         inputs = self.model.inputs.values()
-        last_days = (source.days[1] for source in inputs if source.pick not in ("fact", "age"))
+        last_days = (source.days[1] for source in inputs if source.has_window)
         return self.model.definition.anchor.baseline_end(self.timeline, max(last_days, default=0))
 
     @cached_property
@@ -99,7 +100,7 @@ class Case:
             # Without a day 0, a finding's window of days means nothing.
             implied = [finding for finding in source.implied if finding.of_anchor]
             source = source.model_copy(update={"implied": implied, "ruled_out": []})
-        baseline_end = NO_BASELINE_END if source.pick in ("fact", "age") else self.baseline_end
+        baseline_end = self.baseline_end if source.has_window else NO_BASELINE_END
         leader = source.follows and self.model.slots.get(source.follows.input)
         followed = self.reading(leader) if leader else None
         if not self.depends_on_donor(slot.input):

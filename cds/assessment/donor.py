@@ -19,14 +19,14 @@ from cds.assessment.readings import Reading
 from cds.chart import resources as fhir
 from cds.chart.entries import Entered
 from cds.chart.items import Result
-from cds.chart.results import answers_in
+from cds.chart.measurements import answers_in
 from cds.chart.timeline import Timeline
 from cds.core.values import Values, union
 from cds.models.anchors.anchor import DonorRule
 from cds.models.definition import Input
-from cds.models.findings import Finding, find, latest
+from cds.models.findings import find, finding_of, latest
 from cds.models.phrases import quote
-from cds.models.verdict import Slot
+from cds.models.scores.verdict import Slot
 from cds.terminology.index import DONOR, OTHER_RELATION
 
 _AS_A_FACT = Input(pick="fact")
@@ -108,7 +108,7 @@ def _declared(timeline: Timeline, results: list[Result]) -> str | None:
     """The person whom the latest entry, or else the latest statement, calls the donor."""
     if entries := [result for result in results if isinstance(result, Entered)]:
         return max(entries, key=lambda result: result.entry.made).person
-    is_donor = Finding(concept=DONOR, answer="yes", days=(timeline.episode_starts, math.inf))
+    is_donor = finding_of(DONOR, answer="yes", days=(timeline.episode_starts, math.inf))
     statements = [
         item
         for person in {result.person for result in results}
@@ -127,7 +127,7 @@ def _named(
     relations: _Relations,
 ) -> list[str]:
     """Those whom the most telling donor's fact is about, as stated up to day 0 or else after it."""
-    table = timeline.chart.terminology.tables["Observation"]
+    table = timeline.chart.terminology.tables["result"]
     for name in rule.named_by:
         # Only the fact's own codes name a donor: any relative can have a sex recorded.
         stated = [r for r in results.get(name, ()) if name in table.find(r.part.code.coding)]

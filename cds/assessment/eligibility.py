@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from cds.assessment.assessment import Diagnosis
 from cds.chart.chart import Unread
+from cds.chart.dates import parse_when
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import parse_when
 from cds.models.anchors.anchor import DayZero, NotApplicable
 from cds.models.anchors.history import History
 from cds.models.findings import find

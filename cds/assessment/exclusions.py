@@ -13,18 +13,18 @@ from msgspec.structs import replace
 from cds.assessment.case import Case, Remarks
 from cds.assessment.eligibility import check_all
 from cds.chart.chart import Chart
-from cds.chart.contained import contained_resource
-from cds.chart.events import as_event
+from cds.chart.dates import readable
 from cds.chart.items import Event
+from cds.chart.references import contained_resource
+from cds.chart.resource_types import as_event
 from cds.chart.resources import Condition, Encounter
-from cds.chart.times import readable
 from cds.core.values import Values, within
 from cds.models.anchors.anchor import NotApplicable
 from cds.models.definition import Exclusion, Input
 from cds.models.findings import Found, find, find_any, latest
-from cds.models.formulas import ALWAYS
 from cds.models.phrases import quote
-from cds.models.verdict import Slot
+from cds.models.scores.verdict import Slot
+from cds.models.spans import ALWAYS
 from cds.terminology.index import ANY_ENCOUNTER
 
 _BEFORE_DAY_ZERO = {"days": (-math.inf, -1), "undated": "ignored"}
@@ -36,7 +36,7 @@ def check_population(case: Case) -> Remarks:
     checks: list[Callable[[], Remarks]] = []
     for slot in model.slots.values():
         source = model.inputs[slot.input]
-        if source.outside and (is_dated or source.pick in ("fact", "age")):
+        if source.outside and (is_dated or not source.has_window):
             checks.append(partial(_check_input, case, slot))
     checks += _exclusion_checks(case, [e for e in model.definition.exclusions if not e.predicted])
     remarks = sum(check_all(checks), Remarks()) + _asked_by_anchor(case)
@@ -49,7 +49,8 @@ def check_not_over(case: Case) -> Remarks:
     A result that shows it has a card of its own: see `outcome.py`.
     """
     model = case.model
-    diagnoses = [e for e in model.definition.exclusions if e.predicted and e not in model.outcomes]
+    predicted = (exclusion for exclusion in model.definition.exclusions if exclusion.predicted)
+    diagnoses = [each for each in predicted if not model.concept(each.concept).is_result]
     return sum(check_all(_exclusion_checks(case, diagnoses)), Remarks())
 
 

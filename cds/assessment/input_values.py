@@ -3,9 +3,9 @@
 from cds.assessment.assessment import InputValue, Rejection
 from cds.assessment.readings import Reading
 from cds.chart.items import Result
-from cds.chart.notation import parse_amount
-from cds.chart.results import as_recorded
+from cds.chart.measurements import as_recorded
 from cds.chart.timeline import Timeline
+from cds.core.amounts import parse_amount
 from cds.core.values import Interval, Value, Values, ends, tidy
 from cds.models.findings import UnusableResult
 from cds.models.phrases import number_text, quote, with_unit

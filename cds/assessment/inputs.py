@@ -11,14 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cds.assessment.readings import Reading, ages_on, from_results, gender_as
+from cds.chart.dates import Days
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import Days
 from cds.core.values import Value, union
 from cds.models.anchors.anchor import NO_BASELINE_END, BaselineEnd
 from cds.models.definition import Input
 from cds.models.findings import find, latest
-from cds.models.verdict import Slot
+from cds.models.scores.verdict import Slot
 
 
 class _RuledOut(Struct, frozen=True):
@@ -27,6 +27,9 @@ class _RuledOut(Struct, frozen=True):
     items: dict[str, list[Item]] = {}
     reasons: dict[Value, str] = {}
     gaps: tuple[str, ...] = ()
+
+
+_NOTHING_RULED_OUT = _RuledOut()
 
 
 def read_input(
@@ -39,10 +42,10 @@ def read_input(
     """`followed` is the reading of the input that this one `follows`, if it does."""
     if source.pick == "age":
         return _age(timeline, slot, source)
-    ruled_out = _ruled_out(timeline, source)
+    ruled_out = _ruled_out(timeline, source) if source.ruled_out else _NOTHING_RULED_OUT
     own = from_results(timeline, slot, source, baseline_end, ruled_out.reasons)
     if own.values:
-        return replace(own, gaps=ruled_out.gaps)
+        return replace(own, gaps=ruled_out.gaps) if ruled_out.gaps else own
     implied = _implied(timeline, source, baseline_end)
     derived = (
         (implied if implied.values else None)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from cds.assessment.assessment import Assessment
 from cds.assessment.case import Case, Lead, Remarks
 from cds.assessment.input_values import describe_result
+from cds.chart.dates import readable
 from cds.chart.items import Item, Result
-from cds.chart.results import as_recorded
+from cds.chart.measurements import as_recorded
 from cds.chart.timeline import Timeline
-from cds.chart.times import readable
 from cds.models.definition import Notice
-from cds.models.findings import Finding, Found, find, find_any, latest
-from cds.models.formulas import ALWAYS
+from cds.models.findings import Found, find, find_any, finding_of, latest
 from cds.models.phrases import quote
+from cds.models.spans import ALWAYS
 
 
 def notices(case: Case) -> Remarks:
@@ -79,7 +79,7 @@ def results_after_the_score(case: Case, answer: Assessment) -> Remarks:
 
     newest, texts = [], []
     for name, first_day in _first_unscored_days(case, last_used, last_stage_ends).items():
-        found = find(timeline, Finding(concept=name, days=(first_day, math.inf)))
+        found = find(timeline, finding_of(name, days=(first_day, math.inf)))
         if items := _may_be_in_window(timeline, found):
             result = latest(timeline, items)
             assert isinstance(result, Result)

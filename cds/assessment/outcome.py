@@ -8,8 +8,8 @@ from cds.assessment.assessment import InputValue, PredictedEvent
 from cds.assessment.case import Case, Remarks
 from cds.assessment.exclusions import as_known_then, remarks_if_not_met
 from cds.assessment.input_values import describe, describe_result
+from cds.chart.dates import When
 from cds.chart.items import Result
-from cds.chart.times import When
 from cds.models.anchors.anchor import NotApplicable
 from cds.models.definition import Exclusion
 from cds.models.findings import Found, find, latest

@@ -27,7 +27,7 @@ from msgspec.structs import replace
 
 from cds.chart.entries import Entered
 from cds.chart.items import Result
-from cds.chart.results import Rejected, as_recorded
+from cds.chart.measurements import Rejected, as_recorded
 from cds.chart.timeline import ResultsByDay, Timeline, Window
 from cds.core.values import Value, Values, ends, held, is_exact, union, within
 from cds.models.anchors.anchor import BaselineEnd
@@ -62,6 +62,7 @@ class Picked(Struct, gc=False):
     unusable: Sequence[UnusableResult] = ()
 
 
+_BY_SOURCE = attrgetter("result.source")
 _Reader: TypeAlias = Callable[[_Placed], Candidate]
 
 
@@ -79,12 +80,16 @@ def pick(
         return Picked()
     read = partial(_read, timeline, name, source, impossible)
 
-    entries = _latest_entry(timeline, name, results, read) if source.pick == "fact" else []
+    may_be_entered = source.pick == "fact" and results.others
+    entries = _latest_entry(timeline, name, results, read) if may_be_entered else []
     if entries and entries[0].values:
         return Picked(entries)
 
     days, vague = _in_window(timeline, results, source, window, baseline_end)
-    if source.pick in _PREFERENCES:
+    if len(days) == 1 and len(results.on_day[days[0]]) == 1 and not vague:
+        looked_at = [read(place) for place in _on_day(results, days[0])]
+        contenders = [each for each in looked_at if each.values]  # There is nothing to compare.
+    elif source.pick in _PREFERENCES:
         order = _in_order(timeline, name, source.pick, results, days, vague)
         looked_at = _read_until_settled(order, read)
         contenders = _entry_breaks_tie([each for each in looked_at if each.values])
@@ -98,7 +103,7 @@ def pick(
         if candidate.why_unusable:
             unusable.append(UnusableResult(candidate.result, candidate.why_unusable))
     if any(candidate.is_surely_inside for candidate in contenders):
-        return Picked(sorted(contenders, key=attrgetter("result.source")), unusable)
+        return Picked(sorted(contenders, key=_BY_SOURCE), unusable)
     reason = "its date is too vague to place it in the window"
     return Picked((), unusable + [UnusableResult(each.result, reason) for each in contenders])
 
@@ -331,7 +336,7 @@ def _worst(candidates: list[Candidate], source: Input) -> list[Candidate]:
         return candidates
     floor = max(least for least, _ in sure)
     # Equally bad results score alike, so one of them stands for all.
-    leader = min((each for least, each in sure if least == floor), key=attrgetter("result.source"))
+    leader = min((each for least, each in sure if least == floor), key=_BY_SOURCE)
     others = (each for each in candidates if each is not leader)
     parts = ((each, severity.worse_part(each.values, floor)) for each in others)
     return [leader, *(replace(each, values=part) for each, part in parts if part)]

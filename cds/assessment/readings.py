@@ -9,17 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cds.assessment.picks import Candidate, pick
+from cds.chart.dates import Days, When, parse_when
 from cds.chart.entries import Entered
 from cds.chart.items import Result
-from cds.chart.ranges import Subject, upper_limits
-from cds.chart.results import as_recorded, flagged
+from cds.chart.measurements import as_recorded, flagged
+from cds.chart.reference_ranges import Subject, upper_limits
 from cds.chart.timeline import Timeline
-from cds.chart.times import Days, When, parse_when
 from cds.core.values import Interval, Value, Values, between, ends, tidy, union
 from cds.models.anchors.anchor import BaselineEnd
 from cds.models.definition import Input
-from cds.models.findings import Finding, UnusableResult, find
-from cds.models.verdict import Slot
+from cds.models.findings import UnusableResult, find, finding_of
+from cds.models.scores.verdict import Slot
 from cds.terminology.index import FLAG, SEX
 
 _JUST_UNDER_ONE = math.nextafter(1, 0)
@@ -97,7 +97,7 @@ def _too_old(timeline: Timeline, name: str, opens: float) -> list[UnusableResult
     """The last statement from before a fact's window, so that the card can say why it asks."""
     if opens == -math.inf:
         return []
-    earlier = find(timeline, Finding(concept=name, days=(-math.inf, opens - 1))).items
+    earlier = find(timeline, finding_of(name, days=(-math.inf, opens - 1))).items
     reason = f"it is from before day {opens:g}"
     return [UnusableResult(item, reason) for item in earlier if isinstance(item, Result)]
 

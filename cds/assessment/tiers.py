@@ -1,8 +1,8 @@
 """Scores a case over all that each input could be, and says what is known and what is missing."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment, InputValue, Rejection
@@ -10,17 +10,17 @@ from cds.assessment.case import Case, Remarks
 from cds.assessment.exclusions import covered_values
 from cds.assessment.input_values import describe, rejection
 from cds.assessment.readings import Reading
-from cds.core.values import Values, is_exact, union, within
+from cds.core.values import Values, ends, is_exact, union, within
 from cds.models.anchors.anchor import NotApplicable
 from cds.models.findings import Found
-from cds.models.formulas import bands_of
 from cds.models.model import Model
 from cds.models.phrases import number_text, with_unit
-from cds.models.verdict import Slot, Uncovered, Verdict
+from cds.models.scores.bands import bands_of
+from cds.models.scores.verdict import Slot, Uncovered, Verdict
 from cds.terminology.index import DONOR
 
 
-class _Scored(NamedTuple):
+class _Scored(Struct, gc=False):
     """One input, as the score sees it."""
 
     slot: Slot
@@ -107,17 +107,7 @@ def _with_tier(
     if verdict.score_range:
         low, high = (round(end, 6) for end in verdict.score_range)
         score, score_range = (None, (low, high)) if unknown else (low, None)
-    notes = list(answer.notes)
-    if verdict.open_stage:
-        later = model.stages[verdict.open_stage].label
-        notes.append(f"Results from {later} do not yet settle a tier, so this one stands.")
-    if flips := [model.label(name) for name in verdict.worse_if_typical if name in answer.inputs]:
-        notes.append(
-            f"The rules are not monotonic: with normal {' or '.join(flips)}, this "
-            f"patient {'could' if unknown else 'would'} be {model.top_tier} risk."
-        )
-    if verdict.borderline and (other := getattr(definition.score, "borderline", None)):
-        notes.insert(0, other.note)
+    notes = [*verdict.leading_notes, *answer.notes, *verdict.notes]
     if definition.unscaled_note:
         notes.append(definition.unscaled_note)
     return replace(
@@ -153,17 +143,22 @@ def _beyond(
     """A note on the values that lie outside the range which the study saw."""
     outside = []
     for name, value in values.items():
-        slot, reading, _, _ = used[name]
+        slot, reading = used[name].slot, used[name].reading
         source = model.inputs[slot.input]
-        if (
-            source.range
-            and not source.over_upper_limit
-            and not within(reading.values, *source.range)
-        ):
+        if source.range and not source.over_upper_limit and _is_outside(reading, source.range):
             low, high = map(number_text, source.range)
             studied = with_unit(f"{low} to {high}", model.concept(slot.input))
             outside.append(f"{model.label(name)} {value.text} (studied: {studied})")
     return [f"This is an extrapolation: {'; '.join(outside)}."] if outside else []
+
+
+def _is_outside(reading: Reading, studied: tuple[float, float]) -> bool:
+    lowest, highest = studied
+    for value in reading.values:
+        low, high = ends(value)
+        if low <= highest and high >= lowest:
+            return False
+    return True
 
 
 def _rejections(

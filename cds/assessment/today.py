@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta, timezone
 
 from cds.chart.chart import Chart, Unread
+from cds.chart.dates import Calendar, first_day
 from cds.chart.items import Item
-from cds.chart.times import Calendar, first_day
 from cds.models.model import Model
 from cds.terminology.index import PATIENT
 

@@ -11,17 +11,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cds.chart.chart import Chart, Unread
+from cds.chart.dates import Calendar, Days, When
 from cds.chart.entries import Entered, Episode
 from cds.chart.items import Event, Item, Result
-from cds.chart.results import Rejected, read_result
+from cds.chart.measurements import Rejected, read_result
 from cds.chart.specimens import is_from, look_up_specimens
-from cds.chart.times import Calendar, Days, When
 from cds.core.values import Values, between, ends, tidy, union, within
 from cds.terminology.index import Concept
 
@@ -37,7 +37,7 @@ That can differ from the concept asked for: a lymphocyte percentage can give a l
 """
 
 
-class ResultsByDay(NamedTuple):
+class ResultsByDay(Struct, frozen=True):
     on_day: dict[int, list[Filed]]
     others: list[Filed]
     """The results that are undated, dated only to a month or year, or entered by a clinician."""
@@ -138,9 +138,10 @@ class Timeline(Struct, frozen=True):
     def results(self, name: str) -> ResultsByDay:
         """Every result that can give the concept's value."""
         key = name, self.donor
-        if key not in self._by_day:
-            self._by_day[key] = self._sort_by_day(name)
-        return self._by_day[key]
+        results = self._by_day.get(key)
+        if results is None:
+            results = self._by_day[key] = self._sort_by_day(name)
+        return results
 
     def _sort_by_day(self, name: str) -> ResultsByDay:
         """This is the only step that touches every result, so it does as little as it can."""

@@ -15,7 +15,7 @@ def first_mistake(definition: Definition, terminology: Terminology) -> str | Non
     """Each check may rely on those before it having passed."""
     checks = (
         _concepts,
-        definition.anchor.faults,
+        definition.anchor.mistakes,
         _findings,
         _inputs,
         definition.score.mistakes,

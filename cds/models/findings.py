@@ -6,20 +6,21 @@ example, `{ concept = "atg-drug", days = [-14, 0] }` is that drug in the two wee
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from cds.chart.events import codings
 from cds.chart.items import Event, Item, Result
+from cds.chart.measurements import Rejected, stated_answers
+from cds.chart.resource_types import codings
 from cds.chart.resources import UNCODED
-from cds.chart.results import Rejected, stated_answers
-from cds.chart.timeline import Timeline
+from cds.chart.timeline import Timeline, Window
 from cds.core.markdown import escape, listed
 from cds.core.toml_files import Strict
 from cds.core.values import Values, extent
-from cds.models.formulas import ALWAYS, Span
 from cds.models.phrases import inline, on_days, with_unit
+from cds.models.spans import ALWAYS, Span
 from cds.terminology.index import Concept, Terminology, plain_words
 
 
@@ -83,6 +84,14 @@ class Finding(Strict):
         return escape(text + (f" at {anchor_label}" if self.of_anchor else on_days(self.days)))
 
 
+@lru_cache(maxsize=1024)
+def finding_of(
+    concept: str, days: Window = ALWAYS, answer: str | None = None, below: float | None = None
+) -> Finding:
+    """A finding that no definition spells out. It is cached, as making one costs a validation."""
+    return Finding(concept=concept, days=days, answer=answer, below=below)
+
+
 class UnusableResult(NamedTuple):
     result: Result
     reason: str
@@ -114,7 +123,7 @@ def find(timeline: Timeline, finding: Finding, *, every: bool = False) -> Found:
     """Searches the chart. For results it stops at the latest day that has one, unless `every`."""
     concept = timeline.concept(finding.concept)
     if finding.of_anchor:
-        table = timeline.chart.terminology.tables["Procedure"]
+        table = timeline.chart.terminology.tables["procedure"]
         events = timeline.anchor_events
         return Found([e for e in events if concept.id in table.find(codings(e.resource))])
     if concept.is_result:
@@ -232,7 +241,7 @@ def _check(
 def _has_part(timeline: Timeline, result: Result, wanted: Part | None) -> bool:
     if wanted is None:
         return True
-    table = timeline.chart.terminology.tables["Observation"]
+    table = timeline.chart.terminology.tables["result"]
     concept = timeline.concept(wanted.concept)
     return any(
         wanted.answer in stated_answers(concept, part)

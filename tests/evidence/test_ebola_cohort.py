@@ -9,7 +9,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from cds.chart.story import LOINC, SNOMED, Story
+from cds.fhir.stories import LOINC, SNOMED, Story
 from tests.properties.formulas import HELD
 from tests.support import assessment, default_site, shared
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from cds.chart.story import LOINC, SNOMED, Story, quantity
+from cds.fhir.stories import LOINC, SNOMED, Story, quantity
 from tests.support import assessment
 
 # True is abnormal, high or present.

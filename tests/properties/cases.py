@@ -5,7 +5,7 @@ Nothing here reads a definition file or a mapping, so a mistake in one cannot ag
 
 from functools import cache, partial
 
-from cds.chart.story import SNOMED
+from cds.fhir.stories import SNOMED
 from cds.settings import Settings
 from cds.site import Site
 from tests.properties.charting import Case, choice, count, number

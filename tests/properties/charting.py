@@ -7,7 +7,7 @@ from itertools import product
 
 from hypothesis import strategies as st
 
-from cds.chart.story import LOINC, Story, quantity
+from cds.fhir.stories import LOINC, Story, quantity
 from tests.support import answer
 
 

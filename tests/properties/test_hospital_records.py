@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cds.assessment import assess as assessing
-from cds.chart.story import MORNING, coded
+from cds.fhir.stories import MORNING, coded
 from tests.properties.cases import CASES
 from tests.properties.charting import patients
 from tests.support import answer, chart_of, default_site, host_in

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cds.chart.story import coded
+from cds.fhir.stories import coded
 from tests.properties.cases import CASES
 from tests.properties.charting import patients
 from tests.support import shared

@@ -3,7 +3,7 @@
 import pytest
 
 from cds.assessment.assess import assess
-from cds.chart.story import LOINC, RXNORM
+from cds.fhir.stories import LOINC, RXNORM
 from tests.support import assessment, chart_of, default_site
 from tests.support.stories import (
     AML,

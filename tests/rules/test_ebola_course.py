@@ -2,7 +2,7 @@
 
 import pytest
 
-from cds.chart.story import LOINC, SNOMED, coded
+from cds.fhir.stories import LOINC, SNOMED, coded
 from tests.support import answer
 from tests.support.stories import (
     EBOLA,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from cds.chart.story import LOINC, RXNORM
-from cds.demo.patients import NEGATIVE, POSITIVE
+from tests.support.stories import NEGATIVE, POSITIVE
+from cds.fhir.stories import LOINC, RXNORM
 from tests.support import answer
 from tests.support.hooks import demo
 

@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from cds.chart.story import LOINC, RXNORM, coded, quantity
+from cds.fhir.stories import LOINC, RXNORM, coded, quantity
 from tests.support import answer
 from tests.support.stories import (
     CHEMOTHERAPY,

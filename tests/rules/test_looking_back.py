@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from cds.assessment.assess import assess
-from cds.chart.story import LOINC, SNOMED
+from cds.fhir.stories import LOINC, SNOMED
 from tests.support import chart_of, default_site
 from tests.support.hooks import TODAY, demo
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from cds.chart.story import SNOMED, coded
+from cds.fhir.stories import SNOMED, coded
 from tests.support import answer
 from tests.support.stories import (
     CERVICAL_CANCER,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cds.chart.story import quantity
+from cds.fhir.stories import quantity
 from tests.support import answer
 from tests.support.stories import (
     ALLOGENEIC,

@@ -6,9 +6,9 @@ from copy import deepcopy
 import pytest
 
 from cds.assessment.assess import assess
+from cds.chart.bundles import read_page
 from cds.chart.files import charts_of
-from cds.chart.pages import read_page
-from cds.chart.story import RXNORM, SNOMED, coded, quantity
+from cds.fhir.stories import RXNORM, SNOMED, coded, quantity
 from tests.support import answer, default_site
 from tests.support.stories import (
     CHEMOTHERAPY,

@@ -12,8 +12,8 @@ import msgspec
 import pytest
 
 from cds.assessment.assess import assess
+from cds.chart.bundles import read_page
 from cds.chart.files import charts_of
-from cds.chart.pages import read_page
 from cds.settings import Settings
 from cds.site import Site
 

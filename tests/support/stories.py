@@ -6,7 +6,7 @@ A keyword replaces the input of that name, and None leaves it out of the record.
 import math
 from datetime import date
 
-from cds.chart.story import LOINC, RXNORM, SNOMED, Story, coded, quantity
+from cds.fhir.stories import LOINC, RXNORM, SNOMED, Story, coded, quantity
 from cds.settings import Settings
 from cds.site import Site
 from tests.support import answer

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from cds.chart.dates import Calendar, When
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import Calendar, When
 from cds.models.anchors.anchor import Anchor, DayZero, NotApplicable, day_zero_at, day_zero_unknown
 from cds.models.anchors.clearance import Clearance
 from cds.models.anchors.history import Dated, Distances, History, dates_of
@@ -59,10 +59,10 @@ class AdmissionAnchor(Anchor):
     def date_concepts(self) -> list[str]:
         return [self.diagnosis_date, self.date]
 
-    def faults(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
-        yield from super().faults(definition, terminology)
+    def mistakes(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
+        yield from super().mistakes(definition, terminology)
         if self.clearance:
-            yield from self.clearance.faults(terminology)
+            yield from self.clearance.mistakes(terminology)
 
     def stand_in_events(self) -> list[str]:
         return [self.encounter]

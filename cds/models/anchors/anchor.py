@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from cds.chart.dates import Calendar, When
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import Calendar, When
 from cds.core.toml_files import Strict
 from cds.models.anchors.history import Dated, Distances, History
 from cds.models.findings import Finding
@@ -178,7 +178,7 @@ class Anchor(Strict):
     def donor_rule(self) -> DonorRule | None:
         return None
 
-    def faults(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
+    def mistakes(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
         """The mistakes in the table. Every concept that it names is already known to exist."""
         for key, kind in {"date": "date", **self.concept_kinds}.items():
             name = getattr(self, key)

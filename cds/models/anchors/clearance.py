@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple
 
+from cds.chart.dates import Calendar, When
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import Calendar, When
 from cds.core.markdown import escape
 from cds.core.toml_files import Strict
 from cds.models.anchors.anchor import NotApplicable
 from cds.models.anchors.history import History
-from cds.models.findings import Finding, find
+from cds.models.findings import find, finding_of
 from cds.terminology.index import Terminology
 
 _START_TO_END_OF_DAY = timedelta(days=1, microseconds=-1)
@@ -37,7 +37,7 @@ class Clearance(Strict):
     readmission_lead: str
     readmission_note: str
 
-    def faults(self, terminology: Terminology) -> Iterator[str]:
+    def mistakes(self, terminology: Terminology) -> Iterator[str]:
         if terminology.concepts[self.test].entry.kind != "yes-no":
             yield f"anchor.clearance.test: '{self.test}' is not a concept of kind yes-no"
         if not terminology.concepts[self.amount].entry.plausible:
@@ -47,8 +47,8 @@ class Clearance(Strict):
         # Some laboratories write "not detected" as a cycle threshold of ">40", so an amount that
         # reaches the top of the plausible range is not a positive test.
         _, highest = timeline.concept(self.amount).entry.plausible or (0, None)
-        detected = Finding(concept=self.test, answer="yes")
-        measured = Finding(concept=self.amount, below=highest)
+        detected = finding_of(self.test, answer="yes")
+        measured = finding_of(self.amount, below=highest)
         return [item for f in (detected, measured) for item in find(timeline, f, every=True).items]
 
     def check_not_cleared(
@@ -59,7 +59,7 @@ class Clearance(Strict):
         Both must be from the day `tests_count_from` on, and the second from `illness_starts` on.
         A test with no time of day counts only if every hour of its day would do.
         """
-        negative = Finding(concept=self.test, answer="no")
+        negative = finding_of(self.test, answer="no")
         negatives = _tests(find(history.timeline, negative, every=True).items, calendar)
         negatives = [test for test in negatives if test.first_day >= tests_count_from]
         if len(negatives) < 2:

@@ -11,11 +11,11 @@ from typing import ClassVar, Literal, TypeAlias
 from msgspec.structs import replace
 
 from cds.chart.chart import Chart
-from cds.chart.events import codings
+from cds.chart.dates import Calendar, When
 from cds.chart.items import Event, Item
+from cds.chart.resource_types import codings
 from cds.chart.resources import CodeableConcept, Procedure, Treatment
 from cds.chart.timeline import Timeline
-from cds.chart.times import Calendar, When
 from cds.models.anchors.anchor import Anchor, DayZero, NotApplicable, day_zero_at, day_zero_unknown
 from cds.models.anchors.history import Dated, Distances, History, Run, dates_of
 from cds.terminology.index import plain_words

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from msgspec.structs import replace
 
+from cds.chart.dates import When
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import When
 from cds.core.markdown import listed
 from cds.models.anchors.anchor import (
     Anchor,
@@ -57,9 +57,9 @@ class DiagnosisAnchor(Anchor):
     def findings(self) -> list[Finding]:
         return [*self.not_baseline, *self.doubts_recorded_date]
 
-    def faults(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
-        yield from super().faults(definition, terminology)
-        if all(source.pick in ("fact", "age") for source in definition.inputs.values()):
+    def mistakes(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
+        yield from super().mistakes(definition, terminology)
+        if not any(source.has_window for source in definition.inputs.values()):
             yield "inputs: a diagnosis anchor needs an input that is picked from a window of days"
 
     def distances(self) -> Distances:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
+from cds.chart.dates import Calendar, When, first_day, parse_when
 from cds.chart.items import Event, Item
 from cds.chart.openmrs import is_contact, is_visit
 from cds.chart.resources import Condition, Encounter
-from cds.chart.times import Calendar, When, first_day, parse_when
 from cds.models.anchors.history import Dated, History, Run
 from cds.terminology.index import ANY_ENCOUNTER
 

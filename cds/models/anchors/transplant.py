@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from cds.chart.dates import When
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
-from cds.chart.times import When
 from cds.core.markdown import escape, listed
 from cds.models.anchors.anchor import (
     Anchor,
