@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support.stories import NEGATIVE, POSITIVE
 from cds.fhir.stories import LOINC, RXNORM
 from tests.support import answer
 from tests.support.hooks import demo
+from tests.support.stories import NEGATIVE, POSITIVE
 
 
 @pytest.mark.parametrize(("later", "expected"), [("15T10:00:00Z", True), ("16T09:00:00Z", False)])
