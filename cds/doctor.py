@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from cds.access.ehrs import LinkedEhr
-from cds.access.keys import KeySet
 from cds.advice.orders import check_orders
+from cds.auth.ehrs import LinkedEhr
+from cds.auth.jwks import KeySet
 from cds.checks.findings import Finding, check
 from cds.checks.server import check_server
 from cds.core.errors import UserError

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from cds.chart.chart import Chart
+from cds.chart.chart import Chart, traits_of
 from cds.chart.entries import Entry, add_entries, leave_out_entries
-from cds.chart.merges import Person
-from cds.chart.traits import Traits, traits_of
+from cds.chart.persons import Person, Traits
 from cds.fhir.identity import identify
 from cds.fhir.record import Record
 from cds.site import Site

@@ -1,1 +1,9 @@
-"""Automated alerts: finding covered patients, rescoring them, and telling someone."""
+"""`cds watch`: rescores patients in the background, and sends an alert when one turns high.
+
+- `watcher`, `server_watch`, `worker_pool`: the main loop, one server's work, and its threads.
+- `patient_lists`: who is watched.
+- `rescorer`, `source_tracker`: reads one patient's record, and checks what has vanished from it.
+- `tracked_alerts`, `verdicts`, `transitions`: what is remembered of an alert, and the rules by
+  which one begins, continues, ends or is corrected. They touch no clock, network or store.
+- `recorder`, `channels`: stores the messages that are owed; sends them by webhook or into the EHR.
+"""

@@ -1,22 +1,23 @@
-"""The work of watching one FHIR server: searching, rescoring and delivering."""
+"""The work of watching one FHIR server: listing its patients, rescoring them and delivering."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import StrEnum
 from functools import partial
 from typing import Any
 
-from cds.access.ehrs import LinkedEhr
 from cds.advice.questions import by_question
-from cds.alerts.delivery import OUR_FAULT, Courier
-from cds.alerts.finding import Finder, Found
-from cds.alerts.lanes import Lane
-from cds.alerts.recording import Policy
-from cds.alerts.rescoring import Rescorer
-from cds.alerts.webhook import Webhook
-from cds.alerts.writeback import write_back
+from cds.advice.validation import InvalidResource
+from cds.alerts.channels import WRITTEN_TYPES, Webhook, write_back
+from cds.alerts.patient_lists import PatientList, PatientLister
+from cds.alerts.recorder import Policy
+from cds.alerts.rescorer import Rescorer
+from cds.alerts.worker_pool import WorkerPool
+from cds.auth.ehrs import LinkedEhr
+from cds.chart.gaps import Gap
 from cds.core.logs import log_fault
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
@@ -24,21 +25,36 @@ from cds.fhir.searches import Plan
 from cds.runtime import Runtime
 from cds.store import outbox, watchlist
 from cds.store.audit import Visit
+from cds.store.database import Store
+from cds.store.outbox import OutboxMessage
 from cds.store.work_queue import Claims, Schedule, Turn, changing
 
 log = logging.getLogger(__name__)
 
+_CHANNELS = ("webhook", "fhir")
 _PATIENTS_AT_ONCE = 6
 _NOTIFIED_AT_ONCE = 16
 _NEW_MESSAGES_AT_ONCE = 8
 _RETRIES_AT_ONCE = 2
-# Nobody is waiting at a screen, so these are multiples of a hook's deadline.
+# Nobody is waiting at a screen, so this work may take several times a hook's deadline.
 _PATIENT_DEADLINES = 10
 _SEARCH_DEADLINES = 100
+_OUR_FAULT = "the service failed on it; the log says where"
+
+
+class Done(StrEnum):
+    """How a piece of work went. The values are what the watcher's summary calls each count."""
+
+    SEARCHED = "searches made"
+    SEARCH_FAILED = "searches failed"
+    RESCORED = "patients rescored"
+    UNREADABLE = "records unreadable"
+    DELIVERED = "messages delivered"
+    UNDELIVERED = "deliveries failed"
 
 
 class ServerWatch:
-    """Each method that does a piece of work gives what to count it as, or None if it did none."""
+    """Each method that does a piece of work returns how it went, or None if it had none to do."""
 
     def __init__(
         self,
@@ -52,57 +68,55 @@ class ServerWatch:
     ) -> None:
         self._runtime, self._store, self._claims = runtime, runtime.store, claims
         self.ehr, self._server, self._webhook = ehr, server, webhook
-        self.home = runtime.homes.of(ehr.name, server.connection.base)
-        self._finder = Finder(self._store, ehr, server, self.home, plan.models, stopping)
-        channels = ["webhook"] * bool(webhook) + ["fhir"] * ehr.settings.write_alerts
-        self._rescorer = Rescorer(
-            runtime, plan, Policy(plan.models, runtime.settings.silent, channels)
-        )
-        self._lines = {m.id: group[0].id for group in by_question(plan.models) for m in group}
-        self._courier = Courier(self._store, claims, self._send)
-        self._baseline = f"baseline {self.home.key}"
+        self.keys = runtime.homes.of(ehr.name, server.connection.base)
+        self._lister = PatientLister(self._store, ehr, server, self.keys, plan.models, stopping)
+        is_on = {"webhook": webhook is not None, "fhir": ehr.settings.write_alerts}
+        channels = [channel for channel in _CHANNELS if is_on[channel]]
+        policy = Policy(plan.models, runtime.settings.silent, channels)
+        self._rescorer = Rescorer(runtime, plan, policy)
+        self._queues = {m.id: group[0].id for group in by_question(plan.models) for m in group}
+        self._sender = _Sender(self._store, claims, self._send)
+        self._baseline = f"baseline {self.keys.key}"
         self._has_own_baseline = False
 
-    def lanes(
-        self, schedule: Callable[[], Schedule], count: Callable[[str], None], wake: threading.Event
-    ) -> list[Lane[Any]]:
-        def lane(
+    def pools(
+        self, schedule: Callable[[], Schedule], count: Callable[[Done], None], wake: threading.Event
+    ) -> list[WorkerPool[Any]]:
+        """Returns a pool for each kind of work. `count` is told how each piece of it went."""
+
+        def pool(
             threads: int,
             due: Callable[[Schedule], list[Any]],
-            work: Callable[[Any, Schedule], str | None],
-        ) -> Lane[Any]:
-            def counted(item: Any) -> bool:
-                event = work(item, schedule())
-                if event:
-                    count(event)
-                return event is not None
+            work: Callable[[Any, Schedule], Done | None],
+        ) -> WorkerPool[Any]:
+            def counted(piece: Any) -> bool:
+                done = work(piece, schedule())
+                # A search that worked is routine, and is left out of the summary.
+                if done and done is not Done.SEARCHED:
+                    count(done)
+                return done is not None
 
-            return Lane(threads, lambda: due(schedule()), counted, wake)
+            return WorkerPool(threads, lambda: due(schedule()), counted, wake)
 
-        lanes = [
-            lane(1, self._search_due, self._search),
-            lane(_NOTIFIED_AT_ONCE, partial(self._patients_due, urgent=True), self._rescore),
-            lane(_PATIENTS_AT_ONCE, partial(self._patients_due, urgent=False), self._rescore),
+        pools = [
+            pool(1, self._search_due, self._search),
+            pool(_NOTIFIED_AT_ONCE, partial(self._patients_due, urgent=True), self._rescore),
+            pool(_PATIENTS_AT_ONCE, partial(self._patients_due, urgent=False), self._rescore),
         ]
-        for channel in ("webhook", "fhir"):
-            for threads, retries in ((_NEW_MESSAGES_AT_ONCE, False), (_RETRIES_AT_ONCE, True)):
-                due = partial(
-                    outbox.messages_due,
-                    self._store,
-                    self.home.key,
-                    channel,
-                    self._lines,
-                    retries=retries,
-                )
-                lanes.append(lane(threads, due, self._courier.deliver))
-        return lanes
+        for channel in _CHANNELS:
+            due = partial(outbox.messages_due, self._store, self.keys.key, channel, self._queues)
+            pools += [
+                pool(_NEW_MESSAGES_AT_ONCE, partial(due, retries=False), self._sender.deliver),
+                pool(_RETRIES_AT_ONCE, partial(due, retries=True), self._sender.deliver),
+            ]
+        return pools
 
     def why_it_cannot_write(self) -> str | None:
-        """For `write_alerts`, if the server itself says so. One that is down says nothing."""
+        """Returns why `write_alerts` cannot work, if the server is up and says so itself."""
         if self.ehr.settings.write_alerts:
             with suppress(FetchError):
                 offered = self._client(1).capabilities()
-                for kind in ("RiskAssessment", "Flag"):
+                for kind in WRITTEN_TYPES:
                     if offered.supports(kind, "create") is False:
                         return f"write_alerts cannot work: {self.ehr.name} cannot create a {kind}"
         return None
@@ -112,7 +126,8 @@ class ServerWatch:
         return self.ehr.own_client(self._server, budget)
 
     def _search_due(self, schedule: Schedule) -> list[str]:
-        key = self.home.key
+        """Says if the search is due. When it is not, a finished baseline's claim is let go."""
+        key = self.keys.key
         if watchlist.search_turn(self._store, key, schedule):
             return [key]
         if self._has_own_baseline and not watchlist.has_baseline_left(self._store, key):
@@ -120,13 +135,13 @@ class ServerWatch:
             self._claims.release(self._baseline)
         return []
 
-    def _search(self, key: str, schedule: Schedule) -> str | None:
+    def _search(self, key: str, schedule: Schedule) -> Done | None:
         with self._claims.holding(f"search {key}") as is_ours:
             turn = watchlist.search_turn(self._store, key, schedule) if is_ours else None
             if turn is None:
                 return None
-            found = self._find()
-            error = found.troubles[0] if found.troubles else None
+            found = self._list_patients()
+            error = str(found.gaps[0]) if found.gaps else None
             if error:
                 log.error("could not search %s for patients: %s", self.ehr.name, error)
             watchlist.search_done(
@@ -137,19 +152,19 @@ class ServerWatch:
                 error,
                 today=self._runtime.site.today(),
                 is_baseline=self._begins_baseline(turn),
-                is_roster=self._finder.is_roster,
+                is_roster=self._lister.is_roster,
             )
-        return "searches failed" if error else ""
+        return Done.SEARCH_FAILED if error else Done.SEARCHED
 
-    def _find(self) -> Found:
+    def _list_patients(self) -> PatientList:
         try:
-            return self._finder.find(self._client(_SEARCH_DEADLINES))
+            return self._lister.refresh(self._client(_SEARCH_DEADLINES))
         except Exception as fault:
             log_fault("searching for patients", fault)
-            return Found(set(), [OUR_FAULT], has_failed=True)
+            return PatientList(set(), [Gap(_OUR_FAULT)], has_failed=True)
 
     def _begins_baseline(self, search: Turn) -> bool:
-        """The baseline lasts only as long as the watcher that began it holds this claim."""
+        """Claims the baseline if this search is to begin it. It lasts only as long as the claim."""
         if not (self._runtime.settings.baseline and search.is_quiet):
             return False
         # If it is taken, that is by a watcher that was killed just as it began one.
@@ -160,11 +175,11 @@ class ServerWatch:
 
     def _patients_due(self, schedule: Schedule, *, urgent: bool) -> list[str]:
         return watchlist.patients_due(
-            self._store, self.home.key, schedule, urgent=urgent, only_found=self._finder.is_roster
+            self._store, self.keys.key, schedule, urgent=urgent, only_found=self._lister.is_roster
         )
 
-    def _rescore(self, patient: str, schedule: Schedule) -> str | None:
-        visit = Visit(self.ehr.name, self.home, patient)
+    def _rescore(self, patient: str, schedule: Schedule) -> Done | None:
+        visit = Visit(self.ehr.name, self.keys, patient)
         with self._claims.holding(f"patient {visit.server} {patient}") as is_ours:
             turn = watchlist.patient_turn(self._store, visit, schedule) if is_ours else None
             if turn is None or (turn.is_quiet and not self._may_score_baseline()):
@@ -172,24 +187,27 @@ class ServerWatch:
             try:
                 error = self._rescorer.rescore(visit, self._client(_PATIENT_DEADLINES), turn)
             except Exception as fault:
-                # One patient's trouble must not stop anybody else's alert, or go unlisted. If
+                # One patient's failure must not stop anybody else's alert, or go unlisted. If
                 # the store as a whole is down, this write fails too, and says so.
                 with changing(self._store, visit.server) as connection:
-                    watchlist.finish_turn(connection, visit, turn, OUR_FAULT)
+                    watchlist.finish_turn(connection, visit, turn, _OUR_FAULT)
                 log_fault("rescoring a patient", fault)
-                error = OUR_FAULT
-        return "records unreadable" if error else "patients rescored"
+                error = _OUR_FAULT
+        return Done.UNREADABLE if error else Done.RESCORED
 
     def _may_score_baseline(self) -> bool:
-        """One whose watcher has gone is given up, as its patients may have turned high since."""
+        """Returns False while another watcher holds the baseline.
+
+        If that watcher has gone, the baseline is given up: its patients may have turned high since.
+        """
         if self._has_own_baseline:
             return True
         with self._claims.holding(self._baseline) as is_left:
             if is_left:
-                watchlist.abandon_baseline(self._store, self.home.key)
+                watchlist.abandon_baseline(self._store, self.keys.key)
         return is_left
 
-    def _send(self, message: outbox.OutboxMessage) -> None:
+    def _send(self, message: OutboxMessage) -> None:
         if message.channel == "webhook" and self._webhook:
             self._webhook.deliver(message)
         elif message.channel == "fhir" and self.ehr.settings.write_alerts:
@@ -197,3 +215,39 @@ class ServerWatch:
             write_back(self._client(_PATIENT_DEADLINES), model, message)
         else:
             raise FetchError("its channel has been switched off")
+
+
+class _Sender:
+    """Sends a stored message, and records how that went."""
+
+    def __init__(self, store: Store, claims: Claims, send: Callable[[OutboxMessage], None]) -> None:
+        self._store, self._claims, self._send = store, claims, send
+        self._unrecorded: dict[int, str | None] = {}
+        """By message id, the result of an attempt that could not be stored, so is not repeated."""
+
+    def deliver(self, message_id: int, schedule: Schedule) -> Done | None:
+        """Returns None if the message is not due, or another thread or watcher has it."""
+        # Taking the claim is a write, so nothing is sent while the store cannot be written.
+        with self._claims.holding(f"message {message_id}") as is_ours:
+            message = outbox.message_if_due(self._store, message_id, schedule) if is_ours else None
+            if message is None:
+                return None
+            if message.id not in self._unrecorded:
+                self._unrecorded[message.id] = self._attempt(message)
+            outbox.settle(self._store, message, self._unrecorded[message.id])
+            error = self._unrecorded.pop(message.id)
+        return Done.UNDELIVERED if error else Done.DELIVERED
+
+    def _attempt(self, message: OutboxMessage) -> str | None:
+        """Sends the message, and returns the reason if that fails."""
+        try:
+            self._send(message)
+        except (FetchError, InvalidResource) as failure:
+            error = str(failure)
+        except Exception as fault:
+            log_fault("delivering a message", fault)
+            error = _OUR_FAULT
+        else:
+            return None
+        log.error("could not deliver %s by %s: %s", message.key, message.channel, error)
+        return error

@@ -1,4 +1,4 @@
-"""The watcher: keeps every server's lanes of work going, for one pass or for good."""
+"""The watcher's main loop: it starts whatever work is due, for one pass or until it is stopped."""
 
 import logging
 import threading
@@ -10,10 +10,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from cds.access.ehrs import LinkedEhr
-from cds.alerts.lanes import Lane
-from cds.alerts.server_watch import ServerWatch
-from cds.alerts.webhook import Webhook, signing_secret
+from cds.alerts.channels import Webhook, signing_secret
+from cds.alerts.server_watch import Done, ServerWatch
+from cds.alerts.worker_pool import WorkerPool
+from cds.auth.ehrs import LinkedEhr
 from cds.core.errors import UserError
 from cds.fhir.client import FhirServer
 from cds.fhir.searches import Plan
@@ -32,24 +32,29 @@ _MOST_UNLOGGED = 10_000
 
 
 def servers_to_watch(runtime: Runtime) -> list[tuple[LinkedEhr, FhirServer]]:
-    """A server given by flag belongs to the EHR that lists it, whose credentials it needs."""
+    """Returns the servers given by flag or, if none is, every server in the settings."""
     settings = runtime.settings
     named = [runtime.ehrs.by_name[name] for name in settings.ehr]
-    pairs = [
-        (next((ehr for ehr in named if ehr.server(url)), runtime.ehrs.owner_of(url)), url)
-        for url in settings.fhir_server
-    ] or [(ehr, url) for ehr in named for url in ehr.settings.fhir_server]
+    if settings.fhir_server:
+        pairs = [(_ehr_listing(runtime, named, url), url) for url in settings.fhir_server]
+    else:
+        pairs = [(ehr, url) for ehr in named for url in ehr.settings.fhir_server]
     # A server that is listed under several addresses is watched at the first.
-    by_home: dict[str, tuple[LinkedEhr, FhirServer]] = {}
+    by_key: dict[str, tuple[LinkedEhr, FhirServer]] = {}
     for ehr, url in pairs:
         if server := ehr.server(url):
-            by_home.setdefault(runtime.homes.of(ehr.name, url).key, (ehr, server))
-    if not by_home:
+            by_key.setdefault(runtime.homes.of(ehr.name, url).key, (ehr, server))
+    if not by_key:
         raise UserError("name the server to watch, with --fhir-server")
-    is_named = any(ehr in named for ehr, _ in by_home.values())
+    is_named = any(ehr in named for ehr, _ in by_key.values())
     if is_named and (settings.group or settings.patient_list or settings.write_alerts):
         raise UserError("for a named EHR, set group, patient_list and write_alerts in its table")
-    return list(by_home.values())
+    return list(by_key.values())
+
+
+def _ehr_listing(runtime: Runtime, named: list[LinkedEhr], url: str) -> LinkedEhr:
+    """A server given by flag belongs to the EHR that lists it, whose credentials it needs."""
+    return next((ehr for ehr in named if ehr.server(url)), runtime.ehrs.owner_of(url))
 
 
 class Watcher:
@@ -63,16 +68,13 @@ class Watcher:
         plan = Plan([m for m in every_model if m.definition.firm or m.outcomes] or every_model)
         self.stopping = threading.Event()
         self._claims, self._wake = Claims(self._store), threading.Event()
-        self._counted: list[str] = []
+        self._counted: list[Done] = []
         self._watches = [
             ServerWatch(runtime, ehr, server, plan, webhook, self._claims, self.stopping)
             for ehr, server in servers
         ]
         for watch in self._watches:
-            # Rows under a bare name are from a watcher that could watch only one of its servers.
-            is_only_one = sum(other.ehr is watch.ehr for other in self._watches) == 1
-            former = [*watch.home.former, *[watch.ehr.name] * is_only_one]
-            runtime.refile(watch.home.key, list(dict.fromkeys(former)), WATCHERS_TABLES)
+            self._take_over_former_rows(runtime, watch)
             if cause := watch.why_it_cannot_write():
                 if not webhook:
                     raise UserError(f"{cause}: use --webhook instead")
@@ -81,14 +83,22 @@ class Watcher:
         with self._store.writing() as connection:
             self.register(connection)
 
-    def _check_for_unplaced_alerts(self, stranded: Collection[str]) -> None:
+    def _take_over_former_rows(self, runtime: Runtime, watch: ServerWatch) -> None:
+        former = list(watch.keys.former)
+        # Rows under a bare name are from a watcher that could watch only one of its servers.
+        is_only_one = sum(other.ehr is watch.ehr for other in self._watches) == 1
+        if is_only_one and watch.ehr.name not in former:
+            former.append(watch.ehr.name)
+        runtime.refile(watch.keys.key, former, WATCHERS_TABLES)
+
+    def _check_for_unplaced_alerts(self, unclaimed: Collection[str]) -> None:
         """Watching a server afresh would repeat every alert that is stored under another key."""
         known = watchlist.watched_servers(self._store)
-        if self._settings.baseline or all(watch.home.key in known for watch in self._watches):
+        if self._settings.baseline or all(watch.keys.key in known for watch in self._watches):
             return
-        if unplaced := sorted(filter(is_name, known.intersection(stranded))):
+        if unplaced := sorted(filter(is_name, known.intersection(unclaimed))):
             raise UserError(f"{advice_on(unplaced[0])}. If they are not, start with --baseline")
-        if others := sorted(known.difference(watch.home.key for watch in self._watches)):
+        if others := sorted(known.difference(watch.keys.key for watch in self._watches)):
             log.warning(
                 "a server is new to this store, which has watched %s. If they are one, stop and "
                 "set also_known_as, or its alerts will be repeated",
@@ -97,13 +107,18 @@ class Watcher:
 
     def register(self, connection: Connection) -> None:
         for watch in self._watches:
-            watchlist.register(self._store, connection, watch.home.key, watch.ehr.name)
+            watchlist.register(self._store, connection, watch.keys.key, watch.ehr.name)
 
     def keep_watching(self) -> None:
-        with self._lanes(lambda: Schedule(time.time() - self._settings.interval, False)) as lanes:
+        """Runs until `stopping` is set. A summary is logged whenever the work runs out."""
+
+        def schedule() -> Schedule:
+            return Schedule(time.time() - self._settings.interval, ignores_back_off=False)
+
+        with self._pools(schedule) as pools:
             while not self.stopping.is_set():
                 try:
-                    is_time = not self._look(lanes) or len(self._counted) > _MOST_UNLOGGED
+                    is_time = not self._start_due(pools) or len(self._counted) > _MOST_UNLOGGED
                     if is_time and (tally := self._take_tally()):
                         log.info("%s", describe(tally))
                 except StoreError as error:
@@ -114,53 +129,52 @@ class Watcher:
     def make_pass(
         self, since: float | None = None, *, ignores_back_off: bool = True
     ) -> Counter[str]:
-        """Does all that has not been tried `since` then, or now, and says how often what happened.
+        """Does all the work not tried `since` then (by default, now), and counts how it went.
 
         Raises StoreError if the store is down.
         """
-        # Counted on the monotonic clock, so that a step of the other cannot prolong the pass.
+        # This uses the monotonic clock, so that a step of the wall clock cannot prolong the pass.
         began = time.monotonic() - (0 if since is None else time.time() - since)
 
         def schedule() -> Schedule:
             return Schedule(time.time() - (time.monotonic() - began), ignores_back_off)
 
-        with self._lanes(schedule) as lanes:
-            # Twice, since one lane may have left work for another that had just been looked at.
-            while (self._look(lanes) or self._look(lanes)) and not self.stopping.is_set():
+        with self._pools(schedule) as pools:
+            # It asks twice, since one pool may have left work for another that was just asked.
+            while (self._start_due(pools) or self._start_due(pools)) and not self.stopping.is_set():
                 self._wake.wait(_LOOK_EVERY)
         return self._take_tally()
 
-    def _look(self, lanes: list[Lane[Any]]) -> bool:
-        """Starts whatever is due, and says whether any lane is busy."""
+    def _start_due(self, pools: list[WorkerPool[Any]]) -> bool:
+        """Starts whatever is due, and returns whether any pool is busy."""
         self._wake.clear()
-        return sum(lane.look() for lane in lanes) > 0
+        return sum(pool.start_due() for pool in pools) > 0
 
     @contextmanager
-    def _lanes(self, schedule: Callable[[], Schedule]) -> Iterator[list[Lane[Any]]]:
-        lanes = [
-            lane
+    def _pools(self, schedule: Callable[[], Schedule]) -> Iterator[list[WorkerPool[Any]]]:
+        pools = [
+            pool
             for watch in self._watches
-            for lane in watch.lanes(schedule, self._counted.append, self._wake)
+            for pool in watch.pools(schedule, self._counted.append, self._wake)
         ]
         with self._claims.kept_alive():
             try:
-                yield lanes
+                yield pools
             finally:
                 # Whatever is cut short is done again by the next watcher, as after a kill.
                 ends = time.monotonic() + _LONGEST_WIND_DOWN
-                for thread in [thread for lane in lanes for thread in lane.stop()]:
+                for thread in [thread for pool in pools for thread in pool.stop()]:
                     thread.join(max(0, ends - time.monotonic()))
 
     def _take_tally(self) -> Counter[str]:
-        return Counter(self._counted.pop() for _ in range(len(self._counted)))
+        return Counter(self._counted.pop().value for _ in range(len(self._counted)))
 
 
 def describe(tally: Counter[str]) -> str:
-    return (
-        ", ".join(f"{what}: {count:,}" for what, count in sorted(tally.items()))
-        or "nothing was due"
-    )
+    """Words a tally for the operator, as in "messages delivered: 1, patients rescored: 40"."""
+    counts = (f"{what}: {count:,}" for what, count in sorted(tally.items()))
+    return ", ".join(counts) or "nothing was due"
 
 
 def has_failures(tally: Counter[str]) -> bool:
-    return bool(tally.keys() - {"patients rescored", "messages delivered"})
+    return bool(tally.keys() - {Done.RESCORED, Done.DELIVERED})

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from urllib.parse import quote
 
-from cds.access.documents import smart_configuration
-from cds.access.ehrs import LinkedEhr
+from cds.auth.ehrs import LinkedEhr
+from cds.auth.oauth import smart_configuration
 from cds.chart.resource_types import REQUIRED_TYPES
 from cds.checks.findings import PATIENCE, Finding, check
 from cds.checks.patient import absent_type_advice, check_patient

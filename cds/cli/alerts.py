@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cds.alerts.webhook import signing_secret
+from cds.alerts.channels import signing_secret
 from cds.assessment.describing import quote
 from cds.cli import options
 from cds.cli.output import print_json
@@ -47,14 +47,18 @@ def command(**flags: Any) -> None:
     ]
     unread = failures(store)
     if settings.as_json:
-        print_json({"messages": messages, "unread": [t._asdict() for t in unread]})
+        print_json({"messages": messages, "unread": [failure._asdict() for failure in unread]})
         return
-    rows = [[quote(str(value or "")) for value in message.values()] for message in messages]
-    widths = [max(map(len, column)) for column in zip(_SHOWN, *rows, strict=True)]
-    for row in [list(_SHOWN), *rows] if rows else []:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-    if not rows:
+    if messages:
+        _print_table([[quote(str(value or "")) for value in row.values()] for row in messages])
+    else:
         click.echo("There have been no alerts.")
     for failure in unread:
         what = f"patient {quote(failure.patient)}" if failure.patient else "the patient search"
         click.echo(f"Failing in {failure.ehr} ({failure.server}): {what}: {quote(failure.error)}")
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(_SHOWN, *rows, strict=True)]
+    for row in [list(_SHOWN), *rows]:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

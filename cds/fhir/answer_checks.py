@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from cds.chart.bundles import NotFhir, Page, read_page
 from cds.chart.chart import Chart
 from cds.chart.gaps import Gap
-from cds.chart.merges import replacements
+from cds.chart.persons import replacements
 from cds.chart.references import resolve
 from cds.chart.resources import Clinical, Observation, Patient, Reference, Referenced
 from cds.chart.searchsets import found_by_search

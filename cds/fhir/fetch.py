@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from cds.advice.cards import is_shown
 from cds.assessment.result import Assessment
 from cds.chart.chart import Chart, Unread
-from cds.chart.merges import Person
+from cds.chart.persons import Person
 from cds.core.logs import log_fault
 from cds.fhir.record import Record
 from cds.models.model import Model

@@ -12,7 +12,7 @@ from functools import partial
 from urllib.parse import quote
 
 from cds.chart.bundles import Page
-from cds.chart.merges import Merges, Person, replacements
+from cds.chart.persons import Merges, Person, replacements
 from cds.chart.resources import subject_of
 from cds.fhir.client import Client, unless_gone
 from cds.fhir.http import TOO_LATE, FetchError

@@ -16,7 +16,7 @@ from msgspec import Raw
 
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart
-from cds.chart.merges import Person
+from cds.chart.persons import Person
 from cds.chart.resource_types import REFERENCED_TYPES
 from cds.chart.resources import ABSENT, address
 from cds.chart.searchsets import is_short

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from cds.chart.bundles import NotFhir, Page, read_page
 from cds.chart.gaps import Gap
-from cds.chart.merges import Person
+from cds.chart.persons import Person
 from cds.chart.resource_types import REQUIRED_TYPES
 from cds.chart.searchsets import withholds
 from cds.fhir.client import MAX_RESOURCES, Client, unless_gone

@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from cds.assessment.result import Assessment
-from cds.chart.merges import Person
+from cds.chart.persons import Person
 from cds.store.database import Store
 from cds.store.server_keys import ServerKeys
 from cds.store.tables import audit

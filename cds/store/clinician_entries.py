@@ -27,8 +27,7 @@ from sqlalchemy import (
 )
 
 from cds.chart.entries import Entry
-from cds.chart.merges import Person
-from cds.chart.traits import Traits
+from cds.chart.persons import Person, Traits
 from cds.store import audit
 from cds.store.audit import Visit
 from cds.store.database import Store

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cds.access.ehrs import LinkedEhr
+from cds.auth.ehrs import LinkedEhr
 from cds.chart.story import LOINC, coded
 from cds.checks.server import check_server
 from cds.settings import Settings

@@ -18,7 +18,7 @@ from cds.alerts.watcher import Watcher
 from cds.runtime import Runtime
 from cds.settings import Settings
 from cds.store.database import StoreError
-from cds.terminology.loader import load_terminology
+from cds.terminology.mapping_files import load_terminology
 from tests.simulation.people import MAPPINGS, EbolaPatient, TransplantPatient
 from tests.simulation.ward import CLINICAL_TYPES, SERVER, WEBHOOK, Ward
 from tests.support.databases import migrated_database

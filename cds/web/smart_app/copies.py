@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cds.access.ehrs import LinkedEhr
 from cds.advice.validation import check_resource
+from cds.auth.ehrs import LinkedEhr
 from cds.chart.entries import ENTRY_SYSTEM, Entry, as_observation
 from cds.fhir.capabilities import parse_capabilities
 from cds.fhir.client import Client, FhirServer, OwnIdentifier, address_of, lacks_the_search

@@ -1,4 +1,4 @@
-"""Trouble with one search, record or message stays with it, and is never read as news."""
+"""A failure of one search, record or message stays with it, and is never read as news."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ def change(ward, statement):
 
 def listed(ward):
     service = ward.service()
-    return [trouble.patient for trouble in failures(service.runtime.store)]
+    return [failure.patient for failure in failures(service.runtime.store)]
 
 
 @pytest.mark.parametrize("parameter", ["code", "_count"])
@@ -100,7 +100,7 @@ def test_a_damaged_row_is_listed_and_not_retried_at_once(ward):
 
 def test_a_fault_in_sending_backs_off_like_any_failure(ward, monkeypatch):
     monkeypatch.setattr("cds.store.outbox._FIRST_RETRY", 600)
-    monkeypatch.setattr("cds.alerts.webhook.Webhook.deliver", lambda *_: 1 / 0)
+    monkeypatch.setattr("cds.alerts.channels.Webhook.deliver", lambda *_: 1 / 0)
     ward.admit(demo("ebola-high"))
     ward.watch()
     assert ward.tally["deliveries failed"] == 1

@@ -1,4 +1,7 @@
-"""A lane is one kind of work with threads of its own, so that what hangs holds up no other kind."""
+"""Threads for one kind of the watcher's work, such as rescoring or sending to the webhook.
+
+Each kind has a pool of its own, so that one which hangs holds up no other.
+"""
 
 import threading
 from collections import deque
@@ -8,7 +11,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Lane(Generic[T]):
+class WorkerPool(Generic[T]):
     def __init__(
         self,
         threads: int,
@@ -16,7 +19,10 @@ class Lane(Generic[T]):
         work: Callable[[T], bool],
         wake: threading.Event,
     ) -> None:
-        """`work` says whether it did anything. `wake` is set when it may have led to more."""
+        """`due` lists the pieces of work to do, and `work` does one and says if it did anything.
+
+        `wake` is set afterwards, since one piece of work may have made another due.
+        """
         self._most_threads, self._due, self._work, self._wake = threads, due, work, wake
         self._waiting: deque[T] = deque()
         self._under_way: set[T] = set()
@@ -24,8 +30,8 @@ class Lane(Generic[T]):
         self._changing = threading.Lock()
         self._failure: Exception | None = None
 
-    def look(self) -> bool:
-        """Starts whatever is due, and says if the lane is busy. Raises what its work raised."""
+    def start_due(self) -> bool:
+        """Starts what is due, and returns whether the pool is busy. Raises what `work` raised."""
         with self._changing:
             failure, self._failure = self._failure, None
             was_busy = bool(self._threads)
@@ -42,7 +48,7 @@ class Lane(Generic[T]):
         return was_busy or bool(due)
 
     def stop(self) -> list[threading.Thread]:
-        """Starts no more, and gives the threads that are still at work."""
+        """Starts no more work, and returns the threads that are still at work."""
         with self._changing:
             self._waiting.clear()
             return list(self._threads)

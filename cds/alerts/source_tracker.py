@@ -1,8 +1,9 @@
-"""Makes sure of whatever has vanished from a patient's record since it was last read.
+"""Tracks the resources in a patient's record, to tell a deletion from a search that went wrong.
 
 A search that comes back empty by mistake looks like a deletion. So the watcher remembers which
 resources it saw, and reads by id each one that the searches no longer return. If it is still
-there, it joins the chart as if the search had returned it.
+there, it joins the chart as if the search had returned it. A *source* is the address that an
+assessment gives for a value, such as `Observation/7` or `Entry/ID`.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,10 +18,10 @@ from cds.chart.chart import Chart
 from cds.chart.dates import first_day, iso
 from cds.chart.entries import Entered
 from cds.chart.items import Item, Result
-from cds.chart.merges import replacements
+from cds.chart.measurements import as_recorded
+from cds.chart.persons import replacements
 from cds.chart.references import resource_of
 from cds.chart.resource_types import is_void
-from cds.chart.results import as_recorded
 from cds.chart.versions import CORRECTED, step_of
 from cds.fhir.client import Client
 from cds.fhir.http import GONE, FetchError
@@ -41,35 +42,31 @@ def decode_seen(rows: Iterable[str]) -> Seen:
     return seen
 
 
-class Evidence:
+class SourceTracker:
     def __init__(self, chart: Chart, client: Client, concepts: Collection[str], seen: Seen) -> None:
         self.chart, self._client, self._seen = chart, client, seen
         self._concepts = [concept for concept in concepts if concept != PATIENT]
         self._asked: set[str] = set()
         self._gone: set[str] = set()
         self.unconfirmed: set[str] = set()
-        """What has vanished from the searches, on a server that will not say if it is gone."""
+        """The addresses that have vanished from searches, where the server will not say why."""
 
-    def look_for_vanished(self, also: Iterable[str]) -> bool:
-        """Reads what has vanished, and `also` these sources. Says whether the chart has grown.
+    def recover_vanished(self, also: Iterable[str]) -> bool:
+        """Reads by id whatever the searches no longer return, and adds what it finds to the chart.
 
-        Raises FetchError if the server cannot say just now what became of them.
+        `also` are further sources to expect. Returns whether the chart has grown. Raises FetchError
+        if the server cannot say just now what became of something.
         """
-        chart = self.chart
-        expected = {
-            a for concept, held in self._seen.items() if chart.is_read(concept) for a in held
-        }
-        expected.update(filter(None, map(resource_of, also)))
-        vanished = sorted(expected - chart.received().keys() - self._asked) if expected else []
-        if of_absent_types := {a for a in vanished if a.partition("/")[0] in chart.absent_types}:
-            # A server that has stopped offering a type would answer "not found" for each of them.
-            self.unconfirmed |= of_absent_types
-            vanished = [address for address in vanished if address not in of_absent_types]
-        allowed = vanished[: MOST_READS - len(self._asked)]
+        chart, vanished = self.chart, self._vanished(also)
+        # A server that has stopped offering a type would answer "not found" for each resource.
+        of_absent_types = {a for a in vanished if a.partition("/")[0] in chart.absent_types}
+        self.unconfirmed |= of_absent_types
+        to_read = sorted(vanished - of_absent_types)
+        allowed = to_read[: MOST_READS - len(self._asked)]
         self._asked.update(allowed)
         pages = [page for page in self._client.server.pool.map(self._read, allowed) if page]
         chart.add([(page, None) for page in pages])
-        if len(allowed) < len(vanished):
+        if len(allowed) < len(to_read):
             raise FetchError(f"more than {MOST_READS} resources have vanished from its searches")
         gone_types = {address.partition("/")[0] for address in self._gone}
         if len(gone_types) > 1 and not any(chart.filed()):
@@ -78,14 +75,24 @@ class Evidence:
             self._gone.clear()
         return bool(pages)
 
+    def _vanished(self, also: Iterable[str]) -> set[str]:
+        """Returns the addresses that were expected but have not come, and are yet to be read."""
+        expected = set(filter(None, map(resource_of, also)))
+        for concept, addresses in self._seen.items():
+            if self.chart.is_read(concept):
+                expected |= addresses
+        return expected - self.chart.received().keys() - self._asked if expected else set()
+
     def _read(self, address: str) -> Page | None:
+        """Returns the resource, or else notes it as gone or unconfirmed and returns None."""
         kind, _, resource_id = address.partition("/")
         try:
             (page,) = self._client.read(kind, resource_id)
         except FetchError as error:
             if error.status not in GONE + _READ_REFUSED:
                 raise FetchError(f"a {kind} has vanished from its search, and {error}") from None
-            (self._gone if error.status in GONE else self.unconfirmed).add(address)
+            missing = self._gone if error.status in GONE else self.unconfirmed
+            missing.add(address)
             return None
         if address not in map(fhir.address, page.contents()):
             raise FetchError(f"a {kind} has vanished from its search, and cannot be read by id")
@@ -111,33 +118,33 @@ class Evidence:
         ):
             raise FetchError("it has been merged into a record that has not been read yet")
 
-    def _facts(self) -> dict[str, list[Item]]:
+    def _items(self) -> dict[str, list[Item]]:
         chart = self.chart
         return {name: list(chart.items(name)) for name in self._concepts if chart.is_read(name)}
 
     def seen_now(self) -> str:
-        """What to expect next time: all that is filed now, and all that is not accounted for."""
+        """Returns, as JSON, what to expect next time: all that is filed or unaccounted for."""
         accounted_for = self._gone.union(self.chart.received())
         seen = {concept: held - accounted_for for concept, held in self._seen.items()}
-        for concept, facts in self._facts().items():
-            filed = (resource_of(fact.source) for fact in facts)
+        for concept, items in self._items().items():
+            filed = (resource_of(item.source) for item in items)
             seen.setdefault(concept, set()).update(filter(None, filed))
         kept = {name: sorted(seen[name]) for name in sorted(seen) if seen[name]}
         return msgspec.json.encode(kept).decode()
 
     def dates(self, *, seen_before: bool = False) -> set[str]:
-        """The days of the record's results, and of what else has happened. Plans are left out."""
+        """Returns the days of the record's results and events. Mere plans are left out."""
         return {
-            iso(first_day(fact.when))
-            for concept, facts in self._facts().items()
-            for fact in facts
-            if fact.when and not isinstance(fact, Entered) and _has_happened(fact)
-            if not seen_before or fact.source in self._seen.get(concept, ())
+            iso(first_day(item.when))
+            for concept, items in self._items().items()
+            for item in items
+            if item.when and not isinstance(item, Entered) and _has_happened(item)
+            if not seen_before or item.source in self._seen.get(concept, ())
         }
 
     def is_counted(self, source: str) -> bool:
         """Whether the chart files anything from this source."""
-        is_filed = any(fact.source == source for fact in self.chart.filed())
+        is_filed = any(item.source == source for item in self.chart.filed())
         return is_filed or source.startswith("Patient/")
 
     def is_retracted(self, source: str) -> bool:
@@ -152,14 +159,14 @@ class Evidence:
         return is_void(resource) or self.chart.address_of(resource.subject) not in {*own, None}
 
     def values_of(self, source: str) -> set[str]:
-        """What the results from this source say, worded as an assessment's `original`."""
-        own = (fact for fact in self.chart.filed() if fact.source == source)
-        return {quote(as_recorded(fact.part)) for fact in own if isinstance(fact, Result)}
+        """Returns what this source's results say, worded as an assessment's `original` is."""
+        own = (item for item in self.chart.filed() if item.source == source)
+        return {quote(as_recorded(item.part)) for item in own if isinstance(item, Result)}
 
     def is_a_correction(self, source: str) -> bool:
         resource = self.chart.received().get(source)
         return isinstance(resource, fhir.Observation) and step_of(resource.status) == CORRECTED
 
 
-def _has_happened(fact: Item) -> bool:
-    return isinstance(fact, Result) or not (fact.proposed or fact.status == "planned")
+def _has_happened(item: Item) -> bool:
+    return isinstance(item, Result) or not (item.proposed or item.status == "planned")

@@ -1,0 +1,138 @@
+"""Stores what a rescoring found: each alert's new state, and the messages that are owed.
+
+It all happens in the caller's one transaction, so no alert is ever recorded without its message.
+"""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+from uuid import uuid4
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from cds.advice import questions
+from cds.advice.wording import inline
+from cds.alerts.channels import Payload
+from cds.alerts.tracked_alerts import Quiet, TrackedAlert, decode_alerts, encode_alerts
+from cds.alerts.transitions import Changes, Transition, models_with_news, next_changes, question_of
+from cds.alerts.verdicts import Rescoring
+from cds.assessment.result import Assessment
+from cds.models.model import Model
+from cds.store import audit, card_overrides, outbox, watchlist
+from cds.store.audit import Visit
+from cds.store.watchlist import AlertRow
+
+_NEWS = ("alert", "outcome")
+_ONLY_FOR_THE_EHR = ("end", "resume")
+
+
+class Policy(NamedTuple):
+    """Which models are alerted on, which of them are silent, and where the messages go."""
+
+    models: Sequence[Model]
+    silent: Sequence[str]
+    channels: Sequence[str]
+
+
+class Recorder:
+    def __init__(
+        self, connection: Connection, visit: Visit, policy: Policy, rescoring: Rescoring
+    ) -> None:
+        self._connection, self._visit = connection, visit
+        self._policy, self._rescoring = policy, rescoring
+
+    def record(self, stored: list[AlertRow], *, is_baseline: bool) -> list[TrackedAlert]:
+        """Updates the patient's `stored` alerts, and returns those that are tracked afterwards."""
+        connection, visit = self._connection, self._visit
+        policy, rescoring = self._policy, self._rescoring
+        if visit.retired:
+            outbox.readdress(connection, visit)
+        anchored = {model: found for model, found in rescoring.now.items() if found.anchor}
+        hiding = card_overrides.reconcile(connection, visit, anchored, rescoring.sources.chart)
+        overridden = {override.model for override in hiding}
+        groups = questions.by_question(policy.models, policy.silent)
+        alerts = [(self._group_of(alert, groups), alert) for alert in decode_alerts(stored)]
+        after: list[TrackedAlert] = []
+        # The empty group has the alerts whose model is gone, and which no other model took over.
+        for group in [*groups, []]:
+            quiet = "baseline" if is_baseline else self._why_quiet(group, overridden)
+            own = [alert for its_group, alert in alerts if its_group == group]
+            after += self._carry_out(next_changes(group, own, rescoring, quiet), group)
+
+        rows = encode_alerts(after)
+        if set(rows) != set(stored):
+            watchlist.set_alert_rows(connection, visit, rows)
+        return after
+
+    def _why_quiet(self, group: list[Model], overridden: set[str]) -> Quiet | None:
+        if any(model.id in self._policy.silent for model in group):
+            return "silent"
+        with_news = models_with_news(group, self._rescoring) or group
+        return "overridden" if all(model.id in overridden for model in with_news) else None
+
+    def _group_of(self, alert: TrackedAlert, groups: list[list[Model]]) -> list[Model]:
+        """If an alert's model is disabled or silenced, others with its question take it over."""
+        own = next((g for g in groups if any(model.id == alert.model for model in g)), [])
+        is_speaking = bool(own) and alert.model not in self._policy.silent
+        if alert.question and not is_speaking and alert.quiet != "silent":
+            speaking = (group for group in groups if group[0].id not in self._policy.silent)
+            return next((g for g in speaking if question_of(g[0]) == alert.question), own)
+        return own
+
+    def _carry_out(self, changes: Changes, group: list[Model]) -> list[TrackedAlert]:
+        """Queues and audits each transition, and returns the alerts as they should be stored."""
+        for transition in changes.transitions:
+            kind, alert = transition
+            model = next((model for model in self._policy.models if model.id == alert.model), None)
+            now = self._rescoring.now.get(model) if model else None
+            now = now or replace(alert.assessment, merged=list(self._visit.retired))
+            if kind == "correction":
+                card_overrides.end_those_of(self._connection, self._visit, alert.assessment)
+            key = self._enqueue(transition, model, group, now) if alert.key else None
+            detail = {
+                "mappings_version": now.mappings_version,
+                "assessments": [audit.answered(now)],
+            }
+            change = {"change": kind, "alert": key, "quiet": alert.quiet}
+            audit.record(self._connection, self._visit, "watch", detail | change)
+        told = {
+            transition.alert.key for transition in changes.transitions if transition.type in _NEWS
+        } - {None}
+        channels = tuple(self._policy.channels)
+        return [replace(a, channels=channels) if a.key in told else a for a in changes.alerts]
+
+    def _enqueue(
+        self, transition: Transition, model: Model | None, group: list[Model], now: Assessment
+    ) -> str:
+        """Puts the transition's message in the outbox for each channel, and returns its key."""
+        (kind, alert), visit = transition, self._visit
+        created = datetime.fromtimestamp(time.time(), UTC).isoformat(timespec="seconds")
+        payload = Payload(kind, visit.ehr, created, "", now, server=visit.server)
+        if kind in _NEWS:
+            assert model
+            assert alert.key
+            answers = {model: now, **questions.applying(group, self._rescoring.now)}
+            key, payload.summary = alert.key, questions.summary(answers)
+            payload.assessments = list(answers.values()) if len(answers) > 1 else []
+        else:
+            key, payload.corrects = str(uuid4()), alert.key
+            if model and kind == "correction":
+                payload.summary = _correction(model, alert.assessment)
+        body = msgspec.json.encode(payload).decode()
+        # A correction is owed wherever its alert went, even if that channel is off just now.
+        is_owed = kind == "correction" and alert.channels
+        for channel in alert.channels if is_owed else self._policy.channels:
+            if channel == "fhir" or kind not in _ONLY_FOR_THE_EHR:
+                outbox.enqueue(self._connection, visit, alert.model, key, kind, channel, body)
+        return key
+
+
+def _correction(model: Model, was: Assessment) -> str:
+    if was.outcome:
+        return f"Correction: the result of {was.outcome.text} no longer stands"
+    stage = f" as of {model.stages[was.stage].label}" if was.stage in model.stages else ""
+    title = inline(model.definition.short_title)
+    return f"Correction: the alert of high {title}{stage} no longer stands"
