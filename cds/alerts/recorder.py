@@ -76,33 +76,39 @@ class Recorder:
     def _group_of(self, alert: TrackedAlert, groups: list[list[Model]]) -> list[Model]:
         """If an alert's model is disabled or silenced, others with its question take it over."""
         own = next((g for g in groups if any(model.id == alert.model for model in g)), [])
-        is_speaking = bool(own) and alert.model not in self._policy.silent
-        if alert.question and not is_speaking and alert.quiet != "silent":
-            speaking = (group for group in groups if group[0].id not in self._policy.silent)
-            return next((g for g in speaking if question_of(g[0]) == alert.question), own)
+        is_alerting = bool(own) and alert.model not in self._policy.silent
+        if alert.question and not is_alerting and alert.quiet != "silent":
+            alerting = (group for group in groups if group[0].id not in self._policy.silent)
+            return next((g for g in alerting if question_of(g[0]) == alert.question), own)
         return own
 
     def _carry_out(self, changes: Changes, group: list[Model]) -> list[TrackedAlert]:
-        """Queues and audits each transition, and returns the alerts as they should be stored."""
+        """Records each transition, and returns the alerts as they should be stored."""
         for transition in changes.transitions:
-            kind, alert = transition
-            model = next((model for model in self._policy.models if model.id == alert.model), None)
-            now = self._rescoring.now.get(model) if model else None
-            now = now or replace(alert.assessment, merged=list(self._visit.retired))
-            if kind == "correction":
-                card_overrides.end_those_of(self._connection, self._visit, alert.assessment)
-            key = self._enqueue(transition, model, group, now) if alert.key else None
-            detail = {
-                "mappings_version": now.mappings_version,
-                "assessments": [audit.answered(now)],
-            }
-            change = {"change": kind, "alert": key, "quiet": alert.quiet}
-            audit.record(self._connection, self._visit, "watch", detail | change)
-        told = {
-            transition.alert.key for transition in changes.transitions if transition.type in _NEWS
-        } - {None}
+            self._record_transition(transition, group)
+        announced = {
+            alert.key for kind, alert in changes.transitions if alert.key and kind in _NEWS
+        }
         channels = tuple(self._policy.channels)
-        return [replace(a, channels=channels) if a.key in told else a for a in changes.alerts]
+        return [replace(a, channels=channels) if a.key in announced else a for a in changes.alerts]
+
+    def _record_transition(self, transition: Transition, group: list[Model]) -> None:
+        kind, alert = transition
+        model = next((model for model in self._policy.models if model.id == alert.model), None)
+        now = self._rescoring.now.get(model) if model else None
+        # If the model is gone or could not be assessed, the alert's own assessment stands in.
+        now = now or replace(alert.assessment, merged=list(self._visit.retired))
+        if kind == "correction":
+            card_overrides.end_those_of(self._connection, self._visit, alert.assessment)
+        key = self._enqueue(transition, model, group, now) if alert.key else None
+        detail = {
+            "mappings_version": now.mappings_version,
+            "assessments": [audit.answered(now)],
+            "change": kind,
+            "alert": key,
+            "quiet": alert.quiet,
+        }
+        audit.record(self._connection, self._visit, "watch", detail)
 
     def _enqueue(
         self, transition: Transition, model: Model | None, group: list[Model], now: Assessment
@@ -120,7 +126,7 @@ class Recorder:
         else:
             key, payload.corrects = str(uuid4()), alert.key
             if model and kind == "correction":
-                payload.summary = _correction(model, alert.assessment)
+                payload.summary = _correction_summary(model, alert.assessment)
         body = msgspec.json.encode(payload).decode()
         # A correction is owed wherever its alert went, even if that channel is off just now.
         is_owed = kind == "correction" and alert.channels
@@ -130,7 +136,7 @@ class Recorder:
         return key
 
 
-def _correction(model: Model, was: Assessment) -> str:
+def _correction_summary(model: Model, was: Assessment) -> str:
     if was.outcome:
         return f"Correction: the result of {was.outcome.text} no longer stands"
     stage = f" as of {model.stages[was.stage].label}" if was.stage in model.stages else ""

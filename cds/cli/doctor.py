@@ -7,7 +7,8 @@ import click
 from cds.cli import options
 from cds.cli.output import printable
 from cds.core.errors import UserError
-from cds.doctor import examine
+from cds.doctor.check_results import CheckResult
+from cds.doctor.setup_checks import examine
 
 
 @click.command("doctor")
@@ -17,14 +18,19 @@ from cds.doctor import examine
 @options.site_options
 def command(**flags: Any) -> None:
     """Check the settings, store, keys and FHIR access, and say what to fix."""
-    faults = 0
-    for subject, text, fix, is_advice in examine(options.settings_from(flags)):
-        mark, colour = (
-            ("note", "yellow") if is_advice else ("FAIL", "red") if fix else ("ok", "green")
-        )
-        click.echo(f"{click.style(mark.ljust(4), fg=colour)} {subject}: {printable(text)}")
-        if fix:
-            faults += not is_advice
-            click.echo(f"     {fix}")
-    if faults:
-        raise UserError(f"{faults} to fix")
+    failures = 0
+    for result in examine(options.settings_from(flags)):
+        click.echo(f"{_mark(result)} {result.subject}: {printable(result.text)}")
+        if result.fix:
+            click.echo(f"     {result.fix}")
+        failures += result.has_failed
+    if failures:
+        raise UserError(f"{failures} to fix")
+
+
+def _mark(result: CheckResult) -> str:
+    if result.has_failed:
+        return click.style("FAIL", fg="red")
+    if result.is_advice:
+        return click.style("note", fg="yellow")
+    return click.style("ok  ", fg="green")

@@ -4,7 +4,7 @@ import pytest
 
 from cds.auth.ehrs import LinkedEhr
 from cds.chart.story import LOINC, coded
-from cds.checks.server import check_server
+from cds.doctor.server_checks import check_server
 from cds.settings import Settings
 from cds.site import Site
 from tests.support import default_site
@@ -22,15 +22,15 @@ def examine(ehr):
     ehr.resources = lymphoma().resources
     ehr.intercept = lambda seen: seen.kind == "metadata" and (200, statement(**READABLE))
 
-    def findings(patient="p", **given):
+    def results(patient="p", **given):
         """By subject, those that call for something."""
         settings = Settings(fhir_server=[ehr.url], patient=patient, **given)
         linked = LinkedEhr("main", settings)
         site = Site(settings) if settings.mappings else default_site()
         found = check_server(linked, linked.server(ehr.url), settings, site)
-        return {finding.subject: finding for finding in found if finding.fix}
+        return {result.subject: result for result in found if result.fix}
 
-    return findings
+    return results
 
 
 def without(query, name):

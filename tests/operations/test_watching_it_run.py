@@ -103,15 +103,15 @@ def test_a_worker_stops_whichever_of_its_threads_catches_the_signal():
         assert psutil.wait_procs([worker], timeout=30) == ([worker], [])
 
 
-@pytest.mark.parametrize("trouble", ["locked", "read-only", "deleted"])
-def test_readiness_and_metrics_tell_of_a_store_that_cannot_be_written(trouble, monkeypatch):
+@pytest.mark.parametrize("failure", ["locked", "read-only", "deleted"])
+def test_readiness_and_metrics_tell_of_a_store_that_cannot_be_written(failure, monkeypatch):
     monkeypatch.setattr("cds.store.database._TIMEOUT", 0.05)
     service = Service(as_of=TODAY)
     engine = service.runtime.store.engine
     with closing(sqlite3.connect(engine.url.database)) as other:
-        if trouble == "locked":
+        if failure == "locked":
             other.execute("BEGIN IMMEDIATE")
-        elif trouble == "read-only":
+        elif failure == "read-only":
             with engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA query_only = ON")
         else:

@@ -14,7 +14,7 @@ STORY = demo("lymphoma-high")
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def quick_to_time_out(monkeypatch):
     """A service on PostgreSQL."""
     monkeypatch.setattr("cds.store.database._TIMEOUT", 1)
     return Service(database=new_database("postgresql"), as_of=TODAY)
@@ -26,27 +26,27 @@ def cannot_read(service):
 
 
 @pytest.mark.parametrize("table", ["entries", "audit"])
-def test_a_locked_table_is_not_waited_for(impatient, table):
-    with impatient.runtime.store.writing() as connection:
+def test_a_locked_table_is_not_waited_for(quick_to_time_out, table):
+    with quick_to_time_out.runtime.store.writing() as connection:
         connection.exec_driver_sql(f"LOCK TABLE {table}")
-        assert cannot_read(impatient)
-    assert assessments(impatient.cards_for(STORY))
+        assert cannot_read(quick_to_time_out)
+    assert assessments(quick_to_time_out.cards_for(STORY))
 
 
-def test_a_frozen_server_is_not_waited_for(impatient):
-    store = impatient.runtime.store
+def test_a_frozen_server_is_not_waited_for(quick_to_time_out):
+    store = quick_to_time_out.runtime.store
     with store.reading() as connection:
         backend = connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
     os.kill(backend, signal.SIGSTOP)
     try:
-        assert assessments(impatient.cards_for(STORY))  # on a new connection
+        assert assessments(quick_to_time_out.cards_for(STORY))  # on a new connection
     finally:
         os.kill(backend, signal.SIGCONT)
 
 
-def test_a_server_that_freezes_within_a_transaction_is_a_store_error(impatient):
+def test_a_server_that_freezes_within_a_transaction_is_a_store_error(quick_to_time_out):
     def freeze_and_commit():
-        with impatient.runtime.store.writing() as connection:
+        with quick_to_time_out.runtime.store.writing() as connection:
             frozen.append(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar())
             os.kill(frozen[0], signal.SIGSTOP)
 
@@ -58,8 +58,8 @@ def test_a_server_that_freezes_within_a_transaction_is_a_store_error(impatient):
         os.kill(frozen[0], signal.SIGCONT)
 
 
-def test_long_work_may_take_its_time(impatient):
-    store = impatient.runtime.store
+def test_long_work_may_take_its_time(quick_to_time_out):
+    store = quick_to_time_out.runtime.store
     with store.reading() as connection, store.without_time_limit(connection):
         connection.exec_driver_sql("SELECT pg_sleep(2.3)")
     with store.reading() as connection:

@@ -1,4 +1,4 @@
-"""Whether a test patient's record can be read whole, and its times fit the site's time zone."""
+"""Checks that a test patient's record can be read whole, and fits the site's time zone."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -11,11 +11,11 @@ from cds.chart.readers import result_time
 from cds.chart.resource_types import as_event, concepts_in
 from cds.chart.resources import Clinical, Known, Observation
 from cds.chart.searchsets import count_matches, gaps_in_search
-from cds.checks.findings import Finding
 from cds.core.allowance import one_allowance
+from cds.doctor.check_results import CheckResult
+from cds.doctor.search_comparison import Comparison, Discrepancy
 from cds.fhir.answer_checks import AnotherPatient, check_subjects
 from cds.fhir.client import Client
-from cds.fhir.comparing import Comparison, Discrepancy
 from cds.fhir.http import FetchError
 from cds.fhir.search_forms import TypeAbsent, search_patient
 from cds.fhir.searches import Plan, Search
@@ -23,7 +23,7 @@ from cds.fhir.searches import Plan, Search
 
 def check_patient(
     new_client: Callable[[], Client], plan: Plan, patient_id: str, zone: ZoneInfo | None
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     # All the answers are kept for comparing, so they share one call's memory.
     with one_allowance():
         yield from _check_searches(new_client, plan, patient_id, zone)
@@ -31,7 +31,7 @@ def check_patient(
 
 def _check_searches(
     new_client: Callable[[], Client], plan: Plan, patient_id: str, zone: ZoneInfo | None
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     by_type: dict[str, list[Search]] = {}
     for search in plan.searches.values():
         by_type.setdefault(search.resource_type, []).append(search)
@@ -42,7 +42,7 @@ def _check_searches(
         except TypeAbsent as absent:
             yield absent_type_advice(kind, str(absent), plan)
             continue
-        yield from (finding for finding, _ in answers)
+        yield from (result for result, _ in answers)
         if kind == "Patient":
             continue
         has_failed = any(pages is None for _, pages in answers)
@@ -54,7 +54,8 @@ def _check_searches(
         yield _offsets(record, zone)
 
 
-def absent_type_advice(kind: str, text: str, plan: Plan) -> Finding:
+def absent_type_advice(kind: str, text: str, plan: Plan) -> CheckResult:
+    """Says which models are weakened by the server's lack of a resource type."""
     concepts = concepts_in(plan.terminology, kind)
     weakened = [model.id for model in plan.models if not concepts.isdisjoint(model.tier_concepts)]
     advice = "Cards will say so, and no tier rests on it."
@@ -63,13 +64,13 @@ def absent_type_advice(kind: str, text: str, plan: Plan) -> Finding:
             f"Cards will say so. These models cannot give a firm tier here, and may miss patients: "
             f"{', '.join(weakened)}. To turn them off, list them under disable."
         )
-    return Finding(kind, text, advice, is_advice=True)
+    return CheckResult(kind, text, advice, is_advice=True)
 
 
 def _search(
     client: Client, plan: Plan, search: Search, patient_id: str
-) -> tuple[Finding, list[Page] | None]:
-    """One of the service's own searches, and its pages unless it failed."""
+) -> tuple[CheckResult, list[Page] | None]:
+    """Makes one of the service's own searches. Returns its pages too, unless it failed."""
     kind, terminology = search.resource_type, plan.terminology
     fix = f"Let this client read every kind of {kind}."
     try:
@@ -80,38 +81,38 @@ def _search(
         raise
     except AnotherPatient as error:
         fix = "The server must filter by patient. If this patient was merged, try another."
-        return Finding(search.key, str(error), fix), None
+        return CheckResult(search.key, str(error), fix), None
     except FetchError as error:
         if kind == "Patient":
             fix = "Give --patient the FHIR id of a patient whom this client may read."
-        return Finding(search.key, str(error), fix), None
+        return CheckResult(search.key, str(error), fix), None
     gaps = [gap for page in pages for gap in gaps_in_search(page, terminology)]
     if not gaps:
-        return Finding(search.key, f"{count_matches(pages, kind)} found"), pages
+        return CheckResult(search.key, f"{count_matches(pages, kind)} found"), pages
     if any(page.search_gaps for page in pages):
         fix = f"Cards will show this gap until the server answers a plain search of {kind} in full."
-    return Finding(search.key, " ".join(dict.fromkeys(map(str, gaps))), fix), pages
+    return CheckResult(search.key, " ".join(dict.fromkeys(map(str, gaps))), fix), pages
 
 
-def _compared(comparison: Comparison, kind: str, *, has_failed: bool) -> Iterator[Finding]:
+def _compared(comparison: Comparison, kind: str, *, has_failed: bool) -> Iterator[CheckResult]:
     subject = f"{kind} search forms"
     try:
-        discrepancies = comparison.discrepancies()
+        discrepancies = comparison.run()
     except FetchError as error:
         if not has_failed:
             fix = (
                 "Run this again. If it lasts, the server's plain search or its paging is at fault."
             )
-            yield Finding(subject, f"by patient alone, {error}", fix)
+            yield CheckResult(subject, f"by patient alone, {error}", fix)
         return
-    yield from (Finding(subject, found.text, _remedy(found)) for found in discrepancies)
+    yield from (CheckResult(subject, found.text, _remedy(found)) for found in discrepancies)
     if discrepancies or has_failed:
         return
     if len(comparison.seen) > 1:
-        yield Finding(subject, f"they agree on {len(comparison.seen)} resources")
+        yield CheckResult(subject, f"they agree on {len(comparison.seen)} resources")
     elif kind == "Observation":
         advice = "Run this again with a patient who has several laboratory results."
-        yield Finding(subject, "there are too few to compare", advice, is_advice=True)
+        yield CheckResult(subject, "there are too few to compare", advice, is_advice=True)
 
 
 def _remedy(found: Discrepancy) -> str:
@@ -123,8 +124,8 @@ def _remedy(found: Discrepancy) -> str:
     )
 
 
-def _offsets(record: Iterable[Known], zone: ZoneInfo) -> Finding:
-    """Times in UTC say nothing: many servers stamp everything so."""
+def _offsets(record: Iterable[Known], zone: ZoneInfo) -> CheckResult:
+    """Compares the record's offsets with the zone. Many servers use UTC, which says nothing."""
     subject = "timezone of the record"
     whens = (
         result_time(resource) if isinstance(resource, Observation) else as_event(resource, ()).when
@@ -133,12 +134,12 @@ def _offsets(record: Iterable[Known], zone: ZoneInfo) -> Finding:
     )
     times = [when for when in whens if isinstance(when, datetime) and when.utcoffset()]
     if not times:
-        return Finding(subject, f"its times have no offset but UTC's, so cannot confirm {zone}")
+        return CheckResult(subject, f"its times have no offset but UTC's, so cannot confirm {zone}")
     others = Counter(f"{t:%z}" for t in times if t.utcoffset() != t.astimezone(zone).utcoffset())
     # A few results may have come from a laboratory elsewhere.
     if others.total() * 2 <= len(times):
-        return Finding(subject, f"its offsets fit {zone}")
+        return CheckResult(subject, f"its offsets fit {zone}")
     ((offset, _),) = others.most_common(1)
     text = f"{others.total()} of its {len(times)} times do not fit {zone}"
     fix = f"Set timezone to the hospital's zone: the record has UTC{offset[:3]}:{offset[3:]}."
-    return Finding(subject, text, fix)
+    return CheckResult(subject, text, fix)

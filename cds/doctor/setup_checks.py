@@ -1,4 +1,4 @@
-"""Checks a site's set-up. Each check says what it found and, if that is a fault, what to fix."""
+"""Checks a site's models, store and keys, and then each of its FHIR servers."""
 
 import os
 from collections.abc import Iterator
@@ -11,9 +11,9 @@ from sqlalchemy import URL
 from cds.advice.orders import check_orders
 from cds.auth.ehrs import LinkedEhr
 from cds.auth.jwks import KeySet
-from cds.checks.findings import Finding, check
-from cds.checks.server import check_server
 from cds.core.errors import UserError
+from cds.doctor.check_results import CheckResult, check
+from cds.doctor.server_checks import check_server
 from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site
@@ -22,26 +22,33 @@ from cds.store.outbox import backlog
 from cds.store.server_keys import KeyDirectory, advice_on, is_name, stored_keys
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
-    sites: list[Site] = []
-
-    def load() -> str:
-        sites.append(Site(settings))
-        check_silent(settings, sites[0])
-        check_orders(sites[0].models.values())
-        return f"{', '.join(sites[0].models)}; mappings {sites[0].terminology.version}"
-
-    yield check("models", load, "Correct that file or setting.")
+def examine(settings: Settings) -> Iterator[CheckResult]:
+    """Runs every check. One that fails does not stop the rest, so one run shows all to fix."""
+    site, fix = None, "Correct that file or setting."
+    try:
+        site = Site(settings)
+    except UserError as error:
+        yield CheckResult("models", str(error), fix)
+    else:
+        yield check("models", partial(_models, settings, site), fix)
     yield check("callers", partial(_callers, settings), "Change those settings.")
     fix = "Check --database, that its server is up, and that this user may write to it."
     yield check("store", partial(_store, settings), fix)
-    yield from _stranded_rows(settings)
+    yield from _unclaimed_rows(settings)
     if any(ehr.trust or ehr.signs_in() for ehr in settings.ehrs().values()):
         yield check("timezone", partial(_timezone, settings), "Add that setting.")
     if settings.as_of:
-        yield Finding("clock", f"fixed at {settings.as_of}", "Remove as_of, which is for tests.")
+        yield CheckResult(
+            "clock", f"fixed at {settings.as_of}", "Remove as_of, which is for tests."
+        )
     for name, ehr in settings.ehrs().items():
-        yield from _ehr(name, ehr, settings, sites[0] if sites else None)
+        yield from _ehr(name, ehr, settings, site)
+
+
+def _models(settings: Settings, site: Site) -> str:
+    check_silent(settings, site)
+    check_orders(site.models.values())
+    return f"{', '.join(site.models)}; mappings {site.terminology.version}"
 
 
 def _callers(settings: Settings) -> str:
@@ -64,15 +71,20 @@ def _store(settings: Settings) -> str:
         return f"{store.name} is writable; {backlog(store).messages} alerts are undelivered"
 
 
-def _stranded_rows(settings: Settings) -> Iterator[Finding]:
-    """A server may have been dropped on purpose, but rows under a bare name are someone's."""
+def _unclaimed_rows(settings: Settings) -> Iterator[CheckResult]:
+    """Tells of stored rows that no EHR in the settings reads.
+
+    Those of a server are only a note, since it may have been dropped on purpose. Those under an
+    EHR's bare name are a failure, since they belong to some server that is still in use.
+    """
     with suppress(UserError), closing(required_store(settings)) as store:
         for key in KeyDirectory(settings.ehrs(), stored_keys(store)).unclaimed:
             fix = "The manual's page on feedback says whose rows they are."
-            yield Finding("store", advice_on(key), fix, is_advice=not is_name(key))
+            yield CheckResult("store", advice_on(key), fix, is_advice=not is_name(key))
 
 
 def _store_to_come(url: URL) -> str:
+    """Checks that a store which does not exist yet could be created."""
     if url.get_backend_name() == "sqlite":
         path = Path(url.database or "").absolute()
         folder = next(parent for parent in path.parents if parent.exists())
@@ -81,20 +93,20 @@ def _store_to_come(url: URL) -> str:
     return f"there is none at {url.database}, so an empty one will be created by `cds serve`"
 
 
-def _ehr(name: str, ehr: Ehr, settings: Settings, site: Site | None) -> Iterator[Finding]:
+def _ehr(name: str, ehr: Ehr, settings: Settings, site: Site | None) -> Iterator[CheckResult]:
     for issuer, source in ehr.trust.items():
         fix = "Give the issuer's JWKS, as a URL that this machine can reach or as a file."
         yield check(f"{name}: keys of {issuer}", partial(_keys, ehr, source), fix)
     try:
         linked = LinkedEhr(name, ehr)
     except UserError as error:
-        yield Finding(f"{name}: our key", str(error), "Check client_key and client_key_id.")
+        yield CheckResult(f"{name}: our key", str(error), "Check client_key and client_key_id.")
         return
     if not ehr.fhir_server:
-        yield Finding(f"{name}: FHIR", "no server is listed, so only prefetch is read")
+        yield CheckResult(f"{name}: FHIR", "no server is listed, so only prefetch is read")
     for server in filter(None, map(linked.server, ehr.fhir_server)):
-        for finding in check_server(linked, server, settings, site):
-            yield finding._replace(subject=f"{name}: {finding.subject}")
+        for result in check_server(linked, server, settings, site):
+            yield result._replace(subject=f"{name}: {result.subject}")
 
 
 def _keys(ehr: Ehr, source: str) -> str:

@@ -1,4 +1,8 @@
-"""Puts one patient's searches to a server in several forms, to find those that it gets wrong."""
+"""Puts one patient's search to a server in several forms, to find those that it gets wrong.
+
+A server may accept `_count` or `code`, and then silently leave results out. No single answer shows
+that, but comparing the answers to several forms does.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -15,35 +19,35 @@ from cds.terminology.index import Code
 _CODES_TO_TRY = 3
 _PAGES_TO_TRY = 3
 
-Resources: TypeAlias = dict[str | None, Known]
-"""By id."""
+ById: TypeAlias = dict[str | None, Known]
 
 
 class Discrepancy(NamedTuple):
     text: str
     parameter: Literal["code", "_count"] | None
-    """The parameter to do without. None if the plainest search is itself at fault."""
+    """The parameter to do without, or None if even a search by patient alone is wrong."""
 
 
-def by_id(pages: Iterable[Page], kind: str) -> Resources:
+def _by_id(pages: Iterable[Page], kind: str) -> ById:
     return {r.id: r for page in pages for r in page.contents() if type_of(r) == kind}
 
 
 class Comparison:
-    """For one resource type. `usual` is what the service's own searches found, if they worked."""
+    """Compares the forms of search for one resource type."""
 
     def __init__(
         self, client: Client, plan: Plan, kind: str, patient_id: str, usual: Sequence[Page] | None
     ) -> None:
+        """`usual` is what the service's own searches found, or None if they failed."""
         self._client, self._plan, self._kind = client, plan, kind
         self._patient = {"patient": patient_id}
         self._left_out = plan.terminology.file.searches.without
-        self._usual = None if usual is None else by_id(usual, kind)
-        self.seen: Resources = dict(self._usual or {})
+        self._usual = None if usual is None else _by_id(usual, kind)
+        self.seen: ById = dict(self._usual or {})
         """All that any form has found."""
 
-    def discrepancies(self) -> list[Discrepancy]:
-        """Raises FetchError if a plain search fails, and is not just refused."""
+    def run(self) -> list[Discrepancy]:
+        """Tries each form. Raises FetchError if a plain search fails, and is not just refused."""
         plain = self._ask({})
         subdivided = list(self._subdivided())
         # A server that refuses the plain search is compared within its first category or intent.
@@ -51,7 +55,7 @@ class Comparison:
         found = [] if "_count" in self._left_out else [*self._counted(narrowing, reference)]
         if self._kind == "Observation" and "code" not in self._left_out:
             found += self._coded()
-            # A fault that has been found already would explain these too.
+            # A discrepancy that has been found already would explain these too.
             found = found or list(self._missed_by_code())
         if plain is not None and (missed := self.seen.keys() - plain.keys()):
             text = f"a search by patient alone misses {self._share(missed)}, with no sign of it"
@@ -61,19 +65,19 @@ class Comparison:
     def _share(self, missed: set[str | None]) -> str:
         return f"{len(missed)} of the {len(self.seen)} that other forms find"
 
-    def _ask(self, parameters: dict[str, str]) -> Resources | None:
-        """None if the server refuses this form, to which the service adapts."""
+    def _ask(self, parameters: dict[str, str]) -> ById | None:
+        """Returns None if the server refuses this form. That is harmless, as the service adapts."""
         try:
             pages = self._client.search_as_given(self._kind, self._patient | parameters)
         except FetchError as error:
             if is_refusal(error):
                 return None
             raise
-        found = by_id(pages, self._kind)
+        found = _by_id(pages, self._kind)
         self.seen |= found
         return found
 
-    def _subdivided(self) -> Iterator[tuple[dict[str, str], Resources]]:
+    def _subdivided(self) -> Iterator[tuple[dict[str, str], ById]]:
         if subdivision := SUBDIVISIONS.get(self._kind):
             for value in subdivision.values:
                 narrowing = {subdivision.parameter: value}
@@ -83,8 +87,8 @@ class Comparison:
                 except FetchError:
                     continue  # A client need not be allowed every category.
 
-    def _counted(self, narrowing: dict[str, str], reference: Resources) -> Iterator[Discrepancy]:
-        """With the service's own page size, and with one small enough to need several pages."""
+    def _counted(self, narrowing: dict[str, str], reference: ById) -> Iterator[Discrepancy]:
+        """Tries the service's own page size, and one small enough to need several pages."""
         for size in (PAGE_SIZE, max(len(reference) // _PAGES_TO_TRY, 1)):
             try:
                 found = self._ask(narrowing | {"_count": str(size)})
@@ -123,6 +127,7 @@ class Comparison:
             yield Discrepancy("it ignores code, so each search downloads every result", "code")
 
     def _missed_by_code(self) -> Iterator[Discrepancy]:
+        """Looks for results that a model would read, but that the usual searches do not find."""
         if self._usual is None:
             return
         unfound = [result for name, result in self.seen.items() if name not in self._usual]

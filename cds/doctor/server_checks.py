@@ -1,14 +1,15 @@
-"""Whether a FHIR server offers what the settings ask of it. Nothing is written to it."""
+"""Checks that a FHIR server offers what the settings ask of it."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from urllib.parse import quote
 
+from cds.alerts.channels import WRITTEN_TYPES
+from cds.alerts.patient_lists import roster_members
 from cds.auth.ehrs import LinkedEhr
 from cds.auth.oauth import smart_configuration
 from cds.chart.resource_types import REQUIRED_TYPES
-from cds.checks.findings import PATIENCE, Finding, check
-from cds.checks.patient import absent_type_advice, check_patient
+from cds.doctor.check_results import CheckResult, check
+from cds.doctor.patient_checks import absent_type_advice, check_patient
 from cds.fhir.capabilities import Capabilities, parse_capabilities
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
@@ -17,27 +18,31 @@ from cds.settings import Ehr, Settings
 from cds.site import Site
 from cds.web.smart_app.copies import obstacle_to_writing
 
+_CHECK_SECONDS = 30
+
 
 def check_server(
     linked: LinkedEhr, server: FhirServer, settings: Settings, site: Site | None
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     ehr, base = linked.settings, server.connection.base
 
     def new_client() -> Client:
-        return linked.own_client(server, Budget(PATIENCE))
+        return linked.own_client(server, Budget(_CHECK_SECONDS))
 
     try:
-        # A token is checked by itself, below. A proxy may want a password even for this.
-        client = new_client() if ehr.username else Client(server, lambda _: None, Budget(PATIENCE))
+        # Our token has a check of its own, below. But a proxy may want a password even for this.
+        client = (
+            new_client() if ehr.username else Client(server, lambda _: None, Budget(_CHECK_SECONDS))
+        )
         statement = client.send("GET", "metadata").body
         offered = parse_capabilities(statement)
         if not offered.fhir_version.startswith(("3.", "4.")):
             raise FetchError(f"it speaks FHIR {offered.fhir_version}, where R4 is needed")
     except FetchError as error:
         fix = "Check the base URL, the network path, and REQUESTS_CA_BUNDLE for a private CA."
-        yield Finding(base, str(error), fix)
+        yield CheckResult(base, str(error), fix)
         return
-    yield Finding(base, f"FHIR {offered.fhir_version}")
+    yield CheckResult(base, f"FHIR {offered.fhir_version}")
 
     if ehr.app_client_id:
         yield from _smart_app(ehr, base)
@@ -53,7 +58,7 @@ def check_server(
     if ehr.write_alerts:
         fix = "Set write_alerts = false, and give a webhook for alerts."
         yield check("write_alerts", partial(_write_alerts, offered), fix)
-    yield from _finding_patients(ehr, settings, offered, new_client)
+    yield from _ways_to_list_patients(ehr, settings, offered, new_client)
     if site:
         plan = Plan(list(site.models.values()))
         if settings.patient:
@@ -62,21 +67,21 @@ def check_server(
             yield from _listed_types(offered, plan)
 
 
-def _smart_app(ehr: Ehr, base: str) -> Iterator[Finding]:
+def _smart_app(ehr: Ehr, base: str) -> Iterator[CheckResult]:
     try:
-        configuration = smart_configuration(ehr, base, Budget(PATIENCE))
+        configuration = smart_configuration(ehr, base, Budget(_CHECK_SECONDS))
         if not configuration.authorization_endpoint:
             raise FetchError("it names no authorization endpoint")
     except FetchError as error:
         fix = "The server must publish .well-known/smart-configuration, or unset app_client_id."
-        yield Finding("SMART app", str(error), fix)
+        yield CheckResult("SMART app", str(error), fix)
         return
-    yield Finding("SMART app", "its authorization server is published")
+    yield CheckResult("SMART app", "its authorization server is published")
     if issuers := [*filter(None, [configuration.issuer]), *ehr.app_issuer]:
-        yield Finding("SMART issuer", f"sign-ins are accepted from {', '.join(issuers)}")
+        yield CheckResult("SMART issuer", f"sign-ins are accepted from {', '.join(issuers)}")
     else:
         fix = "Set app_issuer to the iss of the EHR's id_tokens. A refused launch shows it."
-        yield Finding("SMART issuer", "its SMART configuration names no issuer", fix)
+        yield CheckResult("SMART issuer", "its SMART configuration names no issuer", fix)
 
 
 def _token(client: Client) -> str:
@@ -85,7 +90,7 @@ def _token(client: Client) -> str:
 
 
 def _password(client: Client) -> str:
-    """The id is one that nobody has. OpenMRS gives its CapabilityStatement to anyone."""
+    """Searches for an id that nobody has, since OpenMRS gives its /metadata to anyone."""
     client.get("Patient?_id=0")
     return "the password was accepted"
 
@@ -97,16 +102,16 @@ def _write_entries(statement: bytes) -> str:
 
 
 def _write_alerts(offered: Capabilities) -> str:
-    for kind in ("RiskAssessment", "Flag"):
+    for kind in WRITTEN_TYPES:
         for interaction in ("create", "search-type", "update"):
             if offered.supports(kind, interaction) is False:
                 raise FetchError(f"its CapabilityStatement lists no `{interaction}` for {kind}")
     return "its CapabilityStatement does not rule out writing RiskAssessments and Flags"
 
 
-def _finding_patients(
+def _ways_to_list_patients(
     ehr: Ehr, settings: Settings, offered: Capabilities, new_client: Callable[[], Client]
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     if ehr.group:
         fix = "Set group to the id of a Group that this client may read or export, or unset it."
         yield check("group", partial(_group, new_client(), ehr.group, offered), fix)
@@ -119,9 +124,7 @@ def _finding_patients(
 
 
 def _roster(client: Client, kind: str, name: str) -> str:
-    page, _ = client.get(f"{kind}/{quote(name, safe='')}")
-    if page.resource_type != kind:
-        raise FetchError(f"the answer is not a {kind}")
+    roster_members(client, kind, name)
     return f"the {kind} can be read"
 
 
@@ -135,16 +138,16 @@ def _group(client: Client, name: str, offered: Capabilities) -> str:
 
 
 def _across_patients(client: Client) -> str:
-    """The code is one that nobody has, so the search costs the server little."""
+    """Searches for a code that nobody has, which costs the server little."""
     client.get("Condition?code=0")
     return "the server allows it"
 
 
-def _listed_types(offered: Capabilities, plan: Plan) -> Iterator[Finding]:
-    """With no patient to search for, the CapabilityStatement's word is all there is."""
+def _listed_types(offered: Capabilities, plan: Plan) -> Iterator[CheckResult]:
+    """Checks the types against the CapabilityStatement, when there is no patient to try."""
     for kind in dict.fromkeys(search.resource_type for search in plan.searches.values()):
         if offered.may_be_absent(kind):
             yield absent_type_advice(kind, "its CapabilityStatement does not list it", plan)
         elif kind in REQUIRED_TYPES and offered.omits(kind):
             fix = "Every model needs it. Check fhir_server, and try the search with --patient."
-            yield Finding(kind, "its CapabilityStatement does not list it", fix)
+            yield CheckResult(kind, "its CapabilityStatement does not list it", fix)

@@ -1,1 +1,0 @@
-"""What `cds doctor` asks of a FHIR server."""
