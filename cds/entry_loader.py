@@ -34,16 +34,17 @@ class EntryLoader:
             identify(record)
             self._withhold(chart, error)
             return
-        is_settled = identify(record, saved.linked)
+        is_confirmed = identify(record, saved.linked)
         entries = saved.entries
         try:
             if further := self._merged_before(keys, chart.person):
-                is_settled = identify(record, [*saved.linked, *further])
+                is_confirmed = identify(record, [*saved.linked, *further])
             person = chart.person
             if person.retired:
+                # Most patients have one id, and so need only the first query.
                 entries = saved_entries(self._store, keys, *person.ids)
                 saved = saved_under(self._store, keys, person.id)
-            if is_settled and set(saved.linked) != set(person.retired):
+            if is_confirmed and set(saved.linked) != set(person.retired):
                 remember_merges(self._store, visit.server, person)
             if entries and chart.is_read(PATIENT) and (traits := traits_of(chart)) != saved.traits:
                 remember_traits(self._store, visit.server, person.id, traits)

@@ -38,7 +38,7 @@ _UNEXPLAINED = (
 
 
 @dataclass(slots=True)
-class _Result:
+class _ReadResult:
     """What came of reading a patient's record."""
 
     visit: Visit
@@ -76,15 +76,17 @@ class Rescorer:
             result = self._read(record, client, visit)
         return self._save(visit, turn, result)
 
-    def _read(self, record: Record, client: Client, asked: Visit) -> _Result:
+    def _read(self, record: Record, client: Client, asked: Visit) -> _ReadResult:
         add_entries = partial(self._runtime.entries.add_saved, record, asked)
         first = self._assess(record, None, add_entries)
         visit = asked.of(first.person)
         if visit.patient != asked.patient:
-            return _Result(visit)  # The record is retired, so the one in use is rescored instead.
+            return _ReadResult(
+                visit
+            )  # The record is retired, so the one in use is rescored instead.
         if not record.chart.is_read(PATIENT):
             # The unread Patient may say that the record has been merged, and its resources moved.
-            return _Result(visit, record.chart.failed.get(PATIENT_PART) or _first_gap(first))
+            return _ReadResult(visit, record.chart.failed.get(PATIENT_PART) or _first_gap(first))
 
         with self._store.reading() as connection:
             rows = watchlist.alert_rows(connection, visit)
@@ -95,9 +97,9 @@ class Rescorer:
         try:
             assessed = self._assess_whole(record, sources, first, self._still_open(rows, today))
         except FetchError as error:
-            return _Result(visit, str(error), sources.seen_now())
+            return _ReadResult(visit, str(error), sources.seen_now())
         if wrong_day := self._why_today_is_wrong(today, sources, known):
-            return _Result(visit, wrong_day)
+            return _ReadResult(visit, wrong_day)
 
         rescoring = Rescoring(
             today,
@@ -110,7 +112,7 @@ class Rescorer:
         gap = _first_gap(assessed.today, *assessed.on_day.values())
         dates = self._dates_now(today, sources, known)
         changed_dates = dates if dates != known else None
-        return _Result(visit, gap, sources.seen_now(), rescoring, rows, changed_dates)
+        return _ReadResult(visit, gap, sources.seen_now(), rescoring, rows, changed_dates)
 
     def _still_open(self, rows: list[AlertRow], today: str) -> list[Assessment]:
         """Returns the stored assessment of each alert that must be checked against the record."""
@@ -172,7 +174,7 @@ class Rescorer:
         live_day = known.live_day if self._runtime.settings.as_of else self._runtime.site.today()
         return KnownDates(latest, live_day)
 
-    def _save(self, asked: Visit, turn: Turn, result: _Result) -> str | None:
+    def _save(self, asked: Visit, turn: Turn, result: _ReadResult) -> str | None:
         """Stores the result in one transaction, and returns the error to list for the patient."""
         visit, rescoring, error = result.visit, result.rescoring, result.error
         assessments = rescoring.now.values() if rescoring else ()
@@ -196,7 +198,12 @@ class Rescorer:
         return error
 
     def _update_alerts(
-        self, connection: Connection, result: _Result, rescoring: Rescoring, *, is_baseline: bool
+        self,
+        connection: Connection,
+        result: _ReadResult,
+        rescoring: Rescoring,
+        *,
+        is_baseline: bool,
     ) -> list[TrackedAlert]:
         """Returns the updated alerts, or none if a merge has overtaken this rescoring."""
         visit = result.visit

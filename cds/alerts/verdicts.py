@@ -45,14 +45,19 @@ def verdict_on(alert: TrackedAlert, model: Model, rescoring: Rescoring) -> Verdi
     if not (now and then) or has_new_gaps(was, now) or has_new_gaps(was, then):
         return "unread"
     # A today that is earlier than the alert's own day can show nothing against it.
-    is_today_later = now.as_of >= was.as_of
-    for view in (then, now) if is_today_later else (then,):
+    for view in (then, now) if now.as_of >= was.as_of else (then,):
         if _contradicts(view, alert, model):
             return _verdict_when_contradicted(alert, model, view, rescoring)
     if verdict := _verdict_behind_an_end(alert, model, then, rescoring):
         return verdict
-    is_over_on_its_day = then.ended or then.stage != was.stage
-    return "ended" if is_today_later or is_over_on_its_day or now.ended else "unread"
+    return "ended" if _is_over(was, then, now) else "unread"
+
+
+def _is_over(was: Assessment, then: Assessment, now: Assessment) -> bool:
+    """Whether an alert that was right is in the past. If the clock is behind, that needs proof."""
+    if now.as_of >= was.as_of:
+        return True
+    return bool(then.ended or now.ended) or then.stage != was.stage
 
 
 def _verdict_when_contradicted(

@@ -65,6 +65,7 @@ class Watcher:
             raise UserError("alerts need somewhere to go: give --webhook, or set write_alerts")
         webhook = Webhook(url, signing_secret(self._settings, self._store)) if url else None
         every_model = list(runtime.site.models.values())
+        # A model that is never firm, and looks for no event, can give no alert.
         plan = Plan([m for m in every_model if m.definition.firm or m.outcomes] or every_model)
         self.stopping = threading.Event()
         self._claims, self._wake = Claims(self._store), threading.Event()
@@ -118,8 +119,9 @@ class Watcher:
         with self._pools(schedule) as pools:
             while not self.stopping.is_set():
                 try:
-                    is_time = not self._start_due(pools) or len(self._counted) > _MOST_UNLOGGED
-                    if is_time and (tally := self._take_tally()):
+                    is_idle = not self._start_due(pools)
+                    is_time_to_log = is_idle or len(self._counted) > _MOST_UNLOGGED
+                    if is_time_to_log and (tally := self._take_tally()):
                         log.info("%s", describe(tally))
                 except StoreError as error:
                     log.error("the store is down, so nothing is rescored or sent: %s", error)

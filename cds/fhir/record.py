@@ -34,7 +34,9 @@ from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan, Search
 
 log = logging.getLogger(__name__)
 
-PATIENT_PART, _MERGE = "patient", "merge"
+PATIENT_PART = "patient"
+_MERGE = "merge"
+"""The part that fails when the records merged with this one cannot be read."""
 
 
 class Record:

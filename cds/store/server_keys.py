@@ -96,20 +96,22 @@ class _EhrKeys:
         self.unplaced_names = [name for name in self.names if name not in placed]
 
     def keys_at(self, address: str | None) -> ServerKeys:
+        """Returns the keys of a server that a call names. None means that it named no server."""
         first = self.servers[0]
+        # `also_known_as` and bare names can only ever mean the EHR's first server.
         if address in (first, *self.aliases) or (address is None and len(self.servers) == 1):
             addresses = [first, *self.aliases]
             former = [*self.aliases, *self._named_keys(self._first_servers_names, addresses)]
             return ServerKeys(first, _other_than(first, former))
         if address in self.servers:
             return ServerKeys(address, _other_than(address, self._named_keys([], [address])))
+        # An unlisted server's key includes the EHR's name, so no other EHR can reach its rows.
         address = address or _UNKNOWN_SERVER
         key = f"{self.name} {address}"
         if self.lists_a_server:
             return ServerKeys(key, _other_than(key, self._named_keys([], [address])))
-        return ServerKeys(
-            key, _other_than(key, [self.name, *self._named_keys(self.names, [address])])
-        )
+        former = [self.name, *self._named_keys(self.names, [address])]
+        return ServerKeys(key, _other_than(key, former))
 
     def _named_keys(self, bare_names: list[str], addresses: list[str]) -> list[str]:
         unlisted = [f"{name} {address}" for name in self.names for address in addresses]

@@ -192,6 +192,23 @@ def test_a_running_watcher_polls_and_stops_cleanly(ward):
     assert process.returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("bundle", "cause"),
+    [
+        ({"total": 1}, "fewer results than it said"),
+        ({"link": [{"relation": "next", "url": "RiskAssessment?identifier=x"}]}, "in a circle"),
+    ],
+)
+def test_nothing_is_written_until_the_search_for_an_earlier_copy_is_whole(ward, bundle, cause):
+    answer = 200, {"resourceType": "Bundle"} | bundle
+    ward.ehr.intercept = lambda seen: "identifier" in seen.query and answer
+    ward.admit(demo("ebola-high"))
+    assert ward.watch(write_alerts=True) == EBOLA
+    assert "POST" not in [seen.method for seen in ward.ehr.seen]
+    (failing,) = [message for message in listed(ward)["messages"] if message["state"] == "failing"]
+    assert (failing["channel"], cause in failing["error"]) == ("fhir", True)
+
+
 def test_the_ehr_gets_one_risk_assessment_and_flag_which_a_correction_takes_back():
     story, database = demo("ebola-high"), new_database()
     with medplum() as url:

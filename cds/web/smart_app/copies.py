@@ -59,7 +59,7 @@ class _Version(Struct, rename="camel"):
     version_id: str | None = None
 
 
-class _Versioned(Struct):
+class _StoredCopy(Struct):
     meta: _Version | None = None
 
 
@@ -117,7 +117,7 @@ def _withdraw(client: Client, address: str, resource: dict[str, Any]) -> None:
         if error.status in GONE:
             return
         raise
-    meta = msgspec.json.decode(current.body, type=_Versioned).meta
+    meta = msgspec.json.decode(current.body, type=_StoredCopy).meta
     version = f'W/"{meta.version_id}"' if meta and meta.version_id else current.headers.get("ETag")
     headers = {"If-Match": version} if version else {}
     try:
