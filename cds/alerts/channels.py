@@ -13,10 +13,9 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from cds.advice.risk_resources import ALERT_SYSTEM, flag, risk_assessment
-from cds.advice.validation import check_resource
+from cds.advice.written_resources import ALERT_SYSTEM, check_resource, flag, risk_assessment
 from cds.alerts.tracked_alerts import MessageType
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.core.errors import UserError
 from cds.fhir.addresses import parse_address
 from cds.fhir.client import Client, OwnIdentifier

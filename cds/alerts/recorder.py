@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from cds.advice import questions
-from cds.advice.wording import inline
 from cds.alerts.channels import Payload
 from cds.alerts.tracked_alerts import Quiet, TrackedAlert, decode_alerts, encode_alerts
 from cds.alerts.transitions import Changes, Transition, models_with_news, next_changes, question_of
 from cds.alerts.verdicts import Rescoring
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.models.model import Model
+from cds.models.phrases import inline
 from cds.store import audit, card_overrides, outbox, watchlist
 from cds.store.audit import Visit
 from cds.store.watchlist import AlertRow

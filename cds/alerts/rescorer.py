@@ -14,8 +14,8 @@ from cds.alerts.recorder import Policy, Recorder
 from cds.alerts.source_tracker import SourceTracker, decode_seen
 from cds.alerts.tracked_alerts import TrackedAlert, decode_alerts
 from cds.alerts.verdicts import Rescoring
+from cds.assessment.assessment import Assessment
 from cds.assessment.episodes import sources_of
-from cds.assessment.result import Assessment
 from cds.chart.chart import Chart
 from cds.fhir.client import Client
 from cds.fhir.fetch import AssessedRecord, fetch_and_assess

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from cds.advice.questions import by_question
-from cds.advice.validation import InvalidResource
+from cds.advice.written_resources import InvalidResource
 from cds.alerts.channels import WRITTEN_TYPES, Webhook, write_back
 from cds.alerts.patient_lists import PatientList, PatientLister
 from cds.alerts.recorder import Policy

@@ -11,7 +11,6 @@ from typing import TypeAlias
 
 import msgspec
 
-from cds.assessment.describing import quote
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart
@@ -25,6 +24,7 @@ from cds.chart.resource_types import is_void
 from cds.chart.versions import CORRECTED, step_of
 from cds.fhir.client import Client
 from cds.fhir.http import GONE, FetchError
+from cds.models.phrases import quote
 from cds.terminology.index import PATIENT
 
 Seen: TypeAlias = dict[str, set[str]]

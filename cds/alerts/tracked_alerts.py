@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.chart.entries import Episode
 from cds.store.watchlist import AlertRow
 

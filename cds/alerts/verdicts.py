@@ -13,8 +13,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from cds.alerts.source_tracker import SourceTracker
 from cds.alerts.tracked_alerts import TrackedAlert
+from cds.assessment.assessment import Assessment, InputValue, PredictedEvent
 from cds.assessment.episodes import is_in_episode, sources_of
-from cds.assessment.result import Assessment, InputValue, PredictedEvent
 from cds.models.model import Model
 
 Verdict: TypeAlias = Literal["taken-back", "ended", "unread", "unexplained"]

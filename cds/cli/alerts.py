@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from cds.alerts.channels import signing_secret
-from cds.assessment.describing import quote
 from cds.cli import options
 from cds.cli.output import print_json
+from cds.models.phrases import quote
 from cds.store.database import required_store
 from cds.store.outbox import history
 from cds.store.watchlist import failures

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from cds.cli import options
-from cds.cli.output import printable
 from cds.core.errors import UserError
+from cds.core.file_io import printable
 from cds.doctor.check_results import CheckResult
 from cds.doctor.setup_checks import examine
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from cds.advice.cards import is_shown
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.chart.chart import Chart, Unread
 from cds.chart.persons import Person
 from cds.core.logs import log_fault

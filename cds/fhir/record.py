@@ -51,6 +51,7 @@ class Record:
         self.failed_types: list[str] = []
         """The resource type of each part that could not be read."""
         self._prefetch = prefetch
+        self._decoded: dict[str, Page] = {}
         self.client = client
         self._started: set[str] = set()
         self._fetching: dict[str, Future[list[Page]]] = {}
@@ -64,9 +65,8 @@ class Record:
 
     def __enter__(self) -> Self:
         # If the prefetched Patient is someone else, then so is the rest of the prefetch.
-        with suppress(FetchError):
-            page = checked_page(self._prefetch.get(PATIENT_PART, ABSENT))
-            if is_another_patient(page, self.chart.patient_id):
+        with suppress(KeyError, FetchError):
+            if is_another_patient(self._prefetched(PATIENT_PART), self.chart.patient_id):
                 self._prefetch = {}
         return self
 
@@ -184,9 +184,11 @@ class Record:
             self._submit(search.key, partial(_rest_of_prefetch, page, search, self.chart.person))
 
     def _prefetched(self, key: str) -> Page:
-        """An EHR sends null for a search that found nothing."""
+        """Decodes a prefetched value once. An EHR sends null for a search that found nothing."""
         raw = self._prefetch[key]
-        return Page("Bundle") if raw == ABSENT else checked_page(raw)
+        if key not in self._decoded:
+            self._decoded[key] = Page("Bundle") if raw == ABSENT else checked_page(raw)
+        return self._decoded[key]
 
     def _distrust_prefetch(self) -> None:
         """Forgets the prefetch. If one search was for someone else, the empty ones may be too."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, select
 
-from cds.assessment.result import Assessment
+from cds.assessment.assessment import Assessment
 from cds.chart.persons import Person
 from cds.store.database import Store
 from cds.store.server_keys import ServerKeys

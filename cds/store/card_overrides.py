@@ -11,8 +11,8 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, or_, select
 
+from cds.assessment.assessment import Assessment
 from cds.assessment.episodes import has_another_tier, is_in_episode, is_old_news, rules_of
-from cds.assessment.result import Assessment
 from cds.chart.chart import Chart
 from cds.chart.entries import Episode
 from cds.chart.references import resource_of

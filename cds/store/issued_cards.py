@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from cds.advice.overrides import Reason
+from cds.advice.override_reasons import OverrideReason
+from cds.assessment.assessment import Assessment
 from cds.assessment.episodes import episode_of, rules_of, sources_of, state_of
-from cds.assessment.result import Assessment
 from cds.models.model import Model
 from cds.store import audit
 from cds.store.audit import Visit
@@ -41,7 +41,7 @@ class Response(NamedTuple):
 
     card: str
     accepted: Sequence[str] = ()
-    reason: Reason | None = None
+    reason: OverrideReason | None = None
     comment: str | None = None
 
 
@@ -123,7 +123,7 @@ def respond(
                         connection.execute(overrides.insert(), override)
 
 
-def _override(card: Mapping[Any, Any], reason: Reason, now: float) -> dict[str, Any]:
+def _override(card: Mapping[Any, Any], reason: OverrideReason, now: float) -> dict[str, Any]:
     copied = {column.name: card[column.name] for column in overrides.c if column.name in card}
     ends = now + reason.days * _DAY if reason.days else None
     return copied | {"at": now, "reason": reason.code, "for_team": ends is None, "ends": ends}

@@ -9,8 +9,8 @@ import pytest
 
 from cds.assessment.episodes import episode_of
 from cds.chart.entries import Entry
-from cds.chart.story import SNOMED, coded
 from cds.demo.fhir_server import search
+from cds.fhir.stories import SNOMED, coded
 from cds.store import tables
 from cds.store.clinician_entries import save_entries
 from cds.store.database import StoreError

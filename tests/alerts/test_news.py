@@ -2,7 +2,7 @@
 
 import pytest
 
-from cds.chart.story import coded
+from cds.fhir.stories import coded
 from tests.support.databases import migrated_database
 from tests.support.stories import (
     DAY_ZERO,

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from cds.chart.story import LOINC, SNOMED, coded
+from cds.fhir.stories import LOINC, SNOMED, coded
 from cds.store import card_overrides
 from tests.support.ehr import outcome
 from tests.support.hooks import TODAY, demo

@@ -3,8 +3,8 @@
 import pytest
 
 from cds.auth.ehrs import LinkedEhr
-from cds.chart.story import LOINC, coded
 from cds.doctor.server_checks import check_server
+from cds.fhir.stories import LOINC, coded
 from cds.settings import Settings
 from cds.site import Site
 from tests.support import default_site

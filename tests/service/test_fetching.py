@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from cds.chart.story import LOINC, RXNORM, coded
 from cds.fhir.searches import Plan
+from cds.fhir.stories import LOINC, RXNORM, coded
 from tests.support.ehr import outcome
 from tests.support.hooks import Service, assessments, call, demo, is_unreadable
 

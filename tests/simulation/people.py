@@ -9,7 +9,7 @@ low with 1.
 
 from typing import NamedTuple
 
-from cds.chart.story import LOINC, Story, coded, quantity
+from cds.fhir.stories import LOINC, Story, coded, quantity
 from tests.support import stories
 from tests.support.stories import DAY_ZERO, EBV_LOAD, MEASURED, MILD, SEVERE
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cds.chart.story import Story
+from cds.fhir.stories import Story
 from tests.support.ehr import outcome
 from tests.support.hooks import assessments, is_unreadable
 from tests.support.stories import AML, DAY_ZERO, EBOLA, EBV, HIGH_RISK, MCL, transplant

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from cds.chart.story import LOINC, Story, coded
+from cds.fhir.stories import LOINC, Story, coded
 from tests.support import answer
 from tests.support.hooks import Service, assessments
 from tests.support.stories import DAY_ZERO, EBOLA, ebola, status_code

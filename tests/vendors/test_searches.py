@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from cds.chart.story import coded
+from cds.fhir.stories import coded
 from tests.support.ehr import Ehr, epic_issue, outcome, withheld
 from tests.support.hooks import assessments, is_unreadable
 from tests.support.stories import (

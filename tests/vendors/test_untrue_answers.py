@@ -2,8 +2,8 @@
 
 import pytest
 
-from cds.chart.story import LOINC, SNOMED, Story, coded
 from cds.fhir import search_forms
+from cds.fhir.stories import LOINC, SNOMED, Story, coded
 from tests.support.ehr import outcome
 from tests.support.hooks import Service, assessments, is_unreadable
 from tests.support.stories import (

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cds.advice.validation import check_resource
+from cds.advice.written_resources import check_resource
 from cds.auth.ehrs import LinkedEhr
 from cds.chart.entries import ENTRY_SYSTEM, Entry, as_observation
 from cds.fhir.capabilities import parse_capabilities
