@@ -68,7 +68,7 @@ class ServerWatch:
     ) -> None:
         self._runtime, self._store, self._claims = runtime, runtime.store, claims
         self.ehr, self._server, self._webhook = ehr, server, webhook
-        self.keys = runtime.homes.of(ehr.name, server.connection.base)
+        self.keys = runtime.server_keys.of(ehr.name, server.connection.base)
         self._lister = PatientLister(self._store, ehr, server, self.keys, plan.models, stopping)
         is_on = {"webhook": webhook is not None, "fhir": ehr.settings.write_alerts}
         channels = [channel for channel in _CHANNELS if is_on[channel]]

@@ -43,7 +43,7 @@ def servers_to_watch(runtime: Runtime) -> list[tuple[LinkedEhr, FhirServer]]:
     by_key: dict[str, tuple[LinkedEhr, FhirServer]] = {}
     for ehr, url in pairs:
         if server := ehr.server(url):
-            by_key.setdefault(runtime.homes.of(ehr.name, url).key, (ehr, server))
+            by_key.setdefault(runtime.server_keys.of(ehr.name, url).key, (ehr, server))
     if not by_key:
         raise UserError("name the server to watch, with --fhir-server")
     is_named = any(ehr in named for ehr, _ in by_key.values())
@@ -80,7 +80,7 @@ class Watcher:
                 if not webhook:
                     raise UserError(f"{cause}: use --webhook instead")
                 log.error("%s", cause)
-        self._check_for_unplaced_alerts(runtime.homes.unclaimed)
+        self._check_for_unplaced_alerts(runtime.server_keys.unclaimed)
         with self._store.writing() as connection:
             self.register(connection)
 

@@ -14,6 +14,7 @@ from cds.auth.jwks import KeySet
 from cds.core.errors import UserError
 from cds.doctor.check_results import CheckResult, check
 from cds.doctor.server_checks import check_server
+from cds.models.loader import shadowing_copies
 from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site
@@ -31,6 +32,8 @@ def examine(settings: Settings) -> Iterator[CheckResult]:
         yield CheckResult("models", str(error), fix)
     else:
         yield check("models", partial(_models, settings, site), fix)
+        for warning in shadowing_copies(site.models.values()):
+            yield CheckResult("models", warning, is_advice=True)
     yield check("callers", partial(_callers, settings), "Change those settings.")
     fix = "Check --database, that its server is up, and that this user may write to it."
     yield check("store", partial(_store, settings), fix)

@@ -34,10 +34,6 @@ class Visit(NamedTuple):
         return self.server_keys.key
 
     @property
-    def home(self) -> ServerKeys:  # SHIM
-        return self.server_keys
-
-    @property
     def patients(self) -> tuple[str, ...]:
         return self.patient, *self.retired
 

@@ -150,7 +150,6 @@ class KeyDirectory:
             and not any(ehr.owns(key) for ehr in self._ehrs.values())
         )
         """The stored keys that no EHR of these settings reads."""
-        self.stranded = self.unclaimed  # SHIM
 
     def of(self, ehr: str, url: str | None) -> ServerKeys:
         """Returns the keys of the server at `url`, which one of this EHR's calls named."""

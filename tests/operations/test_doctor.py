@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import ROOT
 from tests.support.ehr import outcome
 from tests.support.hooks import demo
 from tests.support.processes import cds
@@ -25,6 +26,17 @@ def test_a_sound_site_passes(ehr, tmp_path):
     assert "days are counted in Europe/Rome" in done.stdout
     assert "FHIR 4.0.1" in done.stdout
     assert "conditions: 0 found" in done.stdout
+
+
+def test_a_copy_that_shadows_a_built_in_model_gets_a_note_and_an_extension_does_not(tmp_path):
+    copy = tmp_path / "our-emipi.toml"
+    copy.write_bytes((ROOT / "cds/models/definitions/mcl-emipi.toml").read_bytes())
+    (tmp_path / "our-mipi.toml").write_text('extend = "mcl-mipi"\n')
+    done = cds("doctor", "--no-auth", "--models", tmp_path)
+    (note,) = [line for line in done.stdout.splitlines() if line.startswith("note")]
+    assert note.startswith(f"note models: {copy} ")
+    assert 'extend = "mcl-emipi"' in note
+    assert (done.returncode, failures(done)) == (0, [])
 
 
 def test_every_fault_is_listed_in_one_run(ehr, tmp_path):

@@ -114,7 +114,7 @@ def test_entries_that_may_be_another_servers_are_a_gap_and_are_reported(
     found = assessments(service.cards("p", fhirServer=ehr.url))[EBV]
     assert "hla-mismatches" in found["missing"]
     assert "another server" in found["gaps"][0]
-    assert service.runtime.homes.unclaimed == (was,)
+    assert service.runtime.server_keys.unclaimed == (was,)
 
 
 @pytest.mark.parametrize(("refutes", "sent"), [(True, ["alert", "correction"]), (False, ["alert"])])

@@ -68,7 +68,7 @@ def entered():
 def test_an_entry_stays_with_its_server(entered, settings, server):
     service = serve(entered, **settings)
     assert found(service, server)["tier"] == "high"
-    assert service.runtime.homes.unclaimed == ()
+    assert service.runtime.server_keys.unclaimed == ()
 
 
 @pytest.mark.parametrize(
