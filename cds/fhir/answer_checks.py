@@ -34,7 +34,7 @@ def check_answer(pages: Sequence[Page], kind: str, patient_id: str) -> None:
 
 def _holds_only_other_types(page: Page, kind: str) -> bool:
     """This happens when a prefetch template was entered in the EHR under the wrong key."""
-    if any(type(resource).__name__ == kind for resource in page.resources):
+    if not page.resources or any(type(resource).__name__ == kind for resource in page.resources):
         return False
     return not all(isinstance(resource, Patient | Referenced) for resource in page.resources)
 
