@@ -16,8 +16,7 @@ import msgspec
 
 from cds.chart.bundles import read_page
 from cds.chart.chart import Chart
-from cds.chart.stated_values import Stated as Stated  # SHIM
-from cds.chart.stated_values import stated_observation
+from cds.chart.stated_values import Stated, stated_observation
 from cds.models.findings import Finding
 from cds.models.model import Model
 from cds.models.scores.verdict import Slot

@@ -10,7 +10,7 @@ import msgspec
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         """Leaves out any exception, because its message could quote a chart."""
         line = {
@@ -27,7 +27,7 @@ class _Json(logging.Formatter):
 
 def start_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json())
+    handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("cds").setLevel(logging.INFO)
 

@@ -14,10 +14,10 @@ from typing import Literal
 
 import click
 
-from cds.chart.story import LOINC, SNOMED, Story
 from cds.core.csv_files import csv_line
 from cds.core.file_io import make_folder, write_file
 from cds.core.toml_files import Strict, read_toml
+from cds.fhir.stories import LOINC, SNOMED, Story
 
 
 class TrueEffect(Strict):

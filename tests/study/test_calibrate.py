@@ -58,6 +58,7 @@ def test_it_recovers_a_known_intercept_and_slope(study, leukemia):
     assert (fit["intercept"], fit["slope"]) == pytest.approx((1.5, 1.6), abs=0.2)
     assert score["bands"][0]["below"] == 0.4
     assert "borderline" not in score
+    assert "examples" not in written(first, AML)
     again = written(study("calibrate", AML, *data, "--models", first.out), AML)
     assert again["score"]["calibration"] == pytest.approx(fit, abs=1e-3)
 

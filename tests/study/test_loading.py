@@ -6,8 +6,8 @@ from datetime import date
 
 import pytest
 
-from cds.chart.story import LOINC, RXNORM, SNOMED, Story
 from cds.core.errors import UserError
+from cds.fhir.stories import LOINC, RXNORM, SNOMED, Story
 from cds.settings import Settings
 from cds.site import Site
 from cds.study.cohort.members import load_cohort

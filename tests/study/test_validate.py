@@ -10,7 +10,7 @@ from datetime import date
 import pytest
 from bs4 import BeautifulSoup
 
-from cds.chart.story import SNOMED, Story
+from cds.fhir.stories import SNOMED, Story
 from cds.study.request import LIBRARIES
 from tests.support import shared
 

@@ -8,7 +8,6 @@ from cds.assessment.assess import assess
 from cds.assessment.assessment import Assessment
 from cds.assessment.stated import DAY_ZERO, StatedCharts
 from cds.chart.entries import Episode
-from cds.chart.stated_values import Stated
 from cds.models.model import Model
 from cds.web.smart_app.fields import Field, input_fields
 from cds.web.smart_app.form_values import EntryReader, Typed
@@ -35,10 +34,7 @@ def calculate(model: Model, form: Mapping[str, str]) -> Calculation:
     if typed.errors:
         return Calculation(fields, typed, None, needs)
 
-    values = {
-        name: Stated(entry.value, entry.unit, entry.comparator, entry.upper_limit)
-        for name, entry in typed.entries.items()
-    }
+    values = {name: entry.stated for name, entry in typed.entries.items()}
     found = assess(model, charts.chart("calculator", values), charts.as_of)
     diagnosis_matters = found.status == "incomplete" or not charts.assumed_diagnoses
     if diagnosis_matters and needs and values.keys().isdisjoint(needs):

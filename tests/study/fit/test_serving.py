@@ -68,6 +68,7 @@ def test_the_text_is_about_the_local_fit(fitted, name):
     assert "patients here" in card["detail"]
     assert not re.search(PAPERS_FIGURES, card["summary"] + card["detail"] + page)
     assert not fitted[name].model.definition.evidence.figures
+    assert not fitted[name].model.definition.examples
 
 
 @pytest.mark.parametrize("name", COHORTS)
