@@ -65,7 +65,7 @@ def _extension(model: Model) -> str:
     if extension.changes_score:
         sentences.append(
             "**The score or its inputs differ from the built-in model's**, so its worked examples "
-            "are left out, and the figures that are inherited from it may not hold."
+            "and its tiers' meanings are left out, and the paper's figures may not hold."
         )
     return " ".join(sentences)
 

@@ -17,6 +17,7 @@ Table: TypeAlias = dict[str, Any]
 
 _MERGED_BY_ID = ("actions", "score.stages")
 _ADDED_TO = ("notices", "exclusions", "examples")
+_CHANGED_HERE = "This site has changed the score. As published:"
 
 
 class ModelExtension(NamedTuple):
@@ -26,7 +27,7 @@ class ModelExtension(NamedTuple):
     changed: list[str]
     removed: list[str]
     changes_score: bool
-    """If so, the built-in's examples are dropped, and its evidence may no longer apply."""
+    """If so, the built-in's examples and its tiers' meanings are dropped."""
 
 
 def extended(built_in: Table, own: Table) -> tuple[Table, ModelExtension]:
@@ -39,11 +40,11 @@ def extended(built_in: Table, own: Table) -> tuple[Table, ModelExtension]:
     for path in removed:
         _remove(kept, path)
     _forget_actions(kept, _action_ids(built_in) - _action_ids(_merged(kept, changes, "")))
+    changes_score = _scoring(_merged(kept, changes, "")) != _scoring(built_in)
+    if changes_score:
+        _forget_claims(kept)
     whole = _merged(kept, changes, "")
     _order_tiers(whole, kept, changes)
-    changes_score = _scoring(whole) != _scoring(built_in)
-    if changes_score:
-        whole["examples"] = changes.get("examples", [])
     changed = [path for path in _paths(changes, "") if path != "id"]
     return whole, ModelExtension(built_in["id"], changed, removed, changes_score)
 
@@ -137,6 +138,17 @@ def _forget_actions(kept: Table, gone: set[str | None]) -> None:
         for key in ("withdraws", "suggests"):
             if key in table:
                 table[key] = [name for name in table[key] if name not in gone]
+
+
+def _forget_claims(kept: Table) -> None:
+    """What the paper found in a tier, such as "25% within a year", is not true of another tier."""
+    kept["examples"] = []
+    for tier in kept.get("tiers", {}).values():
+        tier["meaning"] = ""
+    for stage in kept.get("score", {}).get("stages", []):
+        stage["meaning"] = dict.fromkeys(stage.get("meaning", ()), "")
+    if line := kept.get("evidence", {}).get("line"):
+        kept["evidence"]["line"] = f"{_CHANGED_HERE} {line}"
 
 
 def _scoring(definition: Table) -> Any:

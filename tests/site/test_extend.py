@@ -129,3 +129,13 @@ def test_only_a_full_copy_under_a_built_in_id_shadows_it(folder, extending):
     renamed = site_with(models=[folder(toml=text.replace(f'id = "{EBV}"', 'id = "own"'))])
     for site in (default_site(), renamed, extending(EBV, "firm = false")):
         assert shadowing_copies(site.models.values()) == []
+
+
+def test_a_changed_score_does_not_claim_the_papers_figures(extending):
+    def card(site):
+        return CardWriter(site.models[EBV]).card(assessment(transplant(), EBV, 10, site))
+
+    moved = card(extending(EBV, 'score.bands = [{ name = "low", below = 0.1 }, { name = "high" }]'))
+    assert "%" in card(default_site())["summary"]
+    assert moved["summary"] == "High risk of EBV reactivation"
+    assert "This site has changed the score." in moved["detail"]

@@ -204,7 +204,6 @@ class _RulesEvaluator:
         if rule := self._score.first_fit(known):
             verdict.rule = rule.when
         if names := self._worse_if_typical(verdict.tier, known, options, recorded):
-            verdict.worse_if_typical = names  # SHIM
             labels = " or ".join(map(self._model.label, names))
             is_certain = all(is_exact(values[name]) for name in verdict.slots)
             verdict.notes = [

@@ -78,7 +78,7 @@ class Staged(LogitScore):
                 stage.term_table(model, stage.previous if position else 0),
                 logistic_in_words(stage.calibration),
                 f"Bands: {bands_in_full(stage.bands)}.",
-                bullets(f"{tier}: {text}." for tier, text in stage.meaning.items()),
+                bullets(f"{tier}: {text}." for tier, text in stage.meaning.items() if text),
             ]
         return blocks(*parts)
 
@@ -165,5 +165,4 @@ class _StagedEvaluator:
             stage=stages[shown].definition.id,
             course=list(course.values()),
             notes=notes,
-            open_stage=stages[latest].definition.id if notes else None,  # SHIM
         )

@@ -58,8 +58,6 @@ class Verdict:
     """Sentences about the tier that go before the card's other notes."""
     notes: Sequence[str] = ()
     """Sentences about the tier that go after the notes on the inputs."""
-    open_stage: str | None = None  # SHIM
-    worse_if_typical: list[str] = field(default_factory=list)  # SHIM
 
 
 class Uncovered(Exception):
