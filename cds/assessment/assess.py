@@ -13,7 +13,7 @@ from cds.assessment.case import Case, Remarks
 from cds.assessment.eligibility import check_period, day_zero_of, main_diagnosis, qualifying
 from cds.assessment.exclusions import check_not_over, check_population
 from cds.assessment.notices import notices, results_after_the_score
-from cds.assessment.outcome import find_outcome, reason_for
+from cds.assessment.outcome import find_outcome
 from cds.assessment.tiers import with_donor, with_score
 from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
 from cds.assessment.vague_dates import answer_for_all
@@ -106,6 +106,9 @@ def _assess_from(
         answer = _answer(case)
     except NotApplicable as ruled_out:
         answer = _not_applicable(model, chart, day_zero.calendar, ruled_out)
+        if looking_back:
+            # A study counts patients by their reason, so that must not name their records.
+            answer = replace(answer, reason=ruled_out.reason, reason_sources=ruled_out.sources)
     else:
         answer = replace(answer, diagnosis=main_diagnosis(model, diagnoses))
         answer = with_absent_types(model, chart, answer)
@@ -133,7 +136,7 @@ def _after_outcome(case: Case, outcome: PredictedEvent) -> Assessment:
         _blank(case.model, case.timeline.chart, case.timeline.calendar),
         status="not-applicable",
         ended=True,
-        reason=reason_for(outcome),
+        reason=_with_sources(outcome.event, outcome.sources[:1]),
         outcome=outcome,
     )
     suggested = definition.after_outcome.suggests if outcome.is_recent else []
@@ -212,11 +215,15 @@ def _not_applicable(
     answer = replace(
         _blank(model, chart, calendar),
         status="not-applicable",
-        reason=ruled_out.reason,
+        reason=_with_sources(ruled_out.reason, ruled_out.sources),
         ended=ruled_out.ended,
         gaps=sorted({*ruled_out.gaps, *_gaps_in(chart, ruled_out.absent)}),
     )
     return with_unseen_reason(model, chart, answer, ruled_out.absent)
+
+
+def _with_sources(reason: str, sources: Sequence[str]) -> str:
+    return f"{reason} ({', '.join(sources)})" if sources else reason
 
 
 def _gaps_in(chart: Chart, concepts: frozenset[str]) -> list[str]:

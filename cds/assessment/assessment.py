@@ -90,6 +90,8 @@ class Assessment(_Json):
     score: float | None = None
     score_range: tuple[float, float] | None = None
     reason: str | None = None
+    reason_sources: list[str] = []
+    """The records that show the reason, in a study. Elsewhere they are in `reason` itself."""
     ended: bool = False
     """Not applicable any more: by death, discharge, the period's end, or the predicted event."""
     outcome: PredictedEvent | None = None

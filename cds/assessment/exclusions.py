@@ -131,8 +131,13 @@ def _check_exclusion(case: Case, as_written: Exclusion) -> Remarks:
         absent.append(ANY_ENCOUNTER)
     new = [item for item in found.items if item.source not in repeats]
     if new:
-        reason = f"{exclusion.reason} ({latest(timeline, new).source})"
-        raise NotApplicable(reason, absent, ended=exclusion.predicted, gaps=exception.gaps)
+        raise NotApplicable(
+            exclusion.reason,
+            absent,
+            ended=exclusion.predicted,
+            gaps=exception.gaps,
+            sources=[latest(timeline, new).source],
+        )
     found = replace(found, unsure=[item for item in found.unsure if item.source not in repeats])
     remarks = Remarks(notes=tuple(repeats.values()), gaps=exception.gaps)
     return remarks + remarks_if_not_met(case, exclusion, found)

@@ -30,13 +30,8 @@ def find_outcome(case: Case) -> tuple[PredictedEvent | None, Remarks]:
             remarks += remarks_if_not_met(case, asked, found)
     outcome = min(events, key=lambda event: event.days_ago, default=None)
     if outcome and case.looking_back:
-        raise NotApplicable(reason_for(outcome), ended=True)
+        raise NotApplicable(outcome.event, ended=True, sources=outcome.sources[:1])
     return outcome, remarks
-
-
-def reason_for(outcome: PredictedEvent) -> str:
-    """Why the model no longer applies."""
-    return f"{outcome.event} ({outcome.sources[0]})"
 
 
 class _Shown(NamedTuple):

@@ -35,8 +35,11 @@ class NotApplicable(Exception):
         *,
         ended: bool = False,
         gaps: Iterable[str] = (),
+        sources: Iterable[str] = (),
     ) -> None:
         self.reason = reason
+        self.sources = list(sources)
+        """The records that show the reason."""
         self.absent = frozenset(absent)
         """The concepts whose absence is the reason. A gap in one could hide a covered patient."""
         self.ended = ended

@@ -76,8 +76,12 @@ class Clearance(Strict):
             and self._is_long_after_onset(second, history.diagnoses, calendar)
         ):
             effect = "ended the illness" if positives else "ruled the diagnosis out"
-            reason = f"Two negative tests have {effect}. ({first.source}, {second.source})"
-            raise NotApplicable(reason, [self.test, self.amount], ended=bool(positives))
+            raise NotApplicable(
+                f"Two negative tests have {effect}.",
+                [self.test, self.amount],
+                ended=bool(positives),
+                sources=[first.source, second.source],
+            )
 
     def _is_long_after_onset(
         self, test: _Test, diagnoses: Sequence[Item], calendar: Calendar

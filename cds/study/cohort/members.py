@@ -4,7 +4,6 @@ A *member* is a patient who has a record and an outcome, and whom the model may 
 use only the members who are *scored*, which means that every one of their inputs is known.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -34,7 +33,6 @@ KIND_TITLES: dict[LeftOutKind, str] = {
     "no-outcome": "No outcome",
 }
 _GAPS_SHOWN = 20
-_SOURCE = re.compile(r" \(\w+/.*\)$")
 
 
 class LeftOut(NamedTuple):
@@ -203,10 +201,8 @@ def _unscored(model: Model, assessment: Assessment) -> LeftOut:
     rejected = [f"{r.input} {r.original!r} was not used: {r.reason}." for r in assessment.rejected]
     remarks = [*rejected, *assessment.gaps]
     if assessment.status == "not-applicable":
-        reason = assessment.reason or ""
-        shared = _SOURCE.sub("", reason)
-        detail = " ".join([reason[len(shared) :].strip(" ()"), *remarks]).strip()
-        return LeftOut(assessment.patient, "not-applicable", shared, detail)
+        detail = " ".join([*assessment.reason_sources, *remarks])
+        return LeftOut(assessment.patient, "not-applicable", assessment.reason or "", detail)
     first = model.label((assessment.deciding or assessment.missing)[0])
     detail = " ".join([f"Missing: {', '.join(assessment.missing)}.", *remarks])
     kind: LeftOutKind = "bounded" if assessment.tier else "incomplete"
