@@ -99,7 +99,7 @@ class ServerWatch:
             return WorkerPool(threads, lambda: due(schedule()), counted, wake)
 
         pools = [
-            pool(1, self._search_due, self._search),
+            pool(1, self._poll_search, self._search),
             pool(_NOTIFIED_AT_ONCE, partial(self._patients_due, urgent=True), self._rescore),
             pool(_PATIENTS_AT_ONCE, partial(self._patients_due, urgent=False), self._rescore),
         ]
@@ -125,8 +125,8 @@ class ServerWatch:
         budget = Budget(self._runtime.settings.deadline * deadlines)
         return self.ehr.own_client(self._server, budget)
 
-    def _search_due(self, schedule: Schedule) -> list[str]:
-        """Says if the search is due. When it is not, a finished baseline's claim is let go."""
+    def _poll_search(self, schedule: Schedule) -> list[str]:
+        """Returns the server's key if its search is due. If not, releases a finished baseline."""
         key = self.keys.key
         if watchlist.search_turn(self._store, key, schedule):
             return [key]
@@ -151,7 +151,7 @@ class ServerWatch:
                 found.patients,
                 error,
                 today=self._runtime.site.today(),
-                is_baseline=self._begins_baseline(turn),
+                is_baseline=self._claim_baseline(turn),
                 is_roster=self._lister.is_roster,
             )
         return Done.SEARCH_FAILED if error else Done.SEARCHED
@@ -159,11 +159,11 @@ class ServerWatch:
     def _list_patients(self) -> PatientList:
         try:
             return self._lister.refresh(self._client(_SEARCH_DEADLINES))
-        except Exception as fault:
-            log_fault("searching for patients", fault)
+        except Exception as bug:
+            log_fault("searching for patients", bug)
             return PatientList(set(), [Gap(_OUR_FAULT)], has_failed=True)
 
-    def _begins_baseline(self, search: Turn) -> bool:
+    def _claim_baseline(self, search: Turn) -> bool:
         """Claims the baseline if this search is to begin it. It lasts only as long as the claim."""
         if not (self._runtime.settings.baseline and search.is_quiet):
             return False
@@ -182,23 +182,23 @@ class ServerWatch:
         visit = Visit(self.ehr.name, self.keys, patient)
         with self._claims.holding(f"patient {visit.server} {patient}") as is_ours:
             turn = watchlist.patient_turn(self._store, visit, schedule) if is_ours else None
-            if turn is None or (turn.is_quiet and not self._may_score_baseline()):
+            if turn is None or (turn.is_quiet and not self._settle_baseline()):
                 return None
             try:
                 error = self._rescorer.rescore(visit, self._client(_PATIENT_DEADLINES), turn)
-            except Exception as fault:
+            except Exception as bug:
                 # One patient's failure must not stop anybody else's alert, or go unlisted. If
                 # the store as a whole is down, this write fails too, and says so.
                 with changing(self._store, visit.server) as connection:
                     watchlist.finish_turn(connection, visit, turn, _OUR_FAULT)
-                log_fault("rescoring a patient", fault)
+                log_fault("rescoring a patient", bug)
                 error = _OUR_FAULT
         return Done.UNREADABLE if error else Done.RESCORED
 
-    def _may_score_baseline(self) -> bool:
-        """Returns False while another watcher holds the baseline.
+    def _settle_baseline(self) -> bool:
+        """Gives up a baseline whose watcher has gone, as its patients may have turned high since.
 
-        If that watcher has gone, the baseline is given up: its patients may have turned high since.
+        Returns whether we may rescore its patients, which is so unless another watcher holds it.
         """
         if self._has_own_baseline:
             return True
@@ -244,8 +244,8 @@ class _Sender:
             self._send(message)
         except (FetchError, InvalidResource) as failure:
             error = str(failure)
-        except Exception as fault:
-            log_fault("delivering a message", fault)
+        except Exception as bug:
+            log_fault("delivering a message", bug)
             error = _OUR_FAULT
         else:
             return None

@@ -24,7 +24,7 @@ from cds.store.server_keys import KeyDirectory, advice_on, is_name, stored_keys
 
 
 def examine(settings: Settings) -> Iterator[CheckResult]:
-    """Runs every check. One that fails does not stop the rest, so one run shows all to fix."""
+    """Runs every check. One that fails does not stop the rest, so one run shows every failure."""
     site, fix = None, "Correct that file or setting."
     try:
         site = Site(settings)
@@ -41,9 +41,8 @@ def examine(settings: Settings) -> Iterator[CheckResult]:
     if any(ehr.trust or ehr.signs_in() for ehr in settings.ehrs().values()):
         yield check("timezone", partial(_timezone, settings), "Add that setting.")
     if settings.as_of:
-        yield CheckResult(
-            "clock", f"fixed at {settings.as_of}", "Remove as_of, which is for tests."
-        )
+        fix = "Remove as_of, which is for tests."
+        yield CheckResult("clock", f"fixed at {settings.as_of}", fix)
     for name, ehr in settings.ehrs().items():
         yield from _ehr(name, ehr, settings, site)
 
