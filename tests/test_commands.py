@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import shlex
+import subprocess
 
 import pytest
 import requests
@@ -11,7 +12,7 @@ import requests
 from cds.demo.patients import PATIENTS
 from tests.support import ROOT
 from tests.support.hooks import TODAY, assessments, call, demo
-from tests.support.processes import cds, running
+from tests.support.processes import CDS, cds, running
 
 CASE = ROOT / "tests" / "cases" / "plain" / "lymphoma-high.json"
 
@@ -190,3 +191,10 @@ def test_a_saved_search_is_whole_only_with_as_many_distinct_matches_as_its_total
     given = files[:-1] if fault == "page missing" else files
     (found,) = emipi(cds("score", *given, "--json", "--as-of", TODAY)).values()
     assert ("gaps" in found) == bool(fault)
+
+
+def test_score_reads_a_pipe():
+    lines = "".join(json.dumps(resource) + "\n" for resource in demo("lymphoma-high").resources)
+    command = [CDS, "score", "/dev/stdin", "--json", "--as-of", str(TODAY)]
+    done = subprocess.run(command, input=gzip.compress(lines.encode()), capture_output=True)
+    assert [found["tier"] for found in emipi(done).values()] == ["high"]

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from cds.chart.files import read_charts
+from cds.api import assess_all, read_charts, to_json
 from cds.cli import options
-from cds.cli.output import print_json, warn
+from cds.cli.output import warn
 from cds.site import Site
 
 
@@ -21,18 +21,11 @@ from cds.site import Site
 def command(files: tuple[Path, ...], **flags: Any) -> None:
     """Assess the patients in FHIR Bundles."""
     site = Site(options.settings_from(flags))
-    charts = read_charts(files, site.terminology, warn)
-    if site.settings.database:
-        from cds.cli.saved_entries import SavedEntries
-
-        entries = SavedEntries(site.settings)
-        charts = iter([entries.join(chart) for chart in charts])
-        if warning := entries.warning():
-            warn(warning)
-    patients = [[site.assess(model, chart) for model in site.models.values()] for chart in charts]
+    patients = [assess_all(site, chart) for chart in read_charts(site, *files, warn=warn)]
     if site.settings.as_json:
         everything = [assessment for assessments in patients for assessment in assessments]
-        print_json(everything)
+        # As bytes, because JSON is UTF-8 whatever the terminal's encoding is.
+        click.echo(to_json(everything).encode())
     else:
         from cds.cli.terminal import print_patients
 

@@ -16,7 +16,7 @@ from cds.core.csv_files import read_table
 from cds.core.errors import UserError
 from cds.core.limits import MIB, MOST_MEMORY, TooHeavy, weight
 from cds.core.toml_files import read_toml
-from cds.exports import gathering
+from cds.exports.scan import selection
 from cds.fhir.http import Budget, Connection, FetchError
 from tests.screening import binary, cohort_of, export_of, ndjson
 from tests.support.heavy import STORY, heavy_bundle, measured, worker_peak
@@ -149,24 +149,24 @@ def test_small_zipped_files_that_hold_too_much(tmp_path, name, command):
 
 def test_the_lines_after_one_that_is_too_long_are_read(tmp_path, monkeypatch):
     monkeypatch.setattr("cds.core.limits.LARGEST_DOCUMENT", MIB)
-    monkeypatch.setattr("cds.chart.streams.LARGEST_DOCUMENT", MIB)
+    monkeypatch.setattr("cds.exports.sources.LARGEST_DOCUMENT", MIB)
     monkeypatch.setattr("cds.exports.sources.SHARD_BYTES", MIB)
     cohort = cohort_of(
         export_of(tmp_path, a_ndjson=b"x" * 3 * MIB + b"\n" + ndjson(STORY.resources))
     )
-    (fault,) = cohort.faults
+    (fault,) = cohort.gaps
     assert str(fault).startswith("a.ndjson: line 1: it is larger than 1 MiB")
     assert cohort.ids == [STORY.id]
 
 
 def test_a_patient_with_too_many_records_is_listed_and_the_rest_assessed(tmp_path, monkeypatch):
-    monkeypatch.setattr(gathering, "MOST_FOR_A_PATIENT", MIB)
+    monkeypatch.setattr(selection, "MOST_FOR_A_PATIENT", MIB)
     heavy = [entry["resource"] for entry in json.loads(heavy_bundle("tiny results", 2000))["entry"]]
     other = demo("ebola-high")
     cohort = cohort_of(export_of(tmp_path, a_ndjson=[*heavy, *STORY.resources, *other.resources]))
-    (fault,) = cohort.faults
+    (fault,) = cohort.gaps
     assert (fault.patient, cohort.ids) == (STORY.id, [other.id])
-    assert "MiB of memory" in fault.cause
+    assert "MiB of memory" in fault.text
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import json
 from types import SimpleNamespace
 
 from cds.assessment.assess import assess
-from cds.chart.files import read_charts
-from cds.exports.cohort import charts_in
+from cds.exports.reader import read_dataset
+from cds.exports.scan.scanned_export import scan_export
 from tests.support import default_site
 from tests.support.hooks import TODAY
 from tests.support.processes import cds
@@ -77,7 +77,7 @@ def binary(content, content_type="application/fhir+ndjson"):
 
 def cohort_of(export):
     site = default_site()
-    return charts_in(export, site.terminology, site.models.values())
+    return scan_export(export, site.terminology, site.models.values())
 
 
 def _covered(charts):
@@ -88,7 +88,7 @@ def _covered(charts):
 
 def agreed(export):
     """The assessments by patient and model, which `score` and `screen` must both give."""
-    scored = _covered(read_charts(sorted(export.iterdir()), default_site().terminology))
+    scored = _covered(read_dataset(sorted(export.iterdir()), default_site().terminology))
     assert _covered(cohort_of(export)) == scored
     return scored
 

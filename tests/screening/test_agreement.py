@@ -1,38 +1,33 @@
 """`screen` gives what `score` gives, however a record's history is spread over files and lines."""
 
-import copy
 import json
 import random
-import uuid
 
 import pytest
 from msgspec.structs import replace
 
-from cds.chart import streams
-from cds.exports import sources, tasks
+from cds.exports import sources
+from cds.exports.scan import survey
 from tests.screening import (
     agreed,
     binary,
     bundle,
     deletion,
     export_of,
-    link,
     ndjson,
     screen,
-    version,
+)
+from tests.screening.histories import (
+    compounded,
+    mistaken,
+    resources_of,
+    split,
+    stories,
+    with_history,
 )
 from tests.support.hooks import demo
 
-NAMES = ["transplant-high", "ebola-high", "lymphoma-high", "lymphoma-low", "radiotherapy-high"]
 SEEDS = range(8)
-
-
-def stories(rng):
-    return [copy.deepcopy(demo(name)) for name in (*rng.sample(NAMES, 3), "not-covered")]
-
-
-def resources_of(people):
-    return [resource for story in people for resource in story.resources]
 
 
 def scattered(folder, rng, resources):
@@ -49,69 +44,11 @@ def scattered(folder, rng, resources):
     return export_of(folder, **files)
 
 
-def mistaken(rng, resource, people):
-    """What an earlier version may have said."""
-    if resource["resourceType"] == "Patient":
-        return rng.choice([{"birthDate": "1930-01-01"}, {"link": [link("replaced-by", "x")]}])
-    mistakes = [
-        {"subject": {"reference": f"Patient/{rng.choice(people).id}"}},
-        {"subject": None},
-        {"status": "entered-in-error"},
-        {"code": {"coding": [{"system": "http://loinc.org", "code": "0000-0"}]}},
-        {"valueQuantity": {"value": 1, "unit": "U/L"}},
-        {"modifierExtension": [{"url": "urn:example:doubt"}]},
-    ]
-    return rng.choice(mistakes)
-
-
-def with_history(rng, resources, people):
-    old = [version(r, 1, **mistaken(rng, r, people)) for r in resources if rng.random() < 0.5]
-    return [*old, *(version(resource, 2) for resource in resources)]
-
-
-def split(rng, story):
-    """Moves any of its resources to a chain of retired ids, which either side may tell of."""
-    chain = [story.patient]
-    for number in range(rng.randint(1, 3)):
-        newer, older = rng.choice(chain), story.patient | {"id": f"{story.id}-was{number}"}
-        older["link"] = []
-        sides = rng.choice(["older", "newer", "both"])
-        if sides != "newer":
-            older["link"].append(link("replaced-by", newer["id"]))
-        if sides != "older":
-            newer["link"] = [*newer.get("link", ()), link("replaces", older["id"])]
-        chain.append(older)
-    for resource in story.resources[1:]:
-        resource["subject"] = {"reference": f"Patient/{rng.choice(chain)['id']}"}
-    story.resources += chain[1:]
-
-
-def compounded(rng, resources):
-    """Names each drug through a Medication and its ingredient, by any form of reference."""
-    added = []
-
-    def refer(kind, **fields):
-        name = str(uuid.UUID(int=rng.getrandbits(128)))
-        added.append({"resourceType": kind, "id": name, **fields})
-        forms = [f"{kind}/{name}", f"https://ehr.example/r4/{kind}/{name}", f"urn:uuid:{name}"]
-        return {"reference": rng.choice(forms)}
-
-    for resource in resources:
-        if code := resource.pop("medicationCodeableConcept", None):
-            inner = refer(
-                "Medication", ingredient=[{"itemReference": refer("Substance", code=code)}]
-            )
-            resource["medicationReference"] = refer(
-                "Medication", ingredient=[{"itemReference": inner}]
-            )
-    return [*resources, *added]
-
-
 @pytest.fixture(params=SEEDS)
 def rng(request, monkeypatch):
     monkeypatch.setattr(sources, "SHARD_BYTES", 4000)
-    monkeypatch.setattr(streams, "_BLOCK_BYTES", 1000)
-    monkeypatch.setattr(tasks, "_KEYS_IN_A_PACK", 3)
+    monkeypatch.setattr(sources, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(survey, "_KEYS_IN_A_PACK", 3)
     return random.Random(request.param)
 
 

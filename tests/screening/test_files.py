@@ -12,14 +12,14 @@ import pytest
 from cds.assessment.assess import assess
 from cds.assessment.episodes import episode_of
 from cds.chart.entries import Entry
-from cds.chart.story import LOINC
 from cds.exports import sources
-from cds.exports.cohort import charts_in
+from cds.exports.scan.scanned_export import scan_export
+from cds.fhir.stories import LOINC
 from cds.settings import Settings
 from cds.store.audit import Visit
+from cds.store.clinician_entries import save_entries
 from cds.store.database import Store, store_url
-from cds.store.entries import save_entries
-from cds.store.homes import Home
+from cds.store.server_keys import ServerKeys
 from tests.screening import case_lines, cohort_of, export_of, ndjson, screen
 from tests.support import assessment, default_site
 from tests.support.hooks import TODAY, demo
@@ -97,15 +97,17 @@ def test_reference_styles_and_referenced_medications(tmp_path, subject):
         tmp_path, a_ndjson=story.resources[1:], b_json=[bundle], c_ndjson=[story.patient]
     )
     cohort = cohort_of(export)
-    assert (assessed(cohort, "ebv-reactivation"), cohort.faults) == ([expected], [])
+    assert (assessed(cohort, "ebv-reactivation"), cohort.gaps) == ([expected], [])
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 6, 7, 64])
 def test_shards_hold_each_line_once(tmp_path, monkeypatch, size):
     monkeypatch.setattr(sources, "SHARD_BYTES", size)
     content = b"ab\nab\n\n\nabcdefghijk\na\nab\nabc"
-    shards = sources.Export(export_of(tmp_path, a_ndjson=content)).shards
-    lines = [line for shard in shards for block in sources.blocks(shard) for line in block]
+    shards = sources.split(
+        sources.shard_of(export_of(tmp_path, a_ndjson=content) / "a.ndjson", "a.ndjson")
+    )
+    lines = [line for shard in shards for block in sources.record_blocks(shard) for line in block]
     assert lines == content.splitlines(keepends=True)
 
 
@@ -113,7 +115,7 @@ def test_lines_are_numbered_across_shards(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "SHARD_BYTES", 500)
     story = demo("lymphoma-high")
     cohort = cohort_of(export_of(tmp_path, a_ndjson=ndjson(story.resources) + b"\n{\n"))
-    assert [str(f.place) for f in cohort.faults] == [f"a.ndjson: line {len(story.resources) + 2}"]
+    assert [str(f.place) for f in cohort.gaps] == [f"a.ndjson: line {len(story.resources) + 2}"]
 
 
 def test_csv_is_safe_and_private(tmp_path):
@@ -169,7 +171,7 @@ def test_a_result_with_no_single_owner_is_a_gap(tmp_path, subject):
     story.result((LOINC, "1751-7"), 0, 4.5, "g/dL", subject=subject)
     story.result((LOINC, "0000-0"), 0, 1, "g/dL", subject=subject)
     cohort = cohort_of(export_of(tmp_path, a_ndjson=story.resources, b_ndjson=other.resources))
-    assert [fault.place.first for fault in cohort.faults] == [len(story.resources) - 1]
+    assert [fault.place.first for fault in cohort.gaps] == [len(story.resources) - 1]
     assert "whose it is" in assessed(cohort, "mcl-emipi")[0].gaps[0]
 
 
@@ -205,7 +207,7 @@ def test_saved_entries_apply_and_no_store_is_created(tmp_path):
     entry = Entry("e", "eln-risk", "adverse", str(story.day_zero), episode, "u", time.time())
     save_entries(
         Store(store_url(Settings(database=url))),
-        Visit("north", Home("north"), story.id, "u"),
+        Visit("north", ServerKeys("north"), story.id, "u"),
         [entry],
     )
     assert (status(), status("--ehr-name", "north")) == ("incomplete", "scored")
@@ -227,4 +229,4 @@ def test_a_patient_with_no_qualifying_record_has_a_chart_only_on_request(tmp_pat
     site, other = default_site(), demo("not-covered")
     export = export_of(tmp_path, a_ndjson=other.resources)
     assert cohort_of(export).ids == []
-    assert charts_in(export, site.terminology, [], also=[other.id, "elsewhere"]).ids == [other.id]
+    assert scan_export(export, site.terminology, [], also=[other.id, "elsewhere"]).ids == [other.id]

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from cds.access.ehrs import LinkedEhr
-from cds.exports.group_members import exported_members
+from cds.auth.ehrs import LinkedEhr
+from cds.exports.bulk.group_members import exported_members
 from cds.fhir.http import FetchError
 from cds.settings import Ehr
 from tests.screening import ndjson

@@ -9,13 +9,13 @@ import pytest
 from cds.assessment.episodes import episode_of
 from cds.chart.entries import Entry
 from cds.chart.resources import Reference
-from cds.chart.story import LOINC
+from cds.fhir.stories import LOINC
 from cds.settings import Settings
 from cds.store.audit import Visit
+from cds.store.clinician_entries import save_entries
 from cds.store.database import Store, store_url
-from cds.store.entries import save_entries
-from cds.store.homes import Home
-from cds.study.cohort import load_cohort
+from cds.store.server_keys import ServerKeys
+from cds.study.cohort.members import load_cohort
 from tests.screening import (
     agreed,
     bundle,
@@ -49,7 +49,7 @@ def test_a_corrected_birth_date_is_not_another_patient(tmp_path):
     story = demo("lymphoma-high")
     patients = [version(story.patient, 2), version(story.patient, 1, birthDate="1901-01-01")]
     export = export_of(tmp_path, a_ndjson=patients, b_ndjson=story.resources[1:])
-    assert (tiers(export), cohort_of(export).faults) == ({story.id: "high"}, [])
+    assert (tiers(export), cohort_of(export).gaps) == ({story.id: "high"}, [])
 
 
 def test_a_diagnosis_that_was_moved_to_another_patient(tmp_path):
@@ -57,7 +57,7 @@ def test_a_diagnosis_that_was_moved_to_another_patient(tmp_path):
     diagnosis(story)["meta"] = {"versionId": "1"}
     moved = version(diagnosis(story), 2, subject=subject(other.id), code={"text": "Gout"})
     export = export_of(tmp_path, a_ndjson=story.resources, b_ndjson=[*other.resources, moved])
-    assert (tiers(export), cohort_of(export).faults) == ({}, [])
+    assert (tiers(export), cohort_of(export).gaps) == ({}, [])
 
 
 @pytest.mark.parametrize("has_patient", [True, False])
@@ -66,13 +66,17 @@ def test_a_deleted_patient_is_no_fault(tmp_path, has_patient):
     lines = [*story.resources[not has_patient :], *other.resources, deletion(story.patient)]
     export = export_of(tmp_path, a_ndjson=lines)
     cohort = cohort_of(export)
-    assert (tiers(export), cohort.faults, cohort.patients()) == ({other.id: "low"}, [], {other.id})
+    assert (tiers(export), cohort.gaps, cohort.roster.everyone) == (
+        {other.id: "low"},
+        [],
+        {other.id},
+    )
 
 
 def test_a_deleted_diagnosis_of_an_absent_patient_is_no_fault(tmp_path):
     story, other = demo("lymphoma-high"), demo("not-covered")
     lines = [*story.resources[1:], *other.resources, deletion(diagnosis(story))]
-    assert cohort_of(export_of(tmp_path, a_ndjson=lines)).faults == []
+    assert cohort_of(export_of(tmp_path, a_ndjson=lines)).gaps == []
 
 
 def test_a_retired_record_whose_replacement_is_absent_is_reported(tmp_path):
@@ -91,7 +95,7 @@ def test_merged_records_may_share_the_identifier_that_names_them(tmp_path):
     for resource in story.resources[1:]:
         resource["subject"] = {"identifier": story.patient["identifier"][0]}
     export = export_of(tmp_path, a_ndjson=[*story.resources, retired(story)])
-    assert (tiers(export), cohort_of(export).faults) == ({story.id: "high"}, [])
+    assert (tiers(export), cohort_of(export).gaps) == ({story.id: "high"}, [])
 
 
 def test_an_identifier_that_two_people_share_gives_neither_the_result(tmp_path):
@@ -189,7 +193,9 @@ def test_entries_saved_under_a_retired_id_apply_oldest_first(tmp_path):
     for ago, patient, risk in ((9, story.id, "favorable"), (1, "old", "adverse")):
         entry = Entry(risk, "eln-risk", risk, str(story.day_zero), episode, "u", time.time() - ago)
         save_entries(
-            Store(store_url(settings)), Visit("default", Home("default"), patient, "u"), [entry]
+            Store(store_url(settings)),
+            Visit("default", ServerKeys("default"), patient, "u"),
+            [entry],
         )
     screened = screen(tmp_path, export, "--database", url).rows[0]
     done = cds("score", export / "a.ndjson", "--database", url, "--as-of", TODAY, "--json")

@@ -5,11 +5,17 @@ import json
 import pytest
 
 from cds.core.errors import UserError
-from cds.exports.origin import exporting_server
+from cds.exports import manifests
+from cds.exports.reader import read_file
 from tests.screening import export_of
 
 BASE = "https://ehr.example/r4/tenant"
 PATIENT = [{"resourceType": "Patient", "id": "p"}]
+
+
+def exporting_server(export):
+    notes = [note for file in export.iterdir() for note in read_file(file).notes]
+    return manifests.exporting_server(str(export), notes)
 
 
 def manifest(request):

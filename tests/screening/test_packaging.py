@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from cds.chart.files import read_charts
 from cds.core.errors import UserError
+from cds.exports.reader import read_dataset
 from tests.screening import agreed, binary, cohort_of, export_of, ndjson, screen, tiers
 from tests.support import default_site
 from tests.support.hooks import demo
@@ -26,7 +26,7 @@ def event(name, **detail):
 
 
 def scored(export):
-    return list(read_charts(sorted(export.iterdir()), default_site().terminology))
+    return list(read_dataset(sorted(export.iterdir()), default_site().terminology))
 
 
 def test_paperwork_and_attachments_are_passed_over(tmp_path):
@@ -53,7 +53,7 @@ def test_paperwork_and_attachments_are_passed_over(tmp_path):
     assert (found.tier, list(found.gaps)) == ("high", [])
     (export / "attachments").mkdir()
     (export / "attachments" / "note.pdf").write_bytes(b"%PDF")
-    assert cohort_of(export).faults == []
+    assert cohort_of(export).gaps == []
 
 
 def test_a_download_that_failed_is_not_passed_over(tmp_path):
@@ -88,9 +88,9 @@ def test_records_are_found_whatever_holds_them(tmp_path, files):
 )
 def test_a_binary_that_cannot_be_read_is_a_loss(tmp_path, broken, cause):
     export = export_of(tmp_path, a_ndjson=LINES, b_json=[broken])
-    (fault,) = cohort_of(export).faults
+    (fault,) = cohort_of(export).gaps
     assert fault.is_anyones
-    assert cause in fault.cause
+    assert cause in fault.text
     with pytest.raises(UserError, match=cause):
         scored(export)
 
@@ -107,7 +107,7 @@ def test_a_binary_that_cannot_be_read_is_a_loss(tmp_path, broken, cause):
 def test_an_empty_export_has_no_patients(tmp_path, files):
     export = export_of(tmp_path, **files)
     cohort = cohort_of(export)
-    assert (list(cohort), cohort.faults, scored(export)) == ([], [], [])
+    assert (list(cohort), cohort.gaps, scored(export)) == ([], [], [])
 
 
 def test_the_commands_say_that_an_export_is_empty(tmp_path):

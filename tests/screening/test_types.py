@@ -146,4 +146,4 @@ def test_a_specimen_that_was_not_exported_is_unread_not_unstated(tmp_path):
     cohort = cohort_of(saved(tmp_path, f"?_type={ALL}", resources=story.resources))
     (chart,) = cohort
     assert chart.could_not_read("Specimen/s")
-    assert "it has no Specimen" in str(cohort.faults[0])
+    assert "it has no Specimen" in str(cohort.gaps[0])

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from cds.chart.pages import read_page
-from cds.chart.results import read_value
-from cds.chart.story import LOINC, SNOMED
-from cds.exports.suggestions import Suggestions
-from cds.terminology.dimensions import has_factor
+from cds.chart.bundles import read_page
+from cds.chart.measurements import read_value
+from cds.exports.unmapped.suggestions import Suggestions
+from cds.fhir.stories import LOINC, SNOMED
 from cds.terminology.index import INPUT_SYSTEM
+from cds.terminology.lookalikes import has_factor
 from tests.support import default_site, shared
 
 LAB = "https://lab.example/codes"

@@ -18,8 +18,8 @@ from cds.assessment.assess import assess
 from cds.assessment.assessment import Assessment
 from cds.models.model import Model
 from cds.site import Site
+from cds.study.cohort.cohort_records import CohortRecords, PatientRecord, read_records
 from cds.study.cohort.outcomes import OutcomeRow, read_outcomes
-from cds.study.records import Record, Records, read_records
 
 LeftOutKind: TypeAlias = Literal[
     "no-record", "no-outcome", "conflicting", "not-applicable", "incomplete", "bounded"
@@ -169,7 +169,7 @@ def _rows_by_person(
 
 
 def _warnings(
-    site: Site, records: Records, outcomes: Iterable[OutcomeRow], unused_columns: list[str]
+    site: Site, records: CohortRecords, outcomes: Iterable[OutcomeRow], unused_columns: list[str]
 ) -> Iterator[str]:
     yield from records.warnings
     if unused_columns:
@@ -178,7 +178,7 @@ def _warnings(
         yield "A table of inputs has no dates, so as-of dates do not apply to it."
 
 
-def _unmatched(records: Records, rows: Mapping[str, list[OutcomeRow]]) -> Iterator[LeftOut]:
+def _unmatched(records: CohortRecords, rows: Mapping[str, list[OutcomeRow]]) -> Iterator[LeftOut]:
     """Yields everyone who does not have exactly one record and one outcome."""
     recorded = set(records.ids)
     for patient in recorded | rows.keys():
@@ -209,7 +209,7 @@ def _unscored(model: Model, assessment: Assessment) -> LeftOut:
     return LeftOut(assessment.patient, kind, f"Missing: {first}.", detail)
 
 
-def _assessed(site: Site, model: Model, record: Record, outcome: OutcomeRow) -> Member:
+def _assessed(site: Site, model: Model, record: PatientRecord, outcome: OutcomeRow) -> Member:
     as_of = record.as_of or outcome.as_of or site.as_of()
     assessment = assess(model, record.chart, as_of, site.settings.timezone, looking_back=True)
     values = _exact_values(assessment)

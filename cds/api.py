@@ -1,0 +1,121 @@
+"""What `import cds` offers: load a site, read charts, assess them. `cds score` is built on it."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from cds.assessment.assessment import Assessment as Assessment
+from cds.chart.chart import Chart as Chart
+from cds.core.errors import UserError as UserError
+from cds.exports.datasets import Dataset
+from cds.exports.reader import read_dataset, warnings_about
+from cds.settings import load_settings
+from cds.site import Site as Site
+
+StrPath: TypeAlias = str | PathLike[str]
+Source: TypeAlias = StrPath | bytes | Mapping[str, Any]
+
+
+def load_site(
+    config: StrPath | None = None,
+    *,
+    mappings: StrPath | Iterable[StrPath] = (),
+    models: StrPath | Iterable[StrPath] = (),
+    timezone: str | ZoneInfo | None = None,
+) -> Site:
+    """Loads the built-in models and terminology, with a site's own additions.
+
+    `config` is a TOML settings file. `mappings` and `models` are folders of the site's own files,
+    and `timezone` is the hospital's, such as "Europe/Rome". As with the command's options, these
+    beat the `CDS_` environment variables, which beat the file.
+    """
+    options = {"mappings": _folders(mappings), "models": _folders(models), "timezone": timezone}
+    given = {name: value for name, value in options.items() if value}
+    return Site(load_settings(Path(config) if config else None, given))
+
+
+def read_charts(
+    site: Site, *sources: Source, warn: Callable[[str], object] = warnings.warn
+) -> Iterator[Chart]:
+    """Reads FHIR JSON, and returns an iterator with one chart for each person in it.
+
+    A source is the path of a file or folder, a file's content as bytes, or a Bundle or resource as
+    a dict. One person's record may be spread over several. Every source is read before this
+    returns, and `UserError` is raised for one that cannot be.
+
+    If the site's settings name a `database`, the values that clinicians saved there are added.
+    `warn` is called with anything that the user should know and that no assessment will say.
+    """
+    if not sources:
+        raise UserError("give at least one file, folder or Bundle to read")
+    dataset = read_dataset(list(map(_path_or_content, sources)), site.terminology)
+    for warning in warnings_about(dataset):
+        warn(warning)
+    return _with_saved_entries(site, dataset, warn) if site.settings.database else iter(dataset)
+
+
+def assess(site: Site, chart: Chart, model: str, *, as_of: date | str | None = None) -> Assessment:
+    """Assesses a chart with the model that has this id, such as "mcl-emipi".
+
+    `as_of` is the day to assess on, as a date or as YYYY-MM-DD. Later records are ignored.
+    It defaults to the site's `as_of` setting, or else to today.
+    """
+    if model not in site.models:
+        raise UserError(f"there is no model {model!r}; choose from {', '.join(site.models)}")
+    if chart.terminology is not site.terminology:
+        raise UserError("this chart was read with another site's mappings; read it with this site")
+    return site.assess(site.models[model], chart, _day(as_of))
+
+
+def assess_all(site: Site, chart: Chart, *, as_of: date | str | None = None) -> list[Assessment]:
+    """Assesses a chart with every one of the site's models, including those that do not apply."""
+    return [assess(site, chart, model, as_of=as_of) for model in site.models]
+
+
+def to_json(assessments: Assessment | Sequence[Assessment]) -> str:
+    """The JSON of one assessment, or of a list of them as `cds score --json` prints it."""
+    return msgspec.json.format(msgspec.json.encode(assessments)).decode()
+
+
+def _folders(given: StrPath | Iterable[StrPath]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | PathLike) else list(map(Path, given))
+
+
+def _path_or_content(source: Source) -> Path | bytes:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, Mapping):
+        try:
+            return msgspec.json.Encoder(decimal_format="number").encode(dict(source))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise UserError(f"a dict cannot be written as JSON: {error}") from error
+    if isinstance(source, str) and source.lstrip().startswith("{"):
+        # Otherwise the error would quote the whole record as the name of a missing file.
+        raise UserError("a str is taken as a path; give JSON text as bytes, with text.encode()")
+    return Path(source)
+
+
+def _day(as_of: date | str | None) -> date | None:
+    try:
+        return date.fromisoformat(as_of) if isinstance(as_of, str) else as_of
+    except ValueError:
+        raise UserError("as_of: write the date as YYYY-MM-DD") from None
+
+
+def _with_saved_entries(
+    site: Site, dataset: Dataset, warn: Callable[[str], object]
+) -> Iterator[Chart]:
+    # Imported here because SQLAlchemy takes longer to load than all else that `cds score` needs.
+    from cds.exports.entry_matcher import EntryMatcher
+
+    entries = EntryMatcher(site.settings)
+    charts = list(entries.with_entries(dataset, dataset.exporting_server()))
+    for warning in entries.warnings():
+        warn(warning)
+    return iter(charts)
