@@ -11,6 +11,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import DecodeError, Raw
@@ -35,6 +36,7 @@ class FatalGap(Gap):
     __slots__ = ()
 
 
+@lru_cache(64)  # A file that is not FHIR has the same gap on every line.
 def unreadable(file: str, text: str) -> Gap:
     """The gap for something of which nothing is known, not even whose it is."""
     return FatalGap(text, place=Place(file), is_anyones=True)
@@ -69,9 +71,10 @@ def read_record(record: bytes, shard: Shard) -> Contents:
     found = Contents([], [], [])
     for piece in _pieces(record, shard.by_line):
         if isinstance(piece, Page):
-            if piece.issues or piece.failed:
+            if piece.issues or piece.resource_type == "OperationOutcome":
                 found.gaps.extend(_take_server_issues(piece, shard))
-            found.gaps.extend(_entry_gaps(piece, shard.name))
+            if piece.gaps or piece.resource_type in ("Patient", "Bundle"):
+                found.gaps.extend(_entry_gaps(piece, shard.name))
             found.pages.append(piece)
         elif isinstance(piece, ExportNote):
             found.notes.append(piece)
@@ -103,9 +106,8 @@ def holds_records(page: Page) -> bool:
 
 
 def _entry_gaps(page: Page, file: str) -> Iterator[Gap]:
-    if page.gaps:
-        for cause in dict.fromkeys(gap.text for gap in page.gaps):
-            yield Gap(f"an entry was not used: {cause}", place=Place(file))
+    for cause in dict.fromkeys(gap.text for gap in page.gaps):
+        yield Gap(f"an entry was not used: {cause}", place=Place(file))
     for patient in page.patients():
         if not patient.id:
             cause = "a Patient has no id, so nothing can refer to it"

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.json import encode
 from msgspec.structs import asdict
@@ -18,12 +19,14 @@ from cds.core.csv_files import csv_line
 from cds.core.errors import UserError
 from cds.core.file_io import atomic_write, printable
 from cds.exports.datasets import EMPTY
-from cds.exports.entry_matcher import EntryMatcher
 from cds.exports.file_records import lines_with
 from cds.exports.progress import Progress
 from cds.exports.scan.executors import Map
 from cds.exports.scan.scanned_export import ScannedExport, scan_export
 from cds.site import Site
+
+if TYPE_CHECKING:
+    from cds.exports.entry_matcher import EntryMatcher
 
 _GAPS_SHOWN = 20
 _SUFFIXES = (".csv", ".ndjson", ".jsonl")
@@ -54,6 +57,9 @@ def screen(
     warn: Callable[[str], None],
 ) -> "Screening":
     """Screens the export at `path` or, if that is None, a new export from the site's server."""
+    # Imported only now, so that the worker processes, which are forked first, lack SQLAlchemy.
+    from cds.exports.entry_matcher import EntryMatcher
+
     with ExitStack() as stack:
         # This comes first, so that an output that cannot be written fails before a long export.
         file = stack.enter_context(atomic_write(out, private=True))
@@ -87,7 +93,9 @@ def screen(
 class Screening:
     """Keeps count of what was found, and of what could not be ruled out."""
 
-    def __init__(self, site: Site, export: ScannedExport, entries: EntryMatcher, out: Path) -> None:
+    def __init__(
+        self, site: Site, export: ScannedExport, entries: "EntryMatcher", out: Path
+    ) -> None:
         self._site, self._export, self._entries, self._out = site, export, entries, out
         self._report = out.with_name(f"{out.name}.faults.txt")
         self._counts: Counter[tuple[str, str, str]] = Counter()

@@ -10,6 +10,7 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -66,6 +67,7 @@ def _is_attachment(path: Path) -> bool:
     return path.parent.name == "attachments" and not may_be_fhir
 
 
+@lru_cache(64)
 def suffix_of(name: str) -> str:
     """For example, `.ndjson` for `Patient.NDJSON.gz`."""
     return Path(name.lower().removesuffix(".gz")).suffix

@@ -7,6 +7,7 @@ import pytest
 
 from cds.chart.bundles import read_page
 from cds.chart.measurements import read_value
+from cds.chart.resource_types import types_holding
 from cds.exports.unmapped.suggestions import Suggestions
 from cds.fhir.stories import LOINC, SNOMED
 from cds.terminology.index import INPUT_SYSTEM
@@ -250,7 +251,7 @@ def test_no_known_lookalike_is_proposed_under_any_name():
         # Under a site's code, only a name that differs can show the difference.
         if display and display != title:
             codes += [named(display), named(title, display)]
-        kind = (concept.resource_types or ["Observation"])[0].replace("Administration", "")
+        kind = (types_holding(concept) or ["Observation"])[0].replace("Administration", "")
         for code in codes:
             for unit in ("", *row["unit"].split(";")):
                 resource = measured(code, unit) | {"resourceType": kind}

@@ -176,7 +176,7 @@ class _Surveyor:
         self._ids: list[str] = []
         """The ids in the current block. It is quicker to make their keys all at once."""
         self._aliases: list[tuple[str, str]] = []
-        self._unlisted_codes = {bytes(fhir.ABSENT)}
+        self._unlisted_codes: set[bytes] = set()
         """The JSON of codes that the criteria are known not to list. Most lines repeat one."""
         self._unused_types: set[str] = set()
         """The resource types that have been examined, and that charts have no use for."""
@@ -251,15 +251,22 @@ class _Surveyor:
     def _may_be_listed(self, parts: Iterable[_CodedPart]) -> bool:
         """Whether any of these parts, or of their components, has a listed or malformed code."""
         for part in parts:
-            if (text := bytes(part.code)) not in self._unlisted_codes:
-                code = decoded(_code, text)
-                if code is None or self._criteria.lists_any(code.coding):
-                    return True
-                if len(self._unlisted_codes) < _MOST_CODES_KEPT and len(text) < _LONGEST_CODE_KEPT:
-                    self._unlisted_codes.add(text)
+            if part.code is not fhir.ABSENT and not self._is_unlisted(bytes(part.code)):
+                return True
             if part.component and self._may_be_listed(part.component):
                 return True
         return False
+
+    def _is_unlisted(self, code_json: bytes) -> bool:
+        """Asks the criteria about a code that is well formed, and remembers a no."""
+        if code_json in self._unlisted_codes:
+            return True
+        code = decoded(_code, code_json)
+        if code is None or self._criteria.lists_any(code.coding):
+            return False
+        if len(self._unlisted_codes) < _MOST_CODES_KEPT and len(code_json) < _LONGEST_CODE_KEPT:
+            self._unlisted_codes.add(code_json)
+        return True
 
     def _examine(self, record: bytes) -> None:
         position = self._keys.start + len(self._keys)
