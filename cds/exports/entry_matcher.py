@@ -80,7 +80,7 @@ class EntryMatcher:
         is_exporter, is_address = server in (exporter or ()), not is_name(server)
         if is_exporter and is_address:
             return True
-        is_named = ehr == self._named_ehr or server in self._named_ehrs_keys
+        is_named = self._is_named(server, ehr)
         if self._named_ehr and not is_named:
             return False
         traits, entries = self._saved_for(chart, server)
@@ -94,6 +94,10 @@ class EntryMatcher:
         # With no traits to go by, the same id and episode will do for the EHR that is assumed.
         is_assumed = is_exporter or _is_default(server, ehr)
         return (is_assumed and _holds_their_episode(chart, entries)) or None
+
+    def _is_named(self, server: str, ehr: str) -> bool:
+        """Whether `--ehr-name` says that the files are from this server's EHR."""
+        return ehr == self._named_ehr or server in self._named_ehrs_keys
 
     def _saved_for(self, chart: Chart, server: str) -> tuple[Traits, list[Entry]]:
         """What the store has under this server for any of the person's ids."""

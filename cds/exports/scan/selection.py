@@ -149,7 +149,7 @@ class _Selector:
         """Returns each with its owner's name, and seeks what those that a chart reads lead to."""
         aliases = bundle_aliases(page)
         owned = [(r, owner_name(r, aliases) or NOBODY) for r in page.contents()]
-        is_own_bundle = page.resource_type == "Bundle" and bool(page.patients())
+        is_own_bundle = _is_own_bundle(page)
         is_wanted_bundle = is_own_bundle and any(self._is_wanted(owner) for _, owner in owned)
         needed = []
         for resource, owner in owned:
@@ -228,6 +228,11 @@ class _Selector:
     def _keep_alias(self, name: str, meanings: Iterable[str]) -> None:
         """`People` needs what an alias means, but may not get the record that says so."""
         self._aliases.update((name.removeprefix(NOBODY), address) for address in meanings)
+
+
+def _is_own_bundle(page: Page) -> bool:
+    """Whether what names nobody in a page is read only for that page's patients."""
+    return page.resource_type == "Bundle" and bool(page.patients())
 
 
 def _id_of(sought: str) -> str:
