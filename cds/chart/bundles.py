@@ -53,7 +53,7 @@ class Page:
 
     resource_type: str
     resources: list[Known] = field(default_factory=list)
-    damaged: list[Gap] = field(default_factory=list)  # SHIM: to be named `gaps`
+    gaps: list[Gap] = field(default_factory=list)
     """One for each Bundle entry that could not be decoded in full."""
     issues: list[Issue] = field(default_factory=list)
     """What the server reported in OperationOutcomes."""
@@ -68,14 +68,6 @@ class Page:
     """Those of its contents that a search sent beside its matches, which `total` leaves out."""
     search_gaps: list[Gap] = field(default_factory=list)
     """Our own reasons to think that the search missed something, each as a whole sentence."""
-
-    @property
-    def gaps(self) -> list[Gap]:  # SHIM
-        return self.damaged
-
-    @gaps.setter
-    def gaps(self, gaps: list[Gap]) -> None:  # SHIM
-        self.damaged = gaps
 
     @property
     def is_empty(self) -> bool:
@@ -97,9 +89,11 @@ class Page:
 
     def without(self, dropped: Collection[int]) -> "Page":
         """A copy without some contents. They are given by `id()`, as versions share a FHIR id."""
-        page = replace(self, resources=[r for r in self.resources if id(r) not in dropped])
-        page.gaps = [gap for gap in self.gaps if id(gap.remains) not in dropped]
-        return page
+        return replace(
+            self,
+            resources=[resource for resource in self.resources if id(resource) not in dropped],
+            gaps=[gap for gap in self.gaps if id(gap.remains) not in dropped],
+        )
 
 
 class _TypeAndId(Element):

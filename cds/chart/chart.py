@@ -89,10 +89,6 @@ class Chart:
     def gaps(self) -> list[Gap]:
         return self._catalogue.gaps
 
-    @gaps.setter
-    def gaps(self, gaps: list[Gap]) -> None:  # SHIM
-        self._catalogue.gaps = gaps
-
     @property
     def unnamed_drugs(self) -> Mapping[str, Sequence[Event]]:
         """Orders and doses, by the address of the Medication that would say which drug it is."""

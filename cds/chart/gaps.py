@@ -52,7 +52,3 @@ class Gap:
 
     def __str__(self) -> str:
         return f"{self.place}: {self.text}" if self.place else self.text
-
-    @property
-    def fault(self) -> str:  # SHIM
-        return self.text

@@ -8,7 +8,6 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from cds.chart.dates import When
-from cds.chart.gaps import Gap as Gap  # SHIM
 from cds.chart.resources import Known, Observation, Valued, address
 
 

@@ -188,28 +188,24 @@ class Patient(Resource):
         return _any_modified((self, *self.link))
 
 
+class Referenced(Resource):
+    """A type that is not searched for, but is read when another resource refers to it."""
+
+
 class HumanName(Element):
     text: Text | None = None
     family: Text | None = None
     given: Texts = ()
 
 
-class RelatedPerson(Resource):
+class RelatedPerson(Referenced):
     subject: Reference | None = field(default=None, name="patient")
     relationship: tuple[CodeableConcept, ...] | CodeableConcept = ()
     name: tuple[HumanName, ...] = ()
     identifier: tuple[Identifier, ...] = ()
 
-    @property
-    def patient(self) -> Reference | None:  # SHIM
-        return self.subject
 
-    @patient.setter
-    def patient(self, reference: Reference | None) -> None:  # SHIM
-        self.subject = reference
-
-
-class Specimen(Resource):
+class Specimen(Referenced):
     subject: Reference | None = None
     type: CodeableConcept = UNCODED
 
@@ -310,7 +306,7 @@ class Ingredient(Modifiable):
     item_reference: Reference | None = None
 
 
-class Medication(Resource):
+class Medication(Referenced):
     code: CodeableConcept = UNCODED
     ingredient: tuple[Ingredient, ...] = ()
 
@@ -318,7 +314,7 @@ class Medication(Resource):
         return _any_modified((self, *self.ingredient))
 
 
-class Substance(Resource):
+class Substance(Referenced):
     code: CodeableConcept = UNCODED
 
 
@@ -335,9 +331,6 @@ class OperationOutcome(Resource):
 
 Known: TypeAlias = Observation | Resource
 """A resource of any type that is read."""
-
-Referenced: TypeAlias = Medication | Substance | RelatedPerson | Specimen
-"""What is never searched for, but read when another resource refers to it."""
 
 
 def type_of(resource: Known) -> str:

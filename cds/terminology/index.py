@@ -32,14 +32,6 @@ SET_ASIDE = "built-in-"
 """The prefix that a built-in concept's id gets when a site's concept takes its name."""
 
 RESULT_KINDS = ("quantity", "count", "choice", "yes-no", "date", "panel")
-RESOURCE_TYPES = dict.fromkeys(RESULT_KINDS, ("Observation",)) | {  # SHIM
-    "condition": ("Condition",),
-    "procedure": ("Procedure",),
-    "drug": ("MedicationAdministration", "MedicationRequest"),
-    "order": ("ServiceRequest",),
-    "encounter": ("Encounter",),
-    "list": (),
-}
 
 Code: TypeAlias = tuple[str, str]
 _WORDS = re.compile(r"[^\W_]+|[+?]|-(?!\w)")
@@ -217,10 +209,6 @@ class Concept:
         return "result" if self.is_result else cast(Category, self.entry.kind)
 
     @property
-    def resource_types(self) -> tuple[str, ...]:  # SHIM
-        return RESOURCE_TYPES[self.entry.kind]
-
-    @property
     def is_result(self) -> bool:
         return self.entry.kind in RESULT_KINDS
 
@@ -253,10 +241,6 @@ class Terminology:
         self.donor_table = CodeTable(
             self.systems, ((code, c.id) for c in by_category["result"] for code in c.donor_codes)
         )
-        for category in list(by_category):  # SHIM
-            for name in by_category[category][0].resource_types:
-                self.tables[name] = self.tables[category]
-                self.concepts_in[name] = self.concepts_in[category]
 
     def built_in(self, name: str) -> str:
         """The id of our concept of this name, which a site's own concept may have displaced."""

@@ -14,7 +14,8 @@ from typing import Annotated, NamedTuple, TypeAlias
 from pydantic import BeforeValidator
 
 from cds.core.toml_files import Strict, read_toml
-from cds.terminology.index import RESOURCE_TYPES, Concept, Terminology, plain_words
+from cds.terminology.index import Concept, Terminology, plain_words
+from cds.terminology.schema import Category
 from cds.terminology.units import plain_spelling
 
 Words: TypeAlias = Annotated[frozenset[str], BeforeValidator(str.split)]
@@ -110,11 +111,6 @@ _LOINC_CODE = re.compile(r"\d+-\d")
 _REAL_WORD = re.compile(r"[^\W\d_]{4,}")
 
 
-_SHIM_CATEGORIES = {t: k for k, ts in RESOURCE_TYPES.items() for t in ts} | {
-    "Observation": "result"
-}  # SHIM
-
-
 class _Naming:
     """The names of one concept. A name's *core* is its words, less those that change nothing."""
 
@@ -169,14 +165,13 @@ class Lookalikes:
         self._unit_words = unit_words
 
     def find(
-        self, category: str, names: Collection[str], unit: str, panel: str = ""
+        self, category: Category | None, names: Collection[str], unit: str, panel: str = ""
     ) -> list[Concept]:
         """The concepts that a code with these names fits, among those of a category.
 
         For an Observation's component, `panel` is the wording of the Observation itself. A `list`
         is sought among results, as the test whose answers it holds.
         """
-        category = _SHIM_CATEGORIES.get(category, category)  # SHIM
         sought = ("result", "list") if category == "result" else (category,)
         return [
             naming.concept

@@ -7,10 +7,11 @@ from collections import Counter
 
 import pytest
 
-from cds.chart.files import charts_of, read_charts, read_file
 from cds.chart.measurements import Rejected, read_value
-from cds.chart.people import joined
 from cds.core.errors import UserError
+from cds.exports.charts import charts_of
+from cds.exports.people import joined
+from cds.exports.reader import read_dataset, read_file
 from tests.support import shared
 from tests.support.hooks import assessments, is_unreadable
 from tests.support.stories import lymphoma
@@ -113,7 +114,7 @@ def test_every_file_is_read_rightly_or_refused_by_name(service):
 def test_a_bulk_export_is_read_as_one_record(service):
     paths = sorted((DATA / "synthea" / "bulk-cumulus").iterdir())
     lines = [json.loads(line) for path in paths for line in text_of(path).splitlines()]
-    charts = read_charts(paths, service.site.terminology)
+    charts = read_dataset(paths, service.site.terminology)
     assert {c.patient_id for c in charts} == {
         r["id"] for r in lines if r["resourceType"] == "Patient"
     }
