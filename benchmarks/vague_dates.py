@@ -11,8 +11,8 @@ from timeit import repeat
 
 from cds.assessment.assess import assess
 from cds.chart.bundles import read_page
-from cds.chart.files import charts_of
 from cds.demo.patients import PATIENTS
+from cds.exports.charts import charts_of
 from cds.fhir.stories import SNOMED, Story
 from cds.settings import Settings
 from cds.site import Site

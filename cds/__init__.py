@@ -2,7 +2,7 @@
 
     site = cds.load_site("cds.toml")
     for chart in cds.read_charts(site, "patient.json"):
-        print(cds.to_json(cds.assess(site, chart, "mcl-emipi")))
+        print(cds.to_json(cds.assess_all(site, chart)))
 
 The names below are the public API, which docs/python.md describes. Any submodule may change.
 """

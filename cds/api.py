@@ -61,7 +61,7 @@ def read_charts(
 
 
 def assess(site: Site, chart: Chart, model: str, *, as_of: date | str | None = None) -> Assessment:
-    """Assesses a chart with the model that has this id, such as "mcl-emipi".
+    """Assesses a chart with the model that has this id, as `cds models` lists it.
 
     `as_of` is the day to assess on, as a date or as YYYY-MM-DD. Later records are ignored.
     It defaults to the site's `as_of` setting, or else to today.

@@ -56,7 +56,6 @@ class Runtime:
         self.entries = EntryLoader(self.store, self.site)
         self._stored_keys = stored_keys(self.store)
         self.server_keys = KeyDirectory(settings.ehrs(), self._stored_keys, is_partial=only_watches)
-        self.homes = self.server_keys  # SHIM
         if not only_watches:
             self._refile_every_server()
         self.knows_its_callers = not settings.no_auth or is_loopback(settings.host)

@@ -1,11 +1,16 @@
 """Data flows one way, and the core touches nothing outside the process."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
+from typing import get_args
 
 import pytest
 
+from cds.models.anchors import AnyAnchor
+from cds.models.scores import AnyScore
 from tests.support import ROOT
 
 # Each layer may import only from those before it.
@@ -19,11 +24,10 @@ LAYERS = [
     ["fhir"],
     ["settings"],
     ["site", "store"],
-    ["access", "auth", "entry_loader"],
+    ["auth", "entry_loader"],
     ["runtime", "exports"],
     ["alerts", "study", "api"],
     ["web"],
-    ["checks"],
     ["doctor", "demo"],
     ["cli"],
     ["__init__"],
@@ -33,8 +37,6 @@ OUTSIDE |= {"flask", "werkzeug", "granian", "click"}
 
 
 def imports(path):
-    if path.read_text().startswith("# SHIM"):  # SHIM
-        return
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -78,5 +80,44 @@ def test_assessing_loads_no_input_or_output_module_of_ours():
         [sys.executable, "-c", script], capture_output=True, text=True
     ).stdout.split()
     assert "cds.assessment.assess" in loaded
-    assert {"cds.chart.files", "cds.models.loader", "cds.terminology.loader"}.isdisjoint(loaded)
+    assert {"cds.exports.reader", "cds.models.loader", "cds.terminology.mapping_files"}.isdisjoint(
+        loaded
+    )
     assert {"requests", "sqlalchemy", "flask", "numpy"}.isdisjoint(loaded)
+
+
+def source_files():
+    return [path for path in (ROOT / "cds").rglob("*.py") if "migrations" not in path.parts]
+
+
+def repeated(names):
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def test_no_two_files_share_a_name():
+    """A command's module is named for the command, so it may."""
+    names = (p.name for p in source_files() if p.name != "__init__.py" and p.parent.name != "cli")
+    assert repeated(names) == []
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for path in source_files() for node in ast.walk(ast.parse(path.read_text())))
+    assert repeated(node.name for node in nodes if isinstance(node, ast.ClassDef)) == []
+
+
+def test_no_python_names_a_model_or_its_disease():
+    ids = [path.stem for path in (ROOT / "cds/models/definitions").glob("*.toml")]
+    ordinary = {"rt", "relapse", "mortality", "reactivation"}
+    words = {word for name in ids for word in name.split("-")} - ordinary
+    named = re.compile(rf"\b({'|'.join(words | {'leukemia', 'lymphoma'})})\b", re.IGNORECASE)
+    assert [str(path) for path in source_files() if named.search(path.read_text())] == []
+
+
+@pytest.mark.parametrize(("package", "any_kind"), [("scores", AnyScore), ("anchors", AnyAnchor)])
+def test_only_its_own_package_knows_a_kind(package, any_kind):
+    """`cds fit` writes new scores, and so has to name their kinds."""
+    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in get_args(get_args(any_kind)[0])}
+    allowed = ROOT / "cds/models" / package, ROOT / "cds/study/fit"
+    outside = [path for path in source_files() if path.parent not in allowed]
+    assert len(kinds) >= 4
+    assert [str(path) for path in outside if kinds.intersection(imports(path))] == []

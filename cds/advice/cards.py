@@ -14,7 +14,7 @@ from cds.advice import questions, wording
 from cds.advice.orders import Orders
 from cds.advice.override_reasons import OVERRIDE_REASONS, OVERRIDE_SYSTEM
 from cds.advice.questions import Answers
-from cds.advice.written_resources import TOPIC_SYSTEM as TOPIC_SYSTEM  # SHIM
+from cds.advice.written_resources import TOPIC_SYSTEM
 from cds.assessment.assessment import Assessment, Due
 from cds.chart.dates import readable
 from cds.core.markdown import blocks, bullets, escape, table

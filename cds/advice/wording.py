@@ -10,9 +10,7 @@ from cds.assessment.assessment import Assessment, InputValue, Rejection
 from cds.chart.dates import readable
 from cds.core.values import extent
 from cds.models.model import Model
-from cds.models.phrases import inline as inline  # SHIM
-from cds.models.phrases import number_text, with_unit
-from cds.models.scores.bands import band_starts as band_starts  # SHIM
+from cds.models.phrases import inline, number_text, with_unit
 from cds.models.scores.verdict import Grounds
 
 LONGEST_SUMMARY = 139

@@ -24,7 +24,7 @@ from cds.chart.gaps import Gap
 from cds.chart.references import resolve
 from cds.chart.resource_types import code_table, codings, is_void, types_holding
 from cds.chart.searchsets import gaps_in_search
-from cds.exports.group_members import exported_members
+from cds.exports.bulk.group_members import exported_members
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import FetchError
 from cds.fhir.search_forms import NoSearchAcrossPatients, search_across_patients

@@ -1,6 +1,6 @@
 """The rules by which alerts begin, continue and end. They use no clock, network or store.
 
-Models that answer the same question, such as two indexes for one lymphoma, form a *group* and share
+Models that answer the same question, such as two indexes for one disease, form a *group* and share
 their alerts. So the patient gets one alert for the question, and not one from each model.
 """
 

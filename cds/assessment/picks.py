@@ -14,7 +14,7 @@ date. Then all that could be the one are kept, and the input's value is whatever
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from heapq import merge
@@ -76,7 +76,7 @@ def pick(
 ) -> Picked:
     """`impossible` holds the answers that the rest of the record rules out, each with why."""
     results = timeline.results(name)
-    if not (results.on_day or results.others):
+    if results.is_empty:
         return Picked()
     read = partial(_read, timeline, name, source, impossible)
 
@@ -86,24 +86,21 @@ def pick(
         return Picked(entries)
 
     days, vague = _in_window(timeline, results, source, window, baseline_end)
-    if len(days) == 1 and len(results.on_day[days[0]]) == 1 and not vague:
-        looked_at = [read(place) for place in _on_day(results, days[0])]
-        contenders = [each for each in looked_at if each.values]  # There is nothing to compare.
-    elif source.pick in _PREFERENCES:
-        order = _in_order(timeline, name, source.pick, results, days, vague)
-        looked_at = _read_until_settled(order, read)
+    if source.pick in _PREFERENCES:
+        looked_at = _read_by_time(timeline, name, source.pick, results, days, vague, read)
         contenders = _entry_breaks_tie([each for each in looked_at if each.values])
     else:
         looked_at = [read(place) for day in days for place in _on_day(results, day)]
         looked_at += map(read, vague)
         contenders = _worst([each for each in looked_at if each.values], source)
+    return _picked(contenders, _unusable(results, entries + looked_at))
 
-    unusable = _undated(results) if results.others else []
-    for candidate in entries + looked_at:
-        if candidate.why_unusable:
-            unusable.append(UnusableResult(candidate.result, candidate.why_unusable))
-    if any(candidate.is_surely_inside for candidate in contenders):
-        return Picked(sorted(contenders, key=_BY_SOURCE), unusable)
+
+def _picked(contenders: list[Candidate], unusable: list[UnusableResult]) -> Picked:
+    """The contenders count only if at least one of them is surely in the window."""
+    for candidate in contenders:
+        if candidate.is_surely_inside:
+            return Picked(sorted(contenders, key=_BY_SOURCE), unusable)
     reason = "its date is too vague to place it in the window"
     return Picked((), unusable + [UnusableResult(each.result, reason) for each in contenders])
 
@@ -124,12 +121,15 @@ def _read(
     return Candidate(result, place.filed, place.is_surely_inside, values, why_unusable)
 
 
-def _undated(results: ResultsByDay) -> list[UnusableResult]:
-    return [
-        UnusableResult(result, "it has no usable date")
-        for result, _ in results.others
-        if result.when is None and as_recorded(result.part)
-    ]
+def _unusable(results: ResultsByDay, looked_at: list[Candidate]) -> list[UnusableResult]:
+    unusable = []
+    for result, _ in results.others:
+        if result.when is None and as_recorded(result.part):
+            unusable.append(UnusableResult(result, "it has no usable date"))
+    for candidate in looked_at:
+        if candidate.why_unusable:
+            unusable.append(UnusableResult(candidate.result, candidate.why_unusable))
+    return unusable
 
 
 def _latest_entry(
@@ -148,6 +148,8 @@ def _latest_entry(
 
 
 def _entry_breaks_tie(contenders: list[Candidate]) -> list[Candidate]:
+    if len(contenders) < 2:
+        return contenders
     entered = [each for each in contenders if isinstance(each.result, Entered)]
     return [max(entered, key=lambda each: _made(each.result))] if entered else contenders
 
@@ -238,15 +240,18 @@ class _Ranked(Struct, gc=False):
 _BEST_FIRST = attrgetter("best", "is_indirect")
 
 
-def _in_order(
+def _read_by_time(
     timeline: Timeline,
     name: str,
     pick: str,
     results: ResultsByDay,
     days: list[int],
     vague: list[_Placed],
-) -> Iterator[_Ranked]:
-    """The results, best first. A day's results are ranked only when they are reached."""
+    read: _Reader,
+) -> list[Candidate]:
+    """Reads the results best first. A day's results are ranked only when they are reached."""
+    if len(days) == 1 and not vague and len(only := _on_day(results, days[0])) == 1:
+        return [read(only[0])]  # There is nothing to rank it against.
     preference = _PREFERENCES[pick]
     # Where any "yes" of a day beats that day's "no", the hour makes no difference.
     hours_count = not timeline.concept(name).entry.yes_prevails
@@ -256,7 +261,8 @@ def _in_order(
 
     best_days_first = sorted(days, key=preference.rank_day)
     exact = chain.from_iterable(ranked(_on_day(results, day)) for day in best_days_first)
-    return iter(merge(exact, ranked(vague), key=_BEST_FIRST)) if vague else exact
+    order = merge(exact, ranked(vague), key=_BEST_FIRST) if vague else exact
+    return _read_until_settled(order, read)
 
 
 def _rank(place: _Placed, name: str, preference: _Preference, hours_count: bool) -> _Ranked:

@@ -81,16 +81,23 @@ def from_results(
     chosen = picked.chosen
     if entry.yes_prevails:
         chosen = [c for c in chosen if c.values == ("yes",) and c.is_surely_inside] or chosen
-    reading = Reading(
-        union([candidate.values for candidate in chosen]),
-        list(dict.fromkeys([candidate.result.source for candidate in chosen])),
-        chosen[0].result.when,
-        "; ".join(dict.fromkeys([as_recorded(part) for c in chosen for part in c.result.parts])),
-        unusable=picked.unusable,
-    )
+    reading = _reading_of(chosen, picked.unusable)
     for candidate in chosen:
         reading = _with_origin(timeline, slot.input, reading, candidate)
     return _over_upper_limit(timeline, reading, chosen) if source.over_upper_limit else reading
+
+
+def _reading_of(chosen: Sequence[Candidate], unusable: Sequence[UnusableResult]) -> Reading:
+    """The input could have any value that one of the chosen results allows."""
+    first = chosen[0]
+    values = first.values if len(chosen) == 1 else union(each.values for each in chosen)
+    sources: dict[str, None] = {}
+    originals: dict[str, None] = {}
+    for candidate in chosen:
+        sources[candidate.result.source] = None
+        for part in candidate.result.parts:
+            originals[as_recorded(part)] = None
+    return Reading(values, [*sources], first.result.when, "; ".join(originals), unusable=unusable)
 
 
 def _too_old(timeline: Timeline, name: str, opens: float) -> list[UnusableResult]:

@@ -104,7 +104,7 @@ def _day_of(model: Model, slot: Slot) -> int:
 def _assumed_diagnoses(model: Model) -> list[Finding]:
     """Chooses, among the diagnoses that the model covers, the one that says least about a patient.
 
-    Some diagnoses imply an input: AML implies the type of leukemia. If every one does, they are all
+    Some diagnoses imply an input, as a subtype's code does. If every one does, they are all
     assumed together, so that they disagree and the input stays unknown.
     """
     definition = model.definition

@@ -27,7 +27,7 @@ from cds.auth.oauth import (
 )
 from cds.chart.resource_types import FETCHED_TYPES
 from cds.core.errors import UserError
-from cds.core.toml_files import read_text
+from cds.core.file_io import read_text
 from cds.fhir.client import Client
 from cds.fhir.http import Budget, FetchError, Reply
 from cds.settings import Ehr

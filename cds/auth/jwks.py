@@ -13,7 +13,7 @@ import jwt
 
 from cds.auth.oauth import request_json
 from cds.core.errors import UserError
-from cds.core.toml_files import read_text
+from cds.core.file_io import read_text
 from cds.fhir.http import Budget, FetchError
 from cds.settings import Ehr
 

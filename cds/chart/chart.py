@@ -233,9 +233,9 @@ class Chart:
 
     def _remember(self, page: Page) -> bool:
         """Notes the page's resources as seen. Returns whether it deletes or changes any."""
-        has_changed = bool(page.deletions)
+        has_changed, seen = bool(page.deletions), self._seen
         for resource in page.contents():
-            first = self._seen[type(resource)].setdefault(resource.id, resource)
+            first = seen[type(resource)].setdefault(resource.id, resource)
             if first is not resource and resource.id and first != resource:
                 has_changed = True
         return has_changed

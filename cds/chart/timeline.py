@@ -42,6 +42,10 @@ class ResultsByDay(Struct, frozen=True):
     others: list[Filed]
     """The results that are undated, dated only to a month or year, or entered by a clinician."""
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.on_day or self.others)
+
 
 class Timeline(Struct, frozen=True):
     chart: Chart
@@ -152,7 +156,10 @@ class Timeline(Struct, frozen=True):
         others: list[Filed] = []
         zone, day_zero, is_exact = self.calendar.zone, self.day_zero, not self.slack
         for filed in (name, *entry.also, *([entry.share.percent] if entry.share else ())):
-            for result in self._of_patient_or_donor(filed):
+            results = self.chart.results(filed)
+            if results and self.concept(filed).entry.about_donor:
+                results = [result for result in results if result.person in (None, self.donor)]
+            for result in results:
                 when = result.when
                 if is_exact and type(when) is datetime:
                     day = (when.astimezone(zone) if zone else when).toordinal()
@@ -164,12 +171,6 @@ class Timeline(Struct, frozen=True):
         if name in self.specimens:
             look_up_specimens(self.chart, self.chart.results(name))
         return ResultsByDay(on_day, others)
-
-    def _of_patient_or_donor(self, concept: str) -> Sequence[Result]:
-        results = self.chart.results(concept)
-        if self.concept(concept).entry.about_donor:
-            return [result for result in results if result.person in (None, self.donor)]
-        return results
 
     def days_with_results(self, results: ResultsByDay, window: Window) -> list[int]:
         """Those in the window and not after today, in no particular order."""

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from cds.core.file_io import printable as printable  # SHIM
-from cds.core.file_io import write_file
+from cds.core.file_io import printable, write_file
 
 
 def write_or_print(text: str, out: Path | None) -> None:

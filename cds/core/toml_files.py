@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cds.core.errors import UserError
-from cds.core.file_io import read_text as read_text  # SHIM
+from cds.core.file_io import read_text
 
 
 class Strict(BaseModel):

@@ -11,7 +11,7 @@ import click
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import Unauthorized
 
-from cds.alerts.webhook import signature
+from cds.alerts.channels import signature
 from cds.core.amounts import parse_typed
 from cds.core.errors import UserError
 from cds.demo.authorization import SmartServer

@@ -73,8 +73,6 @@ class DemoPatient(_DemoTable):
             line.add_to(story)
         return story
 
-    __call__ = story  # SHIM
-
 
 class _DemoFile(_DemoTable):
     users: dict[str, str]
@@ -105,7 +103,6 @@ FIRST_USER = next(iter(USERS))
 CODES: dict[str, Code] = {
     name: (system, code) for system, codes in _FILE.codes.items() for name, code in codes.items()
 }
-POSITIVE, NEGATIVE = CODES["positive"], CODES["negative"]  # SHIM
 
 
 def practitioners() -> list[Json]:

@@ -11,8 +11,8 @@ import click
 from flask import Flask
 from pydantic import SecretStr
 
+from cds.alerts.channels import signing_secret
 from cds.alerts.watcher import Watcher
-from cds.alerts.webhook import signing_secret
 from cds.demo.ehr_pages import pages_blueprint
 from cds.demo.mock_ehr import WEBHOOK_PATH, MockEhr
 from cds.demo.patients import PATIENTS

@@ -77,7 +77,7 @@ def screen(
             path,
             site.terminology,
             site.models.values(),
-            # An entry, such as the type of leukemia, can itself qualify a patient.
+            # An entry, such as the disease's subtype, can itself qualify a patient.
             also=entries.patients,
             run=run,
             progress=progress,

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from cds.core.toml_files import Strict
 from cds.models.anchors import AnyAnchor
 from cds.models.examples import Example
-from cds.models.findings import Finding as Finding  # SHIM
+from cds.models.findings import Finding
 from cds.models.scores import AnyScore
 from cds.models.scores.bands import Bands
 from cds.models.spans import ALWAYS, Span

@@ -2,7 +2,7 @@
 
 It works on the TOML as read, before any schema, by these rules:
 
-1. `remove` lists the keys to take out of the built-in, such as `"actions.ebv-pcr"`.
+1. `remove` lists the keys to take out of the built-in, such as `"actions.weekly-test"`.
 2. Tables merge key by key, at any depth. A table with another `kind` replaces the built-in's.
 3. An action or a stage merges into the one with the same `id`, or else is added.
 4. Notices, exclusions and examples are added to the built-in's.

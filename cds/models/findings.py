@@ -15,7 +15,7 @@ from cds.chart.items import Event, Item, Result
 from cds.chart.measurements import Rejected, stated_answers
 from cds.chart.resource_types import codings
 from cds.chart.resources import UNCODED
-from cds.chart.timeline import Timeline, Window
+from cds.chart.timeline import ResultsByDay, Timeline, Window
 from cds.core.markdown import escape, listed
 from cds.core.toml_files import Strict
 from cds.core.values import Values, extent
@@ -196,9 +196,10 @@ class _Checked(Struct, gc=False):
 
 
 def _find_results(timeline: Timeline, finding: Finding, every: bool) -> Found:
-    checked = list(_checked_results(timeline, finding, every))
-    if not checked:
+    results = timeline.results(finding.concept)
+    if results.is_empty:
         return _NOTHING
+    checked = list(_checked_results(timeline, finding, results, every))
     meeting = [check for check in checked if check.meets]
     return Found(
         items=[check.result for check in meeting if check.is_surely_inside],
@@ -209,13 +210,15 @@ def _find_results(timeline: Timeline, finding: Finding, every: bool) -> Found:
     )
 
 
-def _checked_results(timeline: Timeline, finding: Finding, every: bool) -> Iterator[_Checked]:
+def _checked_results(
+    timeline: Timeline, finding: Finding, results: ResultsByDay, every: bool
+) -> Iterator[_Checked]:
     """Goes back a day at a time, and then through the results that have no exact day."""
-    results = timeline.results(finding.concept)
+    part = finding.part
     for day in sorted(timeline.days_with_results(results, finding.days), reverse=True):
         is_met = False
         for result, filed in results.on_day[day]:
-            if _has_part(timeline, result, finding.part):
+            if part is None or _has_part(timeline, result, part):
                 check = _check(timeline, finding, result, filed, True)
                 is_met = is_met or check.meets
                 yield check
@@ -223,7 +226,7 @@ def _checked_results(timeline: Timeline, finding: Finding, every: bool) -> Itera
             break
     for result, filed in results.others:
         is_inside = _is_in_window(timeline, finding, result)
-        if is_inside is not False and _has_part(timeline, result, finding.part):
+        if is_inside is not False and (part is None or _has_part(timeline, result, part)):
             yield _check(timeline, finding, result, filed, bool(is_inside))
 
 
@@ -238,9 +241,7 @@ def _check(
     return _Checked(result, is_surely_inside, values, meets)
 
 
-def _has_part(timeline: Timeline, result: Result, wanted: Part | None) -> bool:
-    if wanted is None:
-        return True
+def _has_part(timeline: Timeline, result: Result, wanted: Part) -> bool:
     table = timeline.chart.terminology.tables["result"]
     concept = timeline.concept(wanted.concept)
     return any(

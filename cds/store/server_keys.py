@@ -52,10 +52,6 @@ class ServerKeys(NamedTuple):
         """The keys to read from."""
         return *self.former, self.key
 
-    @property
-    def keys(self) -> tuple[str, ...]:  # SHIM
-        return self.all
-
 
 def server_key(url: str) -> str:
     """Spells an address one way: `HTTPS://ehr.example:443/r4/` is `https://ehr.example/r4`."""

@@ -12,7 +12,7 @@ import msgspec
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import ServiceUnavailable, Unauthorized
 
-from cds.alerts.finding import can_be_stored, patient_ids
+from cds.alerts.patient_lists import can_be_stored, patient_ids
 from cds.chart.bundles import NotFhir, read_page
 from cds.chart.resources import Element, Known, Patient, Reference, address, subject_of
 from cds.runtime import Runtime

@@ -110,7 +110,7 @@ def test_a_kill_at_any_step_loses_nothing(ward, step, repeats, monkeypatch):
 
 
 def test_two_watchers_share_the_work_and_send_each_alert_once(ward):
-    ward.admit(*(PATIENTS["ebola-high"](f"p{number}", TODAY) for number in range(24)))
+    ward.admit(*(PATIENTS["ebola-high"].story(f"p{number}", TODAY) for number in range(24)))
     ward.sync()
     watchers = [ward.service() for _ in range(2)]
     began = time.time()

@@ -45,7 +45,7 @@ def watching(ward, **settings):
 
 @pytest.mark.parametrize("is_known", [True, False], ids=["watched", "never found"])
 def test_a_notification_is_acted_on_while_every_other_record_and_the_search_hang(ward, is_known):
-    others = [PATIENTS["ebola-low"](f"other{number}", TODAY) for number in range(8)]
+    others = [PATIENTS["ebola-low"].story(f"other{number}", TODAY) for number in range(8)]
     story = demo("ebola-incomplete")
     ward.admit(*others, *[story] * is_known)
     ward.watch()
@@ -88,7 +88,7 @@ def test_the_same_id_on_two_servers_is_alerted_on_each(ward):
 
 
 def test_a_webhook_that_hangs_holds_up_neither_rescoring_nor_the_ehrs_flags(ward):
-    ward.admit(*(PATIENTS["ebola-high"](f"p{number}", TODAY) for number in range(10)))
+    ward.admit(*(PATIENTS["ebola-high"].story(f"p{number}", TODAY) for number in range(10)))
     flags = threading.Semaphore(0)
 
     def take_flags(seen):
@@ -125,7 +125,7 @@ def test_a_frozen_watcher_does_not_block_its_twin(ward, monkeypatch):
 
 def test_after_a_killed_baseline_a_newly_high_patient_is_alerted(ward, monkeypatch):
     monkeypatch.setattr("cds.store.work_queue.LAPSES_AFTER", 0.3)
-    stories = [PATIENTS["ebola-incomplete"](f"p{number}", TODAY) for number in range(12)]
+    stories = [PATIENTS["ebola-incomplete"].story(f"p{number}", TODAY) for number in range(12)]
     ward.admit(*stories)
     step = "cds.alerts.rescorer:Rescorer.rescore:before"
     subprocess.run([sys.executable, "-c", KILLED_AT, step, *ward.arguments(), "--baseline"])

@@ -64,7 +64,7 @@ def test_one_search_that_fails_is_listed_and_hides_nobody_whom_another_finds(war
 
 def test_an_id_too_long_to_store_stops_nobody_elses_alert(ward):
     name = "".join(hashlib.sha256(bytes([n])).hexdigest() for n in range(60))
-    ward.admit(PATIENTS["ebola-high"](name, TODAY), demo("ebola-high"))
+    ward.admit(PATIENTS["ebola-high"].story(name, TODAY), demo("ebola-high"))
     assert ward.watch() == EBOLA
     assert listed(ward) == [None]
 
@@ -120,7 +120,7 @@ def test_an_owed_alert_does_not_wait_for_a_fhir_server_that_hangs(ward):
 
 
 def test_retries_that_hang_do_not_hold_up_a_new_alert(ward):
-    owed = [PATIENTS["ebola-high"](f"p{number}", TODAY) for number in range(8)]
+    owed = [PATIENTS["ebola-high"].story(f"p{number}", TODAY) for number in range(8)]
     ward.admit(*owed)
     ward.is_up = False
     ward.watch()

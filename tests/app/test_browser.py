@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
-from cds.store.entries import saved_entries
+from cds.store.clinician_entries import saved_entries
 from tests.app.smart import Clinic
 from tests.support.processes import free_port
 from tests.support.stories import MCL, lymphoma

@@ -2,7 +2,7 @@
 
 import re
 
-from cds.chart.story import LOINC
+from cds.fhir.stories import LOINC
 from tests.app.smart import Clinic, asked_for, tier, words
 from tests.support.hooks import assessments
 from tests.support.stories import AML, EBV, EBV_IGG, MCL, lymphoma, relative, transplant

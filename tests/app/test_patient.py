@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cds.store.entries import saved_entries
+from cds.store.clinician_entries import saved_entries
 from tests.app.smart import USER, Clinic, asked_for, tier, words
 from tests.support.hooks import assessments
 from tests.support.stories import (

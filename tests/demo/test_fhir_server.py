@@ -6,8 +6,8 @@ import pytest
 import requests
 from fhir.resources.R4B.bundle import Bundle
 
-from cds.chart.story import LOINC
 from cds.demo.patients import PATIENTS
+from cds.fhir.stories import LOINC
 from tests.support.hooks import TODAY, Service, assessments, call, demo
 from tests.support.processes import cds, medplum
 from tests.support.stories import AML, EBOLA, EBV, MANTLE_CELL, MCL, MEASURED, RT

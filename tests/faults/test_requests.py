@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from cds.chart.story import LOINC
 from cds.demo.patients import PATIENTS
+from cds.fhir.stories import LOINC
 from tests.support import shared
 from tests.support.hooks import TODAY, assessments, call, demo, is_unreadable
 from tests.support.stories import MCL, lymphoma, record

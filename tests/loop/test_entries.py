@@ -9,8 +9,8 @@ from fhir.resources.R4B.observation import Observation
 
 from cds.assessment.episodes import episode_of
 from cds.chart.entries import Entry, as_observation
-from cds.chart.story import LOINC, SNOMED
-from cds.store.entries import note_copy, save_entries, saved_entries
+from cds.fhir.stories import LOINC, SNOMED
+from cds.store.clinician_entries import note_copy, save_entries, saved_entries
 from cds.store.retention import purge
 from tests.support import assessment
 from tests.support.hooks import TODAY, Service, assessments, demo, is_unreadable

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from cds.store import overrides, tables
+from cds.store import card_overrides, tables
 from cds.store.audit import trail
 from cds.store.retention import purge
 from tests.support.databases import new_database
@@ -142,8 +142,8 @@ def test_a_new_stage_or_transplant_is_news(database):
 def test_an_undone_override_is_not_revived_by_a_repeat(ward):
     card = ward.dismiss("acknowledged")
     visit = ward.service.visit(ward.story.id, "Practitioner/u2")
-    assert not overrides.undo(ward.store, visit._replace(patient="another"), 1)
-    assert overrides.undo(ward.store, visit, 1)
+    assert not card_overrides.undo(ward.store, visit._replace(patient="another"), 1)
+    assert card_overrides.undo(ward.store, visit, 1)
     assert ward.send(overridden(card, "acknowledged")) == 200
     assert len(ward.open()) == 1
 

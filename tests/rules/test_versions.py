@@ -7,7 +7,7 @@ import pytest
 
 from cds.assessment.assess import assess
 from cds.chart.bundles import read_page
-from cds.chart.files import charts_of
+from cds.exports.charts import charts_of
 from cds.fhir.stories import RXNORM, SNOMED, coded, quantity
 from tests.support import answer, default_site
 from tests.support.stories import (

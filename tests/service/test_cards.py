@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 from markdown_it import MarkdownIt
 
-from cds.chart.story import LOINC
 from cds.demo.patients import PATIENTS
+from cds.fhir.stories import LOINC
 from tests.support.hooks import TODAY, assessments, call, demo
 
 
@@ -102,7 +102,7 @@ def test_orders_name_the_encounter_of_the_call(service):
 
 @pytest.mark.parametrize(("day", "shown"), [(100, True), (101, False)])
 def test_an_incomplete_card_stops_asking_after_day_100(service, day, shown):
-    story = PATIENTS["lymphoma-incomplete"]("p", TODAY - timedelta(day - 24))
+    story = PATIENTS["lymphoma-incomplete"].story("p", TODAY - timedelta(day - 24))
     assert ("mcl-emipi" in assessments(service.cards_for(story))) == shown
 
 

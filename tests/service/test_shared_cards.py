@@ -2,7 +2,7 @@
 
 import pytest
 
-from cds.chart.story import LOINC
+from cds.fhir.stories import LOINC
 from tests.support.hooks import Service, assessments
 from tests.support.stories import (
     AML,

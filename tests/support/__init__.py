@@ -13,7 +13,7 @@ import pytest
 
 from cds.assessment.assess import assess
 from cds.chart.bundles import read_page
-from cds.chart.files import charts_of
+from cds.exports.charts import charts_of
 from cds.settings import Settings
 from cds.site import Site
 

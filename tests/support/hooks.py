@@ -11,7 +11,7 @@ from cds.demo.fhir_server import search
 from cds.demo.patients import PATIENTS
 from cds.runtime import Runtime
 from cds.settings import Settings
-from cds.terminology.loader import load_terminology
+from cds.terminology.mapping_files import load_terminology
 from cds.web.app import create_app
 from tests.support.databases import migrated_database
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 import msgspec
 import pytest
 
-from cds.chart.files import read_charts
+from cds.exports.reader import read_dataset
 from tests.support.hooks import Service, assessments, is_unreadable
 from tests.support.stories import DAY_ZERO, MCL
 
@@ -28,7 +28,7 @@ def read(request, service, tmp_path):
     def from_file(story, model):
         path = tmp_path / "record.json"
         path.write_text(json.dumps(story.bundle()))
-        (chart,) = read_charts([path], service.site.terminology)
+        (chart,) = read_dataset([path], service.site.terminology)
         found = json.loads(
             msgspec.json.encode(service.site.assess(service.site.models[model], chart))
         )

@@ -3,5 +3,3 @@
 `members` joins the records to the outcomes and accounts for everyone who is left out. `outcomes`
 and `input_table` read the two kinds of CSV file, and `cells` reads the cells of both.
 """
-
-from cds.study.cohort.members import load_cohort as load_cohort  # SHIM

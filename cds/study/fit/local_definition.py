@@ -15,7 +15,7 @@ from cds.models.phrases import inline
 from cds.models.scores import AnyScore
 from cds.study.fit.design import Design
 
-# The name of a published index at the end of a title, such as " (eMIPI)".
+# The name of a published index at the end of a title, in brackets.
 _INDEX_NAME = re.compile(r"\s*\([^()]*\)$")
 
 

@@ -9,7 +9,7 @@ from werkzeug.exceptions import BadRequest, Forbidden, NotFound, ServiceUnavaila
 
 from cds.fhir.searches import Plan
 from cds.models.model import Model
-from cds.store import overrides, sessions
+from cds.store import card_overrides, sessions
 from cds.store.sessions import Ticket
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.app_session import Session, keep_token_fresh, ticket_from_cookie
@@ -87,7 +87,7 @@ class PatientRoutes:
         consultation, model = self._open_to_change(session_id), self._requested_model()
         number = request.form.get("override", 0, int)
         is_row_id = 0 < number < 2**63
-        if not (is_row_id and overrides.undo(self._runtime.store, consultation.visit, number)):
+        if not (is_row_id and card_overrides.undo(self._runtime.store, consultation.visit, number)):
             raise NotFound("This patient has no such override that you can undo.")
         return _back_to(model, "undone")
 

@@ -1,2 +1,0 @@
-# SHIM
-from cds.auth.oauth import smart_configuration as smart_configuration

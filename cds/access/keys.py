@@ -1,2 +1,0 @@
-# SHIM
-from cds.auth.jwks import KeySet as KeySet

@@ -1,2 +1,0 @@
-# SHIM
-from cds.exports.people import joined as joined

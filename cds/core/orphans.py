@@ -1,2 +1,0 @@
-# SHIM
-from cds.core.process import stop_with_parent as stop_with_parent

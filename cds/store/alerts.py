@@ -1,4 +1,0 @@
-# SHIM
-from cds.store.outbox import backlog as backlog
-
-__all__ = ["backlog"]

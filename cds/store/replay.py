@@ -1,4 +1,0 @@
-# SHIM
-from cds.store.sessions import UsedTokens as UsedTokens
-
-__all__ = ["UsedTokens"]
