@@ -2,11 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import date
+from datetime import date, tzinfo
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
-from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -27,7 +26,7 @@ def load_site(
     *,
     mappings: StrPath | Iterable[StrPath] = (),
     models: StrPath | Iterable[StrPath] = (),
-    timezone: str | ZoneInfo | None = None,
+    timezone: str | tzinfo | None = None,
 ) -> Site:
     """Loads the built-in models and terminology, with a site's own additions.
 
@@ -35,26 +34,28 @@ def load_site(
     and `timezone` is the hospital's, such as "Europe/Rome". As with the command's options, these
     beat the `CDS_` environment variables, which beat the file.
     """
-    options = {"mappings": _folders(mappings), "models": _folders(models), "timezone": timezone}
+    zone = str(timezone) if timezone else None
+    options = {"mappings": _folders(mappings), "models": _folders(models), "timezone": zone}
     given = {name: value for name, value in options.items() if value}
     return Site(load_settings(Path(config) if config else None, given))
 
 
 def read_charts(
-    site: Site, *sources: Source, warn: Callable[[str], object] = warnings.warn
+    site: Site, *sources: Source | list[Source], warn: Callable[[str], object] = warnings.warn
 ) -> Iterator[Chart]:
     """Reads FHIR JSON, and returns an iterator with one chart for each person in it.
 
-    A source is the path of a file or folder, a file's content as bytes, or a Bundle or resource as
-    a dict. One person's record may be spread over several. Every source is read before this
-    returns, and `UserError` is raised for one that cannot be.
+    A source is the path of a file or folder, a file's content as bytes, a Bundle or resource as a
+    dict, or a list of those. One person's record may be spread over several. Every source is read
+    before this returns, and `UserError` is raised for one that cannot be.
 
     If the site's settings name a `database`, the values that clinicians saved there are added.
     `warn` is called with anything that the user should know and that no assessment will say.
     """
-    if not sources:
+    listed = [s for given in sources for s in (given if isinstance(given, list) else [given])]
+    if not listed:
         raise UserError("give at least one file, folder or Bundle to read")
-    dataset = read_dataset(list(map(_path_or_content, sources)), site.terminology)
+    dataset = read_dataset(list(map(_path_or_content, listed)), site.terminology)
     for warning in warnings_about(dataset):
         warn(warning)
     return _with_saved_entries(site, dataset, warn) if site.settings.database else iter(dataset)
@@ -68,6 +69,8 @@ def assess(site: Site, chart: Chart, model: str, *, as_of: date | str | None = N
     """
     if model not in site.models:
         raise UserError(f"there is no model {model!r}; choose from {', '.join(site.models)}")
+    if not isinstance(chart, Chart):
+        raise UserError("give one chart at a time: `read_charts` returns an iterator of them")
     if chart.terminology is not site.terminology:
         raise UserError("this chart was read with another site's mappings; read it with this site")
     return site.assess(site.models[model], chart, _day(as_of))
@@ -98,12 +101,16 @@ def _path_or_content(source: Source) -> Path | bytes:
     if isinstance(source, str) and source.lstrip().startswith("{"):
         # Otherwise the error would quote the whole record as the name of a missing file.
         raise UserError("a str is taken as a path; give JSON text as bytes, with text.encode()")
+    if not isinstance(source, str | PathLike):
+        raise UserError(f"a source is a path, bytes or a dict, and not {type(source).__name__}")
     return Path(source)
 
 
 def _day(as_of: date | str | None) -> date | None:
+    if as_of is None or isinstance(as_of, date):
+        return as_of
     try:
-        return date.fromisoformat(as_of) if isinstance(as_of, str) else as_of
+        return date.fromisoformat(str(as_of))
     except ValueError:
         raise UserError("as_of: write the date as YYYY-MM-DD") from None
 

@@ -22,7 +22,7 @@ class Site:
         )
 
     def as_of(self) -> date:
-        """The day that the settings fix, or else the present moment."""
+        """The day that the settings fix or else, as a `datetime`, the present moment."""
         return self.settings.as_of or datetime.now(self.settings.timezone or UTC)
 
     def today(self) -> str:

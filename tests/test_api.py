@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 import sys
-from datetime import date
+from datetime import UTC, date
 from importlib.resources import files
 
 import pytest
@@ -111,3 +111,15 @@ def test_bad_input_is_a_user_error(mistake, cause):
     (chart,) = cds.read_charts(default_site(), CASE)
     with pytest.raises(cds.UserError, match=cause):
         mistake(default_site(), chart)
+
+
+def test_a_list_of_sources_is_read_and_ordinary_slips_are_explained():
+    site = cds.load_site(timezone=UTC)
+    (chart,) = cds.read_charts(site, [CASE, CASE])
+    assert cds.assess(site, chart, MCL, as_of=TODAY).tier == "high"
+    with pytest.raises(cds.UserError, match="not NoneType"):
+        cds.read_charts(site, None)
+    with pytest.raises(cds.UserError, match="one chart at a time"):
+        cds.assess(site, cds.read_charts(site, CASE), MCL)
+    with pytest.raises(cds.UserError, match="YYYY-MM-DD"):
+        cds.assess(site, chart, MCL, as_of=15.6)

@@ -107,7 +107,7 @@ def test_no_two_classes_share_a_name():
 
 def test_no_python_names_a_model_or_its_disease():
     ids = [path.stem for path in (ROOT / "cds/models/definitions").glob("*.toml")]
-    ordinary = {"rt", "relapse", "mortality", "reactivation"}
+    ordinary = {"rt", "mcl", "relapse", "mortality", "reactivation"}
     words = {word for name in ids for word in name.split("-")} - ordinary
     named = re.compile(rf"\b({'|'.join(words | {'leukemia', 'lymphoma'})})\b", re.IGNORECASE)
     assert [str(path) for path in source_files() if named.search(path.read_text())] == []

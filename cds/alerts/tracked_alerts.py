@@ -33,13 +33,14 @@ _MOST_RULES = 5
 class TrackedAlert(Struct, frozen=True):
     episode: Episode
     assessment: Assessment
-    """The latest assessment that bore it out with different inputs from the one before."""
+    """The assessment that supports the alert. It is replaced whenever the inputs change."""
     key: str | None = None
     """The key of the message that announced it, if one did."""
     quiet: Quiet | None = None
     """Why no message announced it, if none did."""
     rules: tuple[str, ...] = ()
-    """Each combination of release, time zone, model and mappings under which it was borne out."""
+    """The versions under which an assessment has supported it. Each names the release, the time
+    zone, the model and the mappings, so that a change of these is never taken for a correction."""
     ended: str | None = None
     """The day on which it stopped being the patient's present state. Its Flag is then inactive."""
     unexplained: str | None = None

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from cds.core.errors import UserError
-from cds.core.process import fit_within_cap
+from cds.core.process import limit_thread_memory
 
 _COMMANDS = (
     "alerts",
@@ -57,7 +57,7 @@ class _Commands(click.Group):
         return _load(module).command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        fit_within_cap()
+        limit_thread_memory()
         try:
             return super().invoke(ctx)
         except UserError as error:

@@ -12,7 +12,7 @@ from cds.core.limits import MIB
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def fit_within_cap() -> None:
+def limit_thread_memory() -> None:
     """Keeps threads small if the address space is capped, as by `ulimit -v`.
 
     glibc reserves 8 MiB of stack for each thread, and a heap of 64 MiB for many of them. Little

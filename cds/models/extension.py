@@ -17,7 +17,7 @@ Table: TypeAlias = dict[str, Any]
 
 _MERGED_BY_ID = ("actions", "score.stages")
 _ADDED_TO = ("notices", "exclusions", "examples")
-_CHANGED_HERE = "This site has changed the score. As published:"
+_CHANGED_HERE = "This site has changed the published score."
 
 
 class ModelExtension(NamedTuple):
@@ -42,7 +42,9 @@ def extended(built_in: Table, own: Table) -> tuple[Table, ModelExtension]:
     _forget_actions(kept, _action_ids(built_in) - _action_ids(_merged(kept, changes, "")))
     changes_score = _scoring(_merged(kept, changes, "")) != _scoring(built_in)
     if changes_score:
-        _forget_claims(kept)
+        _forget_claims(kept, changes)
+    if changes.get("id", built_in["id"]) != built_in["id"]:
+        _tell_apart(kept, changes["id"])
     whole = _merged(kept, changes, "")
     _order_tiers(whole, kept, changes)
     changed = [path for path in _paths(changes, "") if path != "id"]
@@ -122,7 +124,8 @@ def _order_tiers(whole: Table, kept: Table, changes: Table) -> None:
         return
     if unplaced := [name for name in inherited if name not in own]:
         raise ValueError(
-            "tiers: to add a tier, list them all from the lowest risk up "
+            f"tiers: the built-in model has no tier '{min(own.keys() - inherited.keys())}'; "
+            "to add a tier, list them all from the lowest risk up "
             f"(an empty [tiers.{unplaced[0]}] will do)"
         )
     whole["tiers"] = {name: whole["tiers"][name] for name in own}
@@ -140,15 +143,27 @@ def _forget_actions(kept: Table, gone: set[str | None]) -> None:
                 table[key] = [name for name in table[key] if name not in gone]
 
 
-def _forget_claims(kept: Table) -> None:
+def _forget_claims(kept: Table, changes: Table) -> None:
     """What the paper found in a tier, such as "25% within a year", is not true of another tier."""
     kept["examples"] = []
     for tier in kept.get("tiers", {}).values():
         tier["meaning"] = ""
     for stage in kept.get("score", {}).get("stages", []):
         stage["meaning"] = dict.fromkeys(stage.get("meaning", ()), "")
-    if line := kept.get("evidence", {}).get("line"):
-        kept["evidence"]["line"] = f"{_CHANGED_HERE} {line}"
+    evidence = kept.get("evidence", {})
+    evidence.pop("figures", None)
+    for key in ("line", "calibrated_line"):
+        evidence[key] = f"{_CHANGED_HERE} {evidence.get(key, '')}".strip()
+    kind = kept.get("score", {}).get("kind")
+    if isinstance(score := changes.get("score"), dict) and score.get("kind", kind) != kind:
+        evidence.pop("scale", None)
+
+
+def _tell_apart(kept: Table, new_id: object) -> None:
+    """A model that is added beside the built-in must not have the same name on a card."""
+    for table, key in ((kept, "title"), (kept, "short_title"), (kept.get("question", {}), "name")):
+        if key in table:
+            table[key] = f"{table[key]} ({new_id})"
 
 
 def _scoring(definition: Table) -> Any:

@@ -116,11 +116,15 @@ def _read(path: Path, terminology: Terminology) -> _DefinitionFile:
     try:
         definition = Definition.model_validate(content)
     except ValidationError as error:
-        hint = _list_item(content, error) if extension else ""
+        hint = _list_item(content, error) + _new_input(error) if extension else ""
         raise UserError(f"{path}: {explain(error)}{hint}") from error
     if definition.id == ALL_MODELS:
         raise UserError(f"{path}: id: '{ALL_MODELS}' names the service that runs every model")
-    if mistake := first_mistake(definition, terminology):
+    mistake = first_mistake(definition, terminology)
+    if extension:
+        # Merging can put tiers in an order that the site's file does not show.
+        mistake = mistake or next(definition.score.misordered_tiers(definition), None)
+    if mistake:
         raise UserError(f"{path}: {mistake}")
     return _DefinitionFile(path, definition, extension)
 
@@ -166,6 +170,14 @@ def _list_item(content: Table, error: ValidationError) -> str:
         if isinstance(held, dict):
             # The place also holds a table's `kind`, which is not a key of the table.
             held = held.get(step, held)
+    return ""
+
+
+def _new_input(error: ValidationError) -> str:
+    """A misspelt input is taken for a new one, which then lacks the keys that every input needs."""
+    first = error.errors()[0]
+    if first["type"] == "missing" and first["loc"][0] == "inputs":
+        return f" (the built-in model has no input '{first['loc'][1]}', so this adds one)"
     return ""
 
 

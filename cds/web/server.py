@@ -17,7 +17,7 @@ from granian.log import LogLevels
 
 from cds.core.errors import UserError
 from cds.core.logs import start_logging
-from cds.core.process import fit_within_cap, stop_with_parent
+from cds.core.process import limit_thread_memory, stop_with_parent
 from cds.fhir.client import CALLS_AT_ONCE
 from cds.settings import Settings
 from cds.web.monitoring import SHARED_FOLDER
@@ -50,7 +50,7 @@ def _wake_main_thread_on_a_signal() -> None:
 
 def _load(make_app: Callable[[Settings], Flask], settings: Settings) -> Flask:
     """Prepares a new worker process, and builds its application."""
-    fit_within_cap()
+    limit_thread_memory()
     start_logging()
     stop_with_parent()  # An orphaned worker would keep the port.
     if os.name == "posix":

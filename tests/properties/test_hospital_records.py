@@ -195,6 +195,6 @@ def test_a_vague_date_gives_only_an_answer_that_each_of_its_days_gives(
 @pytest.mark.parametrize("extra", [False, True])
 @pytest.mark.parametrize("year", ["2019", "2025", "2026"])
 def test_a_year_only_date_takes_at_most_three_assessments(model, extra, year):
-    with patch.object(assessing, "attempt", wraps=assessing.attempt) as attempt:
+    with patch.object(assessing, "Case", wraps=assessing.Case) as attempt:
         answer(dated(model, year, extra), model, 40)
     assert attempt.call_count <= 3

@@ -111,7 +111,7 @@ def test_a_new_tier_takes_the_place_that_the_file_gives_it(extending):
         (EBV, '[[actions]]\nid = "pcr"\nlabel = "x"', "basis: Field required .* is 'pcr'"),
         (EBV, '[actions.ebv-pcr]\nlabel = "x"', "actions: it must be a list of tables"),
         (EBV, "actions = []", 'use remove = ."actions".'),
-        (EBV, '[tiers.middle]\nheadline = "x"', "tiers: to add a tier, list them all"),
+        (EBV, '[tiers.middle]\nheadline = "x"', "no tier 'middle'; to add a tier, list them all"),
         (EBV, '[[notices]]\nconcept = "aml"\nnote = "x"\nsuggests = ["y"]', "no action 'y'"),
         (EBOLA, '[[score.stages]]\nid = "days-5-6"\ndays = 5', "is 'days-5-6'"),
     ],
@@ -138,4 +138,24 @@ def test_a_changed_score_does_not_claim_the_papers_figures(extending):
     moved = card(extending(EBV, 'score.bands = [{ name = "low", below = 0.1 }, { name = "high" }]'))
     assert "%" in card(default_site())["summary"]
     assert moved["summary"] == "High risk of EBV reactivation"
-    assert "This site has changed the score." in moved["detail"]
+    assert "This site has changed the published score." in moved["detail"]
+
+
+def test_tiers_that_end_up_in_the_wrong_order_are_refused(extending):
+    text = 'remove = ["tiers.low"]\n[tiers.high]\n[tiers.low]\nheadline = "Low"'
+    with pytest.raises(UserError, match="tiers: list them from the lowest risk up"):
+        extending(EBV, text)
+
+
+def test_a_changed_score_keeps_none_of_the_papers_claims(extending):
+    text = 'score.bands = [{ name = "low", below = 0.1 }, { name = "high" }]'
+    evidence = extending(EBV, text).models[EBV].definition.evidence
+    assert OURS[EBV].definition.evidence.figures
+    assert evidence.figures == []
+    assert evidence.calibrated_line.startswith("This site has changed")
+
+
+def test_a_model_added_beside_ours_has_another_name(extending):
+    definition = extending(MCL, 'id = "ours"').models["ours"].definition
+    assert definition.question.name == "eMIPI (ours)"
+    assert definition.short_title.endswith(" (ours)")

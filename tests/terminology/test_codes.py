@@ -2,6 +2,7 @@
 
 import csv
 import re
+import tomllib
 
 import pytest
 
@@ -265,14 +266,10 @@ def test_a_wrong_check_digit_is_caught(system):
     assert list(filter(CHECKS[system], mistyped)) == []
 
 
-@pytest.mark.parametrize(
-    ("system", "pattern"),
-    [(LOINC, r'"(\d{3,6}-\d)"'), (SNOMED, r'(?<!RXNORM, )"(\d{6,18})"')],
-    ids=["loinc", "snomed"],
-)
-def test_the_demo_uses_valid_and_mapped_codes(system, pattern):
-    source = "".join(path.read_text() for path in (ROOT / "cds" / "demo").glob("*.py"))
-    codes = set(re.findall(pattern, source))
+@pytest.mark.parametrize("system", [LOINC, SNOMED], ids=["loinc", "snomed"])
+def test_the_demo_uses_valid_and_mapped_codes(system):
+    demo = tomllib.loads((ROOT / "cds/demo/patients.toml").read_text())
+    codes = set(demo["codes"][system].values())
     assert len(codes) > 5
     assert [code for code in codes if not CHECKS[system](code)] == []
     assert codes <= mapped_codes(system)

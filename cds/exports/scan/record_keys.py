@@ -79,7 +79,7 @@ def owner_key(name: str) -> int:
 
 
 def id_keys(ids: Iterable[str]) -> list[int]:
-    """These have 64 bits. So many ids are sought that with 32, every file would have a match."""
+    """A 64-bit hash of each id. With 32 bits and many ids to find, false matches are common."""
     return [crc32(text) << 32 | adler32(text) for text in map(str.encode, ids)]
 
 
@@ -87,7 +87,7 @@ class KeyColumn(Struct):
     """One kind of key, for a run of records."""
 
     single: "array[int]"
-    """Each record's key. A record with no key, or several, has one here that is never sought."""
+    """Each record's key, in order. A record that has none, or several, gets a placeholder here."""
     more: "array[int]" = field(default_factory=lambda: array("Q"))
     """The keys of the records that have several, such as Bundles."""
     more_positions: "array[int]" = field(default_factory=lambda: array("I"))

@@ -82,6 +82,14 @@ class Score(Strict):
                 yield f"{term.place}: {why}"
         yield from unknown("score", "tier", self.tier_names(), definition.tiers)
 
+    def misordered_tiers(self, definition: "Definition") -> Iterator[str]:
+        """The last tier is the one that warns, so tiers must rise as the score's bands do."""
+        for formula in self.formulas():
+            names = list(dict.fromkeys(band.name for band in formula.bands))
+            tiers = [tier for tier in definition.tiers if tier in names]
+            if set(tiers) == set(names) and tiers != names:
+                yield f"tiers: list them from the lowest risk up, as in `bands`: {', '.join(names)}"
+
     def tier_names(self) -> list[str]:
         """Every tier that the score can give."""
         return [band.name for formula in self.formulas() for band in formula.bands]

@@ -51,6 +51,7 @@ class Sum(Formula, Score):
 
     def mistakes(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
         yield from super().mistakes(definition, terminology)
+        yield from self.misordered_tiers(definition)
         if self.baseline is None:
             return
         if definition.evidence.horizon is None:

@@ -120,7 +120,8 @@ def _unusable(name: str, source: "Input", levels: list[str]) -> Iterator[str]:
     """What an input lacks that every term needs of it."""
     has_typical = source.typical in levels if levels else isinstance(source.typical, float)
     if not has_typical:
-        yield f"inputs.{name}: it needs a `typical` value, as the score sees it"
+        wanted = f"one of {', '.join(levels)}" if levels else "a number"
+        yield f"inputs.{name}: it needs a `typical` value ({wanted}), to measure its effect against"
     elif not levels and source.range is None:
         yield f"inputs.{name}: it needs the `range` that it may have when missing"
 
@@ -158,7 +159,7 @@ class Formula(Strict):
         for term in self.terms:
             ratio = in_full(term.odds_ratio) if term.odds_ratio else ""
             rows.append((term.label(model), in_full(term.weight), term.coding(), ratio))
-        header = ("Term", "Coefficient", "Coding", "From an odds ratio of")
+        header = ("Term", "Coefficient", "Coding", "From a ratio of")
         columns = 4 if any(term.odds_ratio for term in self.terms) else 3
         return table(header[:columns], (row[:columns] for row in rows))
 
