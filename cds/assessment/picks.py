@@ -19,8 +19,8 @@ from datetime import datetime
 from functools import partial
 from heapq import merge
 from itertools import chain
-from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from operator import attrgetter, neg, pos
+from typing import NamedTuple, TypeAlias, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,7 +29,7 @@ from cds.chart.entries import Entered
 from cds.chart.items import Result
 from cds.chart.measurements import Rejected, as_recorded
 from cds.chart.timeline import ResultsByDay, Timeline, Window
-from cds.core.values import Value, Values, ends, held, is_exact, union, within
+from cds.core.values import Interval, Value, Values, held, is_exact, union, within
 from cds.models.anchors.anchor import BaselineEnd
 from cds.models.definition import Input
 from cds.models.findings import UnusableResult
@@ -78,7 +78,7 @@ def pick(
     results = timeline.results(name)
     if results.is_empty:
         return Picked()
-    read = partial(_read, timeline, name, source, impossible)
+    read = partial(_read, timeline, name, source.range if source.held else None, impossible)
 
     may_be_entered = source.pick == "fact" and results.others
     entries = _latest_entry(timeline, name, results, read) if may_be_entered else []
@@ -106,15 +106,20 @@ def _picked(contenders: list[Candidate], unusable: list[UnusableResult]) -> Pick
 
 
 def _read(
-    timeline: Timeline, name: str, source: Input, impossible: Mapping[Value, str], place: _Placed
+    timeline: Timeline,
+    name: str,
+    limits: Window | None,
+    impossible: Mapping[Value, str],
+    place: _Placed,
 ) -> Candidate:
+    """A value beyond `limits` is moved onto them."""
     result, why_unusable = place.result, None
     try:
         values = timeline.read(name, result, place.filed)
     except Rejected as rejection:
         values, why_unusable = (), str(rejection)
-    if values and source.held and source.range:
-        values = held(values, *source.range)
+    if limits and values:
+        values = held(values, *limits)
     if values and impossible and not isinstance(result, Entered):
         possible = tuple(value for value in values if value not in impossible)
         values, why_unusable = possible, None if possible else impossible[values[0]]
@@ -308,21 +313,25 @@ class _Severity(NamedTuple):
 
     def least(self, values: Values) -> float:
         """The severity that a result has at the very least: 5 for a highest value of ">5"."""
-        stretches = map(ends, values)
-        return min([self.of(min(max(self.mildest_number, low), high)) for low, high in stretches])
+        least = math.inf
+        for value in values:
+            if isinstance(value, Interval):
+                value = min(max(self.mildest_number, value.low), value.high)
+            if (severity := self.of(cast(float, value))) < least:
+                least = severity
+        return least
 
     def worse_part(self, values: Values, floor: float) -> Values:
         """The values that could be worse than a result whose severity is `floor`."""
-        if not is_exact(values):
-            values = union(within(values, *stretch) for stretch in self.at_least(floor))
-        return () if is_exact(values) and self.least(values) <= floor else values
+        part = union(within(values, *stretch) for stretch in self.at_least(floor))
+        return () if is_exact(part) and self.least(part) <= floor else part
 
 
 def _severity(source: Input) -> _Severity:
     if source.pick == "highest":
-        return _Severity(lambda number: number, -math.inf, lambda floor: [(floor, math.inf)])
+        return _Severity(pos, -math.inf, lambda floor: [(floor, math.inf)])
     if source.pick == "lowest":
-        return _Severity(lambda number: -number, math.inf, lambda floor: [(-math.inf, -floor)])
+        return _Severity(neg, math.inf, lambda floor: [(-math.inf, -floor)])
     center = source.center
     return _Severity(
         lambda number: abs(number - center),
@@ -337,12 +346,18 @@ def _worst(candidates: list[Candidate], source: Input) -> list[Candidate]:
     For the highest of 7 and "<10", that is 7, and 7 to 10.
     """
     severity = _severity(source)
-    sure = [(severity.least(each.values), each) for each in candidates if each.is_surely_inside]
-    if not sure:
+    rated = [(severity.least(each.values), each) for each in candidates]
+    floor = max([least for least, each in rated if each.is_surely_inside], default=None)
+    if floor is None:
         return candidates
-    floor = max(least for least, _ in sure)
     # Equally bad results score alike, so one of them stands for all.
-    leader = min((each for least, each in sure if least == floor), key=_BY_SOURCE)
-    others = (each for each in candidates if each is not leader)
-    parts = ((each, severity.worse_part(each.values, floor)) for each in others)
-    return [leader, *(replace(each, values=part) for each, part in parts if part)]
+    worst = (each for least, each in rated if least == floor and each.is_surely_inside)
+    leader = min(worst, key=_BY_SOURCE)
+    contenders = [leader]
+    for least, each in rated:
+        if is_exact(each.values):
+            if least > floor:  # It is worse, but may be outside the window.
+                contenders.append(each)
+        elif each is not leader and (part := severity.worse_part(each.values, floor)):
+            contenders.append(replace(each, values=part))
+    return contenders
