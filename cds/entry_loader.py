@@ -1,4 +1,4 @@
-"""Adds to a live record what the store holds of its patient: merges and clinicians' entries."""
+"""Adds to a live record what the store holds of its patient: merges, entries and rejections."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -7,11 +7,17 @@ from itertools import product
 from cds.chart.chart import Chart, traits_of
 from cds.chart.entries import Entry, add_entries, leave_out_entries
 from cds.chart.persons import Person, Traits
+from cds.chart.rejected_proposals import add_rejections
 from cds.fhir.identity import identify
 from cds.fhir.record import Record
 from cds.site import Site
 from cds.store.audit import Visit
-from cds.store.clinician_entries import remember_merges, remember_traits, saved_entries, saved_under
+from cds.store.clinician_entries import (
+    remember_merges,
+    remember_traits,
+    saved_decisions,
+    saved_under,
+)
 from cds.store.database import Store, StoreError
 from cds.terminology.index import PATIENT
 
@@ -26,7 +32,7 @@ class EntryLoader:
         self._enterable = frozenset().union(*(m.enterable for m in site.models.values()))
 
     def add_saved(self, record: Record, visit: Visit) -> None:
-        """Follows merges, and adds the entries that were saved under any of the person's ids."""
+        """Follows merges, and adds what was saved under any of the person's ids."""
         chart, keys = record.chart, visit.server_keys.all
         try:
             saved = saved_under(self._store, keys, visit.patient)
@@ -35,20 +41,22 @@ class EntryLoader:
             self._withhold(chart, error)
             return
         is_confirmed = identify(record, saved.linked)
-        entries = saved.entries
+        entries, rejections = saved.decisions
         try:
             if further := self._merged_before(keys, chart.person):
                 is_confirmed = identify(record, [*saved.linked, *further])
             person = chart.person
             if person.retired:
                 # Most patients have one id, and so need only the first query.
-                entries = saved_entries(self._store, keys, *person.ids)
+                entries, rejections = saved_decisions(self._store, keys, *person.ids)
                 saved = saved_under(self._store, keys, person.id)
             if is_confirmed and set(saved.linked) != set(person.retired):
                 remember_merges(self._store, visit.server, person)
-            if entries and chart.is_read(PATIENT) and (traits := traits_of(chart)) != saved.traits:
+            needs_traits = (entries or rejections) and chart.is_read(PATIENT)
+            if needs_traits and (traits := traits_of(chart)) != saved.traits:
                 remember_traits(self._store, visit.server, person.id, traits)
             add_entries(chart, entries)
+            add_rejections(chart, rejections)
             if visit.server_keys.doubtful:
                 leave_out_entries(chart, self._doubtful_entries(chart, visit), entries)
         except StoreError as error:
@@ -67,7 +75,7 @@ class EntryLoader:
         for key, patient in product(visit.server_keys.doubtful, chart.person.ids):
             saved = saved_under(self._store, [key], patient)
             if (saved.traits or Traits()).is_same_person(traits_of(chart)) is not False:
-                yield from saved.entries
+                yield from saved.decisions.entries
 
     def _withhold(self, chart: Chart, error: StoreError) -> None:
         """Marks every input that can be entered as unread, so no tier is given without entries."""

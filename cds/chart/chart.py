@@ -9,7 +9,7 @@ recorded".
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
@@ -21,6 +21,9 @@ from cds.chart.references import resolve
 from cds.chart.revisions import with_corrections
 from cds.chart.versions import latest_versions, rivals
 from cds.terminology.index import PATIENT, Terminology
+
+if TYPE_CHECKING:
+    from cds.chart.entries import Episode
 
 SearchedPage: TypeAlias = tuple[Page, frozenset[str] | None]
 """A page, and the concepts that it was searched for, if it came from a search."""
@@ -61,6 +64,8 @@ class Chart:
         """
         self.withdrawn_entries: set[str] = set()
         """The sources, as `Entry/ID`, of the entries that the store says were withdrawn."""
+        self.answered_proposals: list[tuple[str, Episode]] = []
+        """The key of each proposal that was rejected or confirmed, and the episode that was for."""
         self._aliases = aliases or {}
         self._catalogue = Catalogue(terminology, self.person, self._aliases)
         self._pages: list[SearchedPage] = []

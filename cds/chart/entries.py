@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from cds.chart.chart import Chart
-from cds.chart.dates import parse_when
+from cds.chart.dates import parse_when, readable
 from cds.chart.gaps import Gap
 from cds.chart.items import Result
 from cds.chart.resources import Observation
@@ -20,6 +20,7 @@ from cds.chart.stated_values import Stated, stated_observation
 from cds.terminology.index import DONOR, Concept
 
 ENTRY_SYSTEM = "urn:riskhooks:entry"
+_REPORT_SYSTEM = "urn:riskhooks:report"
 _NOT_USED = (
     "Values that were entered for a patient with this id were not used, "
     "because they may be from another server."
@@ -45,6 +46,22 @@ class Episode(Struct, frozen=True):
         return not set(self.sources).isdisjoint(other.sources)
 
 
+class SourceDocument(Struct, frozen=True):
+    """The report or note in which a proposal was found. It holds none of the document's text."""
+
+    address: str
+    date: str | None
+    name: str
+    """What kind of document it is, in our own words, such as `pathology report`."""
+    proposal: str
+    """The key of the proposal that it gave."""
+
+    @property
+    def title(self) -> str:
+        """For example, `pathology report of 30 Nov 2026`."""
+        return f"{self.name} of {readable(self.date)}" if self.date else self.name
+
+
 class Entry(Struct, frozen=True):
     id: str
     input: str
@@ -62,6 +79,9 @@ class Entry(Struct, frozen=True):
     withdrawn_by: str | None = None
     copy: str | None = None
     """The address of the Observation that was written to the EHR for it."""
+    up_to: float | None = None
+    document: SourceDocument | None = None
+    """Where the value was found, if it was confirmed from a proposal and not typed."""
 
     @property
     def source(self) -> str:
@@ -69,7 +89,18 @@ class Entry(Struct, frozen=True):
 
     @property
     def stated(self) -> Stated:
-        return Stated(self.value, self.unit, self.comparator, self.upper_limit)
+        return Stated(self.value, self.unit, self.comparator, self.upper_limit, self.up_to)
+
+    @property
+    def documents(self) -> tuple[str, ...]:
+        """The address of the document that it was confirmed from, if there is one."""
+        return (self.document.address,) if self.document else ()
+
+    @property
+    def origin(self) -> str:
+        if self.document:
+            return f"confirmed by {self.author} from the {self.document.title}"
+        return f"entered by {self.author}"
 
 
 class Entered(Result, gc=False, kw_only=True):
@@ -89,6 +120,8 @@ def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str,
         # The value is a relative's address, which FHIR says as a yes about that relative.
         observation = {key: x for key, x in observation.items() if not key.startswith("value")}
         observation |= {"valueBoolean": True, "focus": [{"reference": entry.value}]}
+    if entry.document:
+        observation["derivedFrom"] = [_reference_to(entry.document)]
     return observation | {
         "identifier": [{"system": ENTRY_SYSTEM, "value": entry.id}],
         "status": "entered-in-error" if entry.withdrawn else "final",
@@ -96,6 +129,17 @@ def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str,
         "issued": datetime.fromtimestamp(entry.made, UTC).isoformat(timespec="seconds"),
         "performer": [{"reference": entry.author}],
     }
+
+
+def _reference_to(document: SourceDocument) -> dict[str, Any]:
+    """R4 lets `derivedFrom` point to a note or an Observation, but not to a DiagnosticReport.
+
+    A server would refuse such a reference, so a report is named by its address as an identifier.
+    """
+    if document.address.startswith("DiagnosticReport/"):
+        identifier = {"system": _REPORT_SYSTEM, "value": document.address}
+        return {"identifier": identifier, "display": document.title}
+    return {"reference": document.address, "display": document.title}
 
 
 def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:
@@ -111,6 +155,8 @@ def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:
             person = str(entry.value) if entry.input == DONOR else None
             when = parse_when(entry.refers_to)
             chart.file(entry.input, Entered(stated, stated, when, person, entry=entry))
+            if entry.document:
+                chart.answered_proposals.append((entry.document.proposal, entry.episode))
 
 
 def leave_out_entries(chart: Chart, doubtful: Iterable[Entry], own: Iterable[Entry]) -> None:

@@ -25,6 +25,8 @@ class Stated(NamedTuple):
     """`<`, `<=`, `>` or `>=`, if the number is only a bound."""
     upper_limit: float | None = None
     """The top of the laboratory's reference range, in `unit`."""
+    up_to: float | None = None
+    """The top of an interval that starts at `value`: 40 for `25-40%`."""
 
 
 class UnclearNumber(Exception):
@@ -98,7 +100,14 @@ def _value_element(concept: Concept, stated: Stated) -> dict[str, Any]:
             coding = {"system": ANSWER_SYSTEM, "code": value}
             return {"valueCodeableConcept": {"coding": [coding], "text": concept.answers[value]}}
         return {"valueDateTime" if kind == "date" else "valueString": value}
+    if stated.up_to is not None:
+        ends = {"low": value, "high": stated.up_to}
+        return {"valueRange": {end: _quantity(number, stated.unit) for end, number in ends.items()}}
     if kind == "count" and float(value).is_integer() and not stated.comparator:
         return {"valueInteger": int(value)}
     bound = {"comparator": stated.comparator} if stated.comparator else {}
-    return {"valueQuantity": {"value": value, "unit": stated.unit, **bound}}
+    return {"valueQuantity": _quantity(value, stated.unit) | bound}
+
+
+def _quantity(number: float, unit: str | None) -> dict[str, Any]:
+    return {"value": number, "unit": unit} if unit else {"value": number}

@@ -2,17 +2,24 @@
 
 The store files an entry under a server and a patient id. The ids in a file could be any server's,
 so a matching id is not enough: the export's manifest, the `--ehr-name` option or the patient's
-birth date and identifiers must show that it is the same person.
+birth date and identifiers must show that it is the same person. Rejected proposals are
+matched in the same way.
 """
 
 from collections.abc import Collection, Iterable, Iterator
 
 from cds.chart.chart import Chart, traits_of
-from cds.chart.entries import Entry, add_entries, leave_out_entries
+from cds.chart.entries import Episode, add_entries, leave_out_entries
 from cds.chart.persons import Traits
+from cds.chart.rejected_proposals import add_rejections
 from cds.exports.charts import BrokenMergeChart
 from cds.settings import DEFAULT_EHR, Settings
-from cds.store.clinician_entries import saved_entries, saved_under, where_entries_are
+from cds.store.clinician_entries import (
+    saved_decisions,
+    saved_entries,
+    saved_under,
+    where_entries_are,
+)
 from cds.store.database import existing_store
 from cds.store.server_keys import KeyDirectory, is_name, of_several, stored_keys
 
@@ -23,7 +30,7 @@ class EntryMatcher:
         self._store = existing_store(settings)
         self._where = where_entries_are(self._store) if self._store else {}
         self.patients = set(self._where)
-        """The patient ids that have entries, on any server."""
+        """The patient ids that have entries or rejections, on any server."""
         self.charts_joined = self.charts_left_out = 0
         self._named_ehr = settings.ehr_name if "ehr_name" in settings.model_fields_set else None
         stored = stored_keys(self._store) if self._store else ()
@@ -61,8 +68,9 @@ class EntryMatcher:
         if sum(not is_name(server) for server in own) > 1 and exporter is None:
             # The files can be from only one of these servers, and nothing says which.
             own, doubtful = [], own + doubtful
-        entries = saved_entries(self._store, own, *ids) if own else []
+        entries, rejections = saved_decisions(self._store, own, *ids) if own else ([], [])
         add_entries(chart, entries)
+        add_rejections(chart, rejections)
         if doubtful:
             leave_out_entries(chart, saved_entries(self._store, doubtful, *ids), entries)
         if own:
@@ -83,7 +91,7 @@ class EntryMatcher:
         is_named = self._is_named(server, ehr)
         if self._named_ehr and not is_named:
             return False
-        traits, entries = self._saved_for(chart, server)
+        traits, episodes = self._saved_for(chart, server)
         is_same = traits.is_same_person(traits_of(chart))
         if is_same is False:
             return False
@@ -93,18 +101,18 @@ class EntryMatcher:
             return True
         # With no traits to go by, the same id and episode will do for the EHR that is assumed.
         is_assumed = is_exporter or _is_default(server, ehr)
-        return (is_assumed and _holds_their_episode(chart, entries)) or None
+        return (is_assumed and _holds_their_episode(chart, episodes)) or None
 
     def _is_named(self, server: str, ehr: str) -> bool:
         """Whether `--ehr-name` says that the files are from this server's EHR."""
         return ehr == self._named_ehr or server in self._named_ehrs_keys
 
-    def _saved_for(self, chart: Chart, server: str) -> tuple[Traits, list[Entry]]:
-        """What the store has under this server for any of the person's ids."""
+    def _saved_for(self, chart: Chart, server: str) -> tuple[Traits, list[Episode]]:
+        """The traits under this server for any of the person's ids, and the episodes saved for."""
         assert self._store
         saved = [saved_under(self._store, [server], id_) for id_ in chart.person.ids]
         traits = next((one.traits for one in saved if one.traits), Traits())
-        return traits, [entry for one in saved for entry in one.entries]
+        return traits, [each.episode for one in saved for kind in one.decisions for each in kind]
 
 
 def _is_default(server: str, ehr: str) -> bool:
@@ -112,7 +120,7 @@ def _is_default(server: str, ehr: str) -> bool:
     return ehr == DEFAULT_EHR and server != of_several(ehr)
 
 
-def _holds_their_episode(chart: Chart, entries: list[Entry]) -> bool:
+def _holds_their_episode(chart: Chart, episodes: list[Episode]) -> bool:
     """Whether the chart has the very transplant, stay or diagnosis that an entry was made for."""
     received = chart.received()
-    return any(source in received for entry in entries for source in entry.episode.sources)
+    return any(source in received for episode in episodes for source in episode.sources)

@@ -5,6 +5,7 @@
 - `audit`: the audit trail, and the `Visit` that says who is dealing with which patient.
 - `issued_cards`, `card_overrides`: the cards shown, the feedback on them, and what that hides.
 - `clinician_entries`: values that clinicians saved, and what is known of whose they are.
+- `rejections`: the proposals that clinicians rejected.
 - `sessions`: the SMART app's sessions, and tokens that may be used only once.
 - `watchlist`, `work_queue`, `outbox`: who is watched, what is due, and what is to be sent.
 - `retention`: deletes old rows.

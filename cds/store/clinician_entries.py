@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -28,23 +29,37 @@ from sqlalchemy import (
 
 from cds.chart.entries import Entry
 from cds.chart.persons import Person, Traits
+from cds.chart.rejected_proposals import RejectedProposal
 from cds.store import audit
 from cds.store.audit import Visit
 from cds.store.database import Store
-from cds.store.tables import entries, merges, people
+from cds.store.rejections import decode_rejection
+from cds.store.tables import entries, merges, people, rejections
 
+_BY_AGE = attrgetter("made", "id")
 _decode = msgspec.json.Decoder(Entry).decode
 _decode_traits = msgspec.json.Decoder(Traits).decode
+
+
+class EntryConflict(Exception):
+    """Someone else has just saved an entry that the new one must not join or replace."""
+
+
+class SavedDecisions(NamedTuple):
+    """What clinicians have saved about a patient, with all that was withdrawn or undone."""
+
+    entries: list[Entry]
+    rejections: list[RejectedProposal]
 
 
 class Saved(NamedTuple):
     """What is stored under one patient id."""
 
-    entries: list[Entry]
+    decisions: SavedDecisions
     linked: list[str]
     """The ids that were last seen merged into this one, or that it was merged into."""
     traits: Traits | None
-    """Who the patient was when last read, if they have entries."""
+    """Who the patient was when last read, if they have entries or rejections."""
 
 
 @cache
@@ -54,6 +69,7 @@ def _saved_query(how_many_servers: int) -> CompoundSelect[str, str]:
     patient = bindparam("patient", type_=Text)
     parts = (
         ("entry", entries.c.content, entries.c.patient),
+        ("rejection", rejections.c.content, rejections.c.patient),
         ("linked", merges.c.retired, merges.c.patient),
         ("linked", merges.c.patient, merges.c.retired),
         ("traits", people.c.traits, people.c.patient),
@@ -70,11 +86,13 @@ def _saved_query(how_many_servers: int) -> CompoundSelect[str, str]:
 
 def saved_under(store: Store, servers: Sequence[str], patient: str) -> Saved:
     given = {f"server{n}": server for n, server in enumerate(servers)} | {"patient": patient}
-    found, linked, traits = [], [], None
+    found, linked, traits = SavedDecisions([], []), [], None
     with store.reading() as connection:
         for kind, value in connection.execute(_saved_query(len(servers)), given).all():
             if kind == "entry":
-                found.append(_decode(value))
+                found.entries.append(_decode(value))
+            elif kind == "rejection":
+                found.rejections.append(decode_rejection(value))
             elif kind == "linked":
                 linked.append(value)
             else:
@@ -82,10 +100,17 @@ def saved_under(store: Store, servers: Sequence[str], patient: str) -> Saved:
     return Saved(found, linked, traits)
 
 
+def saved_decisions(store: Store, servers: Sequence[str], *patients: str) -> SavedDecisions:
+    """Returns what is under any of a person's ids, oldest first."""
+    found = [saved_under(store, servers, id_).decisions for id_ in patients]
+    return SavedDecisions(
+        sorted((entry for one in found for entry in one.entries), key=_BY_AGE),
+        sorted((rejection for one in found for rejection in one.rejections), key=_BY_AGE),
+    )
+
+
 def saved_entries(store: Store, servers: Sequence[str], *patients: str) -> list[Entry]:
-    """Returns the entries under any of a person's ids, oldest first, with the withdrawn ones."""
-    found = [entry for id_ in patients for entry in saved_under(store, servers, id_).entries]
-    return sorted(found, key=lambda entry: (entry.made, entry.id))
+    return saved_decisions(store, servers, *patients).entries
 
 
 def remember_traits(store: Store, server: str, patient: str, traits: Traits) -> None:
@@ -102,11 +127,12 @@ def patients_with_entries(store: Store, servers: Sequence[str]) -> set[str]:
 
 
 def where_entries_are(store: Store) -> dict[str, dict[str, str]]:
-    """Returns `{patient id: {server key: EHR name}}` for every place that has entries."""
-    query = select(entries.c.patient, entries.c.server, entries.c.ehr).order_by(entries.c.made)
+    """Returns `{patient id: {server key: EHR name}}` for every place with entries or rejections."""
+    places = (select(t.c.patient, t.c.server, t.c.ehr, t.c.made) for t in (entries, rejections))
+    query = union_all(*places).order_by("made")
     found: dict[str, dict[str, str]] = defaultdict(dict)
     with store.reading() as connection, store.without_time_limit(connection):
-        for patient, server, ehr in connection.execute(query):
+        for patient, server, ehr, _ in connection.execute(query):
             found[patient][server] = ehr
     return dict(found)
 
@@ -118,11 +144,13 @@ def save_entries(
     withdraw: Sequence[str] = (),
     replaces: Callable[[Entry, Entry], bool] = lambda _new, _old: False,
     holder: str | None = None,
+    conflicts: Callable[[Entry], bool] = lambda _old: False,
 ) -> list[Entry]:
     """Saves and withdraws in one transaction; a correction does both. Returns the withdrawn.
 
     Besides those named, it withdraws each old entry that a new one `replaces`. That is decided
-    here, one save at a time, so that saves which arrive together leave only one in force.
+    here, one save at a time, so that saves which arrive together leave only one in force. If an
+    entry in force `conflicts`, nothing is saved, and `EntryConflict` is raised.
 
     New entries are filed under `holder`, if it is given. For a merged person, that is the id of
     the record that holds the episode, so the entries stay with it if the merge is undone.
@@ -132,6 +160,8 @@ def save_entries(
         store.lock(connection, "entries", visit.server, visit.patient)
         own = select(entries.c.content).where(_own(visit)).order_by(entries.c.made)
         old = {e.id: e for e in map(_decode, connection.scalars(own.with_for_update()))}
+        if any(conflicts(entry) for entry in old.values() if not entry.withdrawn):
+            raise EntryConflict
         unsaved = [entry for entry in new if entry.id not in old]
         withdrawn = [
             replace(entry, withdrawn=now, withdrawn_by=visit.user)
@@ -146,7 +176,9 @@ def save_entries(
             row = {"id": entry.id, "made": entry.made, "content": _encode(entry)}
             connection.execute(store.insert_new(entries), owner | row)
         detail = {"saved": [e.id for e in new], "withdrawn": [e.id for e in withdrawn]}
-        audit.record(connection, visit, "entries", detail)
+        documents = [address for entry in new for address in entry.documents]
+        confirmed = {"confirmed_from": documents} if documents else {}
+        audit.record(connection, visit, "entries", detail | confirmed)
     return withdrawn
 
 

@@ -1,4 +1,4 @@
-"""Deletes what is older than the site keeps. Entries and overrides still in force always stay."""
+"""Deletes what is older than the site keeps. Whatever is still in force always stays."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, exists, select, true
 
 from cds.store.database import Store, StoreError
-from cds.store.tables import audit, cards, entries, feedback, outbox, overrides, people
+from cds.store.tables import audit, cards, entries, feedback, outbox, overrides, people, rejections
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +21,9 @@ _PAUSE = 0.01
 def purge(store: Store, days: float) -> None:
     cutoff = time.time() - days * 86_400
     is_of_old_card = exists().where(cards.c.uuid == feedback.c.card, cards.c.at < cutoff)
-    has_entries = exists().where(
-        entries.c.server == people.c.server, entries.c.patient == people.c.patient
+    has_entries, has_rejections = (
+        exists().where(table.c.server == people.c.server, table.c.patient == people.c.patient)
+        for table in (entries, rejections)
     )
     expired: list[tuple[Column[Any], ColumnElement[bool]]] = [
         (audit.c.id, audit.c.at < cutoff),
@@ -30,7 +31,8 @@ def purge(store: Store, days: float) -> None:
         (cards.c.uuid, cards.c.at < cutoff),
         (overrides.c.id, overrides.c.ends < cutoff),
         (entries.c.id, entries.c.withdrawn < cutoff),
-        (people.c.patient, ~has_entries),
+        (rejections.c.id, rejections.c.undone < cutoff),
+        (people.c.patient, ~has_entries & ~has_rejections),
         (outbox.c.id, outbox.c.delivered < cutoff),
     ]
     for key, is_old in expired:

@@ -28,6 +28,7 @@ from cds.store.tables import (
     outbox,
     overrides,
     people,
+    rejections,
     watched,
     watches,
 )
@@ -189,13 +190,14 @@ def advice_on(unclaimed_key: str) -> str:
 
 
 WATCHERS_TABLES = (watches, watched, highs, outbox)
-SERVICES_TABLES = (entries, overrides, cards, merges, people)
+SERVICES_TABLES = (entries, rejections, overrides, cards, merges, people)
 
 
 def stored_keys(store: Store) -> set[str]:
     """Returns the server keys of all the rows that can still change a card or an alert."""
     undelivered = select(outbox.c.server).where(outbox.c.delivered.is_(None))
-    others = (select(table.c.server) for table in (entries, overrides, merges, watches, highs))
+    tables = entries, rejections, overrides, merges, watches, highs
+    others = (select(table.c.server) for table in tables)
     with store.reading() as connection, store.without_time_limit(connection):
         return set(connection.scalars(union(undelivered, *others)))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
-REVISION = "0006"
+REVISION = "0007"
 
 LONGEST_ID = 1024
 """The limit on a patient id, in bytes. PostgreSQL cannot index a key much over twice as long."""
@@ -105,7 +105,20 @@ entries = Table(
     Index("entries_by_patient", "server", "patient"),
 )
 
-# The traits of each patient with entries, to tell them from someone in a file with the same id.
+rejections = Table(
+    "rejections",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("ehr", Text, nullable=False),
+    Column("server", Text, nullable=False),
+    Column("patient", Text, nullable=False),
+    Column("made", Double, nullable=False),
+    Column("undone", Double),
+    Column("content", Text, nullable=False),
+    Index("rejections_by_patient", "server", "patient"),
+)
+
+# The traits of each patient with entries or rejections, to tell them from someone with the same id.
 people = Table(
     "people",
     metadata,
