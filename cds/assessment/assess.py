@@ -101,7 +101,7 @@ def _possible_day_zeros(
 def _assess_from(
     model: Model, chart: Chart, diagnoses: Sequence[Item], looking_back: bool, day_zero: DayZero
 ) -> Assessment:
-    case = Case(model, chart, day_zero, looking_back=looking_back)
+    case = Case(model, chart, diagnoses, day_zero, looking_back=looking_back)
     try:
         answer = _answer(case)
     except NotApplicable as ruled_out:
@@ -149,7 +149,8 @@ def _risk(case: Case, checks: Remarks) -> Assessment:
     draft = _blank(model, chart, day_zero.calendar)
     answer = replace(draft, notes=list(dict.fromkeys([*day_zero.notes, *checks.notes])))
     if day_zero.day is None:
-        asked = (*model.definition.anchor.also_ask, day_zero.asks)
+        confirmation = model.definition.population.confirmed_by
+        asked = (confirmation, *model.definition.anchor.also_ask, day_zero.asks)
         missing = [doubt for doubt in checks.doubts if doubt in asked]
         answer = replace(answer, missing=missing, deciding=missing)
     else:

@@ -1,17 +1,22 @@
 """What each step of an assessment is given, a `Case`, and what most of them return, `Remarks`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from cds.assessment.derived_inputs import derive, with_derived
 from cds.assessment.donor import Donor, find_donor
 from cds.assessment.inputs import read_input
 from cds.assessment.readings import Reading, any_of
 from cds.chart.chart import Chart
 from cds.chart.entries import Episode
+from cds.chart.items import Item
 from cds.chart.timeline import Timeline
+from cds.core.values import is_exact
 from cds.models.anchors.anchor import NO_BASELINE_END, BaselineEnd, DayZero
+from cds.models.derivations.derivation import Clues, Derived
 from cds.models.findings import Found
 from cds.models.model import Model
 from cds.models.scores.verdict import Slot
@@ -62,9 +67,16 @@ class Case:
     """
 
     def __init__(
-        self, model: Model, chart: Chart, day_zero: DayZero, *, looking_back: bool
+        self,
+        model: Model,
+        chart: Chart,
+        diagnoses: Sequence[Item],
+        day_zero: DayZero,
+        *,
+        looking_back: bool,
     ) -> None:
         self.model = model
+        self.diagnoses = diagnoses
         self.day_zero = day_zero
         self.looking_back = looking_back
         self.timeline = _timeline(model, chart, day_zero)
@@ -103,10 +115,34 @@ class Case:
         baseline_end = self.baseline_end if source.has_window else NO_BASELINE_END
         leader = source.follows and self.model.slots.get(source.follows.input)
         followed = self.reading(leader) if leader else None
-        if not self.depends_on_donor(slot.input):
-            return read_input(self.timeline, slot, source, baseline_end, followed)
-        views = map(self.timeline.with_donor, self.donor.possible or [self.donor.person])
-        return any_of([read_input(view, slot, source, baseline_end, followed) for view in views])
+        readings = []
+        for view in self._views(slot.input):
+            reading = read_input(view, slot, source, baseline_end, followed)
+            if source.derived and not is_exact(reading.values):
+                reading = with_derived(reading, self._derive(view, slot.input))
+            readings.append(reading)
+        return readings[0] if len(readings) == 1 else any_of(readings)
+
+    def derived(self, name: str) -> Derived:
+        """What an input's derivation alone says. It says nothing while the donor is in doubt."""
+        view, *others = self._views(name)
+        return Derived() if others else self._derive(view, name)
+
+    def _derive(self, view: Timeline, name: str) -> Derived:
+        derivation = self.model.inputs[name].derived
+        if derivation is None or self.day_zero.day is None:
+            return Derived()
+        return derive(derivation, Clues(view, self.diagnoses, name, self._value_of))
+
+    def _value_of(self, name: str) -> Derived:
+        reading = self.reading(self.model.slots[name])
+        return Derived(reading.values, reading.sources, reading.when, reading.derived)
+
+    def _views(self, name: str) -> list[Timeline]:
+        """The chart as it is for each relative who may have been the donor."""
+        if not self.depends_on_donor(name):
+            return [self.timeline]
+        return list(map(self.timeline.with_donor, self.donor.possible or [self.donor.person]))
 
 
 def _timeline(model: Model, chart: Chart, day_zero: DayZero) -> Timeline:

@@ -38,7 +38,7 @@ def qualifying(model: Model, from_today: Timeline) -> list[Item]:
     """The diagnoses. Raises `NotApplicable` if there is none, or if there can be no day 0."""
     checks: list[Callable[[], list[Item] | None]] = [
         partial(_diagnoses, model, from_today),
-        partial(model.definition.anchor.check_possible, from_today),
+        partial(_check_anchor, model, from_today),
     ]
     diagnoses, _ = check_all(checks)
     assert diagnoses
@@ -46,12 +46,24 @@ def qualifying(model: Model, from_today: Timeline) -> list[Item]:
 
 
 def _diagnoses(model: Model, from_today: Timeline) -> list[Item]:
-    findings = model.definition.population.diagnoses
-    found = [item for finding in findings for item in find(from_today, finding, every=True).items]
-    if not found:
-        absent = [finding.concept for finding in findings]
-        raise NotApplicable("No qualifying diagnosis is recorded.", absent)
-    return found
+    """The coded ones or, with none, the signs that are still to be confirmed."""
+    population = model.definition.population
+    for findings in (population.diagnoses, population.unconfirmed):
+        if found := [item for f in findings for item in find(from_today, f, every=True).items]:
+            return found
+    absent = [finding.concept for finding in population.diagnoses]
+    raise NotApplicable("No qualifying diagnosis is recorded.", absent)
+
+
+def _check_anchor(model: Model, from_today: Timeline) -> None:
+    """Signs of a day 0 can cost a search, so they are looked for only beside a diagnosis."""
+    anchor, population = model.definition.anchor, model.definition.population
+    try:
+        anchor.check_possible(from_today)
+    except NotApplicable:
+        diagnoses = (f.concept for f in (*population.diagnoses, *population.unconfirmed))
+        if not (from_today.chart.has_any(diagnoses) and anchor.signs_seen(from_today)):
+            raise
 
 
 def main_diagnosis(model: Model, diagnoses: Sequence[Item]) -> Diagnosis:
@@ -61,7 +73,8 @@ def main_diagnosis(model: Model, diagnoses: Sequence[Item]) -> Diagnosis:
         return not isinstance(item, Event), isinstance(item, Event) and item.is_over, item.source
 
     item = min(diagnoses, key=preference)
-    named = [finding.concept for finding in model.definition.population.diagnoses]
+    population = model.definition.population
+    named = [finding.concept for finding in (*population.diagnoses, *population.unconfirmed)]
     concepts = item.concepts if isinstance(item, Event) else ()
     titles = (model.concept(name).entry.title for name in named if name in concepts)
     return Diagnosis(item.source, next(titles, None))

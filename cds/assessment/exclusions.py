@@ -12,14 +12,15 @@ from msgspec.structs import replace
 
 from cds.assessment.case import Case, Remarks
 from cds.assessment.eligibility import check_all
+from cds.assessment.inputs import read_input
 from cds.chart.chart import Chart
 from cds.chart.dates import readable
 from cds.chart.items import Event
 from cds.chart.references import contained_resource
 from cds.chart.resource_types import as_event
 from cds.chart.resources import Condition, Encounter
-from cds.core.values import Values, within
-from cds.models.anchors.anchor import NotApplicable
+from cds.core.values import Values, is_exact, within
+from cds.models.anchors.anchor import NotApplicable, sign_text
 from cds.models.definition import Exclusion, Input
 from cds.models.findings import Found, find, find_any, latest
 from cds.models.phrases import quote
@@ -40,7 +41,7 @@ def check_population(case: Case) -> Remarks:
             checks.append(partial(_check_input, case, slot))
     checks += _exclusion_checks(case, [e for e in model.definition.exclusions if not e.predicted])
     remarks = sum(check_all(checks), Remarks()) + _asked_by_anchor(case)
-    return _doubt_of_day_zero(case) + remarks
+    return _doubt_of_diagnosis(case) + _doubt_of_day_zero(case) + remarks
 
 
 def check_not_over(case: Case) -> Remarks:
@@ -89,6 +90,24 @@ def _check_input(case: Case, slot: Slot) -> Remarks:
         raise NotApplicable(source.outside or "")
     is_in_doubt = covered != reading.values if reading.values else source.if_unknown == "ask"
     return Remarks(doubts=(slot.name,) if is_in_doubt else (), gaps=reading.gaps)
+
+
+def _doubt_of_diagnosis(case: Case) -> Remarks:
+    """A diagnosis that is only text counts once a clinician has confirmed it."""
+    population, sign = case.model.definition.population, case.diagnoses[0]
+    name, signs = population.confirmed_by, {finding.concept for finding in population.unconfirmed}
+    if not (name and isinstance(sign, Event) and signs.intersection(sign.concepts)):
+        return Remarks()
+    answer = read_input(case.timeline, Slot(name, name), Input(pick="fact"))
+    if answer.values == ("no",):
+        raise NotApplicable("The diagnosis is only text, and was denied.", sources=answer.sources)
+    text = sign_text(case.timeline, latest(case.timeline, case.diagnoses))
+    if is_exact(answer.values):
+        return Remarks(
+            notes=(f"The diagnosis is not coded. {text} was confirmed by {answer.sources[0]}.",)
+        )
+    note = f"Does this model apply? The diagnosis is not coded, but the record has {text}."
+    return Remarks(doubts=(name,), notes=(note,))
 
 
 def _asked_by_anchor(case: Case) -> Remarks:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment, InputValue, Rejection
 from cds.assessment.case import Case, Remarks
+from cds.assessment.derived_inputs import disagrees
 from cds.assessment.exclusions import covered_values
 from cds.assessment.input_values import describe, rejection
 from cds.assessment.readings import Reading
@@ -14,7 +15,7 @@ from cds.core.values import Values, ends, is_exact, union, within
 from cds.models.anchors.anchor import NotApplicable
 from cds.models.findings import Found
 from cds.models.model import Model
-from cds.models.phrases import number_text, with_unit
+from cds.models.phrases import inline, number_text, with_unit
 from cds.models.scores.bands import bands_of
 from cds.models.scores.verdict import Slot, Uncovered, Verdict
 from cds.terminology.index import DONOR
@@ -46,7 +47,12 @@ def with_score(case: Case, draft: Assessment, checks: Remarks) -> Assessment:
         inputs={name: value for name, value in values.items() if used[name].is_known},
         narrowed={name: value for name, value in values.items() if not used[name].is_known},
         rejected=_rejections(case, inputs, checks.limit_searches),
-        notes=[*draft.notes, *_assumptions(model, used, doubts), *_beyond(model, used, values)],
+        notes=[
+            *draft.notes,
+            *_assumptions(model, used, doubts),
+            *_beyond(model, used, values),
+            *_disagreements(case, used, values),
+        ],
         gaps=gaps,
         stage=verdict.stage,
         course=[] if doubts else verdict.course,
@@ -135,6 +141,23 @@ def _assumptions(model: Model, used: Mapping[str, _Scored], doubts: Sequence[str
     for name, each in used.items():
         if not each.reading.values and name not in doubts:
             yield from filter(None, [model.inputs[each.slot.input].assumption])
+
+
+def _disagreements(
+    case: Case, used: Mapping[str, _Scored], values: Mapping[str, InputValue]
+) -> Iterator[str]:
+    """A note on each stated value that the rest of the record contradicts."""
+    for name, value in values.items():
+        slot, reading = used[name].slot, used[name].reading
+        if case.model.inputs[slot.input].derived is None:
+            continue
+        if disagrees(reading, derived := case.derived(slot.input)):
+            concept = case.model.concept(slot.input)
+            other = describe(case.timeline, concept, Reading(derived.values))
+            yield (
+                f"{case.model.label(name)} is recorded as {inline(value.text)}, which is used. "
+                f"But the rest of the record gives {inline(other.text)}: {derived.working}."
+            )
 
 
 def _beyond(

@@ -16,7 +16,7 @@ from cds.chart import resources as fhir
 from cds.chart.bundles import MODIFIER, Page, contained
 from cds.chart.dates import parse_when
 from cds.chart.gaps import Gap
-from cds.chart.items import Event, Item, Result
+from cds.chart.items import Event, Item, Result, wording_of
 from cds.chart.persons import Person, agreed_patient
 from cds.chart.readers import result_time
 from cds.chart.references import (
@@ -250,7 +250,7 @@ class Catalogue:
         if isinstance(resource, fhir.Encounter):
             named = _named_encounter_types(resource, terminology)
             return tuple(dict.fromkeys((*found, *named, ANY_ENCOUNTER)))
-        return found
+        return found or terminology.named(kind.holds, coded, wording_of(resource))
 
     def _add_referenced(self, resource: fhir.Referenced) -> None:
         self.referenced[fhir.address(resource)] = resource

@@ -3,12 +3,13 @@
 An item's source is the address of the resource that it came from, such as `Observation/7`.
 """
 
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from cds.chart.dates import When
-from cds.chart.resources import Known, Observation, Valued, address
+from cds.chart.resources import DrugUse, Known, Observation, Valued, address
 
 
 class Result(Struct, gc=False):
@@ -74,3 +75,15 @@ class Event(Struct, gc=False):
 
 
 Item: TypeAlias = Result | Event
+
+
+def wording_of(resource: Known) -> Iterator[str]:
+    """What the record calls a diagnosis, procedure, order or drug."""
+    code = getattr(resource, "code", None)
+    if isinstance(resource, DrugUse):
+        code, reference = resource.medication_codeable_concept, resource.medication_reference
+        if reference and reference.display:
+            yield reference.display
+    if code:
+        # The text is what the clinician wrote, and may qualify a code's display: "... ruled out".
+        yield from [code.text] if code.text else code.wording()

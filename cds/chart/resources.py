@@ -203,6 +203,7 @@ class RelatedPerson(Referenced):
     relationship: tuple[CodeableConcept, ...] | CodeableConcept = ()
     name: tuple[HumanName, ...] = ()
     identifier: tuple[Identifier, ...] = ()
+    gender: Text | None = None
 
 
 class Specimen(Referenced):

@@ -10,6 +10,11 @@ from cds.core.errors import UserError
 from cds.core.file_io import read_text
 
 
+def is_unset(value: object) -> bool:
+    """For `exclude_if`, which keeps a newer key out of the version of a file that lacks it."""
+    return not value
+
+
 class Strict(BaseModel):
     """A table in which a misspelt key is an error rather than a silent default."""
 

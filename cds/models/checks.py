@@ -33,6 +33,9 @@ def _concepts(definition: Definition, terminology: Terminology) -> Iterator[str]
     named = {
         "inputs": list(definition.inputs),
         "anchor": anchor.concepts() + anchor.later_concepts() + anchor.code_lists(),
+        "anchor.signs": anchor.signs,
+        "population": definition.population.concepts_if_unconfirmed(),
+        "a derivation": [name for each in definition.derivations() for name in each.concepts()],
         "a finding": [finding.concept for finding in definition.findings()],
         "a finding's part": [f.part.concept for f in definition.findings() if f.part],
         "specimens": [*definition.specimens, *definition.specimens.values()],
@@ -73,6 +76,9 @@ def _inputs(definition: Definition, terminology: Terminology) -> Iterator[str]:
             yield from unknown(place, "earlier input", [source.follows.input], earlier)
             given += source.follows.values.values()
         yield from unknown(place, "answer", given, concept.answers)
+        if source.derived:
+            yield from unknown(place, "input", source.derived.inputs_read(), definition.inputs)
+            yield from source.derived.mistakes(name, terminology)
         earlier.append(name)
 
 

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from cds.core.toml_files import Strict
+from cds.core.toml_files import Strict, is_unset
 from cds.models.anchors import AnyAnchor
+from cds.models.derivations import AnyDerivation
 from cds.models.examples import Example
 from cds.models.findings import Finding
 from cds.models.scores import AnyScore
@@ -100,6 +101,7 @@ class Input(Strict):
     ruled_out: list[Implied] = []
     follows: Follows | None = None
     patient_gender: bool = False
+    derived: AnyDerivation | None = Field(None, exclude_if=is_unset)
 
     covers: list[str] | None = None
     covers_range: Span | None = None
@@ -135,6 +137,20 @@ class Population(Strict):
     description: str
     diagnoses: Annotated[list[Finding], Field(min_length=1)]
     last_day: float = ALWAYS[1]
+    unconfirmed: list[Finding] = Field([], exclude_if=is_unset)
+    """Signs of the diagnosis, such as its name in free text. They count once it is confirmed."""
+    confirmed_by: str | None = Field(None, exclude_if=is_unset)
+    """The concept to ask for then. Any answer but `no` confirms the diagnosis."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if bool(self.unconfirmed) != bool(self.confirmed_by):
+            raise ValueError("`unconfirmed` goes with `confirmed_by`")
+        return self
+
+    def concepts_if_unconfirmed(self) -> list[str]:
+        signs = [finding.concept for finding in self.unconfirmed]
+        return [*signs, self.confirmed_by] if self.confirmed_by else []
 
 
 class Tier(Strict):
@@ -231,6 +247,9 @@ class Definition(Strict):
     def levels(self, terminology: Terminology) -> dict[str, list[str]]:
         """Each input's categories, with an empty list for a number."""
         return {name: s.levels(terminology.concepts[name]) for name, s in self.inputs.items()}
+
+    def derivations(self) -> list[AnyDerivation]:
+        return [source.derived for source in self.inputs.values() if source.derived]
 
     def findings(self) -> list[Finding]:
         """Every finding, wherever in the definition it is."""

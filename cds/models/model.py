@@ -118,9 +118,10 @@ class Model:
 
     @cached_property
     def enterable(self) -> frozenset[str]:
-        """What a clinician may enter: the inputs, the dates that give day 0, and the donor."""
+        """What a clinician may enter: the inputs, day 0, the donor and the diagnosis."""
         dates = self.definition.anchor.date_concepts()
-        return frozenset([*self.inputs, *dates, *([DONOR] if self.donor_concepts else ())])
+        questions = self.definition.population.confirmed_by, DONOR if self.donor_concepts else None
+        return frozenset([*self.inputs, *dates, *filter(None, questions)])
 
     @cached_property
     def screening_concepts(self) -> frozenset[str]:
@@ -130,6 +131,7 @@ class Model:
             [
                 PATIENT,
                 *(finding.concept for finding in definition.population.diagnoses),
+                *(finding.concept for finding in definition.population.unconfirmed),
                 *definition.anchor.concepts(),
                 *(n for n, s in self.inputs.items() if s.outside and not s.has_window),
             ]
@@ -154,6 +156,8 @@ class Model:
                 *([DONOR] if self.donor_concepts else ()),
                 *(finding.concept for finding in findings),
                 *self.definition.anchor.later_concepts(),
+                *self.definition.population.concepts_if_unconfirmed(),
+                *(name for each in self.definition.derivations() for name in each.concepts()),
             ]
         )
 
@@ -166,9 +170,9 @@ class Model:
 
     @cached_property
     def all_concepts(self) -> frozenset[str]:
-        """The usual concepts, and those that tell relatives apart or place a record in a stay."""
+        """The usual concepts, and those that only some records call for, such as a relative's."""
         anchor, exclusions = self.definition.anchor, self.definition.exclusions
-        others = list(self.donor_concepts)
+        others = [*self.donor_concepts, *anchor.signs]
         if anchor.reads_all_encounters or any(map(self.may_repeat, exclusions)):
             others.append(ANY_ENCOUNTER)
         return self.usual_concepts | self.with_relatives(others)

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, cast
+from typing import NamedTuple, Protocol, TypeAlias, cast
 
 from cds.terminology.schema import AnswerEntry, Category, Codes, ConceptEntry, MappingFile
 from cds.terminology.units import Units
@@ -31,7 +31,9 @@ OTHER_SPECIMEN, UNSTATED_SPECIMEN = "other-specimen", "unstated-specimen"
 SET_ASIDE = "built-in-"
 """The prefix that a built-in concept's id gets when a site's concept takes its name."""
 
-RESULT_KINDS = ("quantity", "count", "choice", "yes-no", "date", "panel")
+RESULT_KINDS = ("quantity", "count", "choice", "yes-no", "date", "text", "panel")
+
+_LONGEST_NAME = 120
 
 Code: TypeAlias = tuple[str, str]
 _WORDS = re.compile(r"[^\W_]+|[+?]|-(?!\w)")
@@ -219,6 +221,22 @@ class Concept:
         return [*self.entry.also, *((share.percent, share.of) if share else ()), *self.entry.panels]
 
 
+class _Names(NamedTuple):
+    concept: str
+    names: frozenset[str]
+    filler: frozenset[str]
+
+
+def _names_of(concept: Concept) -> _Names:
+    filler = frozenset(map(plain_words, concept.entry.filler))
+    names = (_without(filler, plain_words(name).split()) for name in concept.entry.names)
+    return _Names(concept.id, frozenset(filter(None, names)), filler)
+
+
+def _without(filler: frozenset[str], words: list[str]) -> str:
+    return " ".join([word for word in words if word not in filler])
+
+
 class Terminology:
     """`tables` finds concepts by code and `concepts_in` lists them, each for one category."""
 
@@ -238,8 +256,25 @@ class Terminology:
             category: CodeTable(self.systems, ((code, c.id) for c in found for code in c.codes))
             for category, found in by_category.items()
         }
+        self._names: dict[str | None, list[_Names]] = {}
+        for concept in self.concepts.values():
+            if concept.entry.names:
+                self._names.setdefault(concept.category, []).append(_names_of(concept))
         self.donor_table = CodeTable(
             self.systems, ((code, c.id) for c in by_category["result"] for code in c.donor_codes)
+        )
+
+    def named(
+        self, category: str | None, codings: Sequence[SystemAndCode], texts: Iterable[str]
+    ) -> tuple[str, ...]:
+        """The concepts whose `names` include one of the texts, if no coding is a standard one."""
+        if category not in self._names or any(self.systems.is_standard(c.system) for c in codings):
+            return ()
+        worded = [plain_words(text).split() for text in texts if len(text) < _LONGEST_NAME]
+        return tuple(
+            concept
+            for concept, names, filler in self._names[category]
+            if any(_without(filler, words) in names for words in worded)
         )
 
     def built_in(self, name: str) -> str:

@@ -11,7 +11,7 @@ Codes: TypeAlias = dict[str, dict[str, str]]
 """Each code's display, by system and then by code. A system is a URI or a short name."""
 
 Kind: TypeAlias = Literal[
-    "quantity", "count", "choice", "yes-no", "date", "panel",
+    "quantity", "count", "choice", "yes-no", "date", "text", "panel",
     "condition", "procedure", "drug", "order", "encounter", "list",
 ]  # fmt: skip
 
@@ -43,6 +43,8 @@ class ConceptEntry(Strict):
     includes: list[str] = []
     words: list[str] = []
     panels: list[str] = []
+    names: list[str] = []
+    filler: list[str] = []
 
     unit: str | None = None
     units: dict[str, Factor] = {}

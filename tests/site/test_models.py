@@ -5,7 +5,7 @@ import pytest
 from cds.advice.cards import CardWriter
 from cds.core.errors import UserError
 from cds.models.loader import BUILT_IN
-from tests.support import answer, assessment, default_site
+from tests.support import ROOT, answer, assessment, default_site
 from tests.support.processes import cds
 from tests.support.stories import LOINC, lymphoma, site_with
 
@@ -132,12 +132,13 @@ def test_an_assumption_never_gives_a_scored_input_its_value(folder):
 
 
 def test_a_version_changes_only_with_its_file():
-    """Alerts take a new version for a change of rules. These are the versions already in use."""
-    assert {name: model.version for name, model in default_site().models.items()} == {
-        "aml-relapse": "2+2c925a47",
-        "ebola-mortality": "2+683d42d6",
-        "ebv-reactivation": "2+ff0b431d",
-        "mcl-emipi": "2+d83272e3",
-        "mcl-mipi": "2+d922923d",
-        "rt-lymphopenia": "2+79cb4e1e",
+    """Alerts take a new version for a change of rules. These are the first release's files."""
+    models = site_with(models=[ROOT / "tests/released/models"]).models
+    assert {name: model.version for name, model in models.items()} == {
+        "aml-relapse": "1+6059c6e1",
+        "ebola-mortality": "1+d492dac2",
+        "ebv-reactivation": "1+4994e11d",
+        "mcl-emipi": "1+c7501575",
+        "mcl-mipi": "1+f2aac357",
+        "rt-lymphopenia": "1+b8111ecd",
     }

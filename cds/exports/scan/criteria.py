@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
+from cds.chart.items import wording_of
 from cds.chart.references import contained_results
 from cds.chart.resource_types import NAMING_FIELDS, codings, is_void, types_holding
 from cds.chart.searchsets import is_saved_short, withholds
@@ -22,7 +23,11 @@ class Criteria:
             name
             for model in models
             for name in model.with_relatives(
-                finding.concept for finding in model.definition.population.diagnoses
+                finding.concept
+                for finding in (
+                    *model.definition.population.diagnoses,
+                    *model.definition.population.unconfirmed,
+                )
             )
         }
         concepts = [terminology.concepts[name] for name in names]
@@ -30,10 +35,16 @@ class Criteria:
         self.types = frozenset(kind for concept in concepts for kind in types_holding(concept))
         """The resource types that a qualifying record can have."""
         self._table = CodeTable(terminology.systems, listed)
+        self._terminology = terminology
+        self._named = {c.id: c.category for c in concepts if c.entry.names}
 
-    def lists_any(self, codes: Sequence[fhir.Coding]) -> bool:
-        """Whether any of these codes is one that qualifies."""
-        return bool(self._table.find(codes))
+    def lists_any(self, codes: Sequence[fhir.Coding], wording: Iterable[str]) -> bool:
+        """Whether one of a record's codes qualifies or, for want of one, its wording does."""
+        if self._table.find(codes):
+            return True
+        texts = list(wording)
+        named = (self._terminology.named(kind, codes, texts) for kind in {*self._named.values()})
+        return any(concept in self._named for concepts in named for concept in concepts)
 
     def candidates(self, page: Page, aliases: Mapping[str, str]) -> set[str]:
         """The owner names of those who have a qualifying record here, or may have one."""
@@ -62,7 +73,7 @@ class Criteria:
         could_be_anything = malformed & NAMING_FIELDS or getattr(
             resource, "medication_reference", None
         )
-        is_listed = could_be_anything or self.lists_any(codings(resource))
+        is_listed = could_be_anything or self.lists_any(codings(resource), wording_of(resource))
         return bool(is_listed) and not is_void(resource)
 
 

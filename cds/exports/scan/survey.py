@@ -22,6 +22,7 @@ from msgspec.json import Decoder
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page, decoded
 from cds.chart.gaps import Gap
+from cds.chart.items import wording_of
 from cds.chart.references import relative
 from cds.chart.resource_types import RESOURCE_TYPES, codings
 from cds.core.limits import MIB, TooLarge
@@ -241,7 +242,9 @@ class _Surveyor:
         if head.extension is not fhir.ABSENT and kind in _WITH_EXTENSION:
             # An extension can refine a code, and it is for the chart to say how.
             resource = decoded(_decode_whole[kind], line)
-            return resource is not None and not self._criteria.lists_any(codings(resource))
+            return resource is not None and not self._criteria.lists_any(
+                codings(resource), wording_of(resource)
+            )
         if kind not in _WITH_CODE:
             return False
         if not head.component and bytes(head.code) in self._unlisted_codes:
@@ -262,7 +265,7 @@ class _Surveyor:
         if code_json in self._unlisted_codes:
             return True
         code = decoded(_code, code_json)
-        if code is None or self._criteria.lists_any(code.coding):
+        if code is None or self._criteria.lists_any(code.coding, code.wording()):
             return False
         if len(self._unlisted_codes) < _MOST_CODES_KEPT and len(code_json) < _LONGEST_CODE_KEPT:
             self._unlisted_codes.add(code_json)

@@ -11,13 +11,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from msgspec import Struct
+from pydantic import Field
 
-from cds.chart.dates import Calendar, When
-from cds.chart.items import Event, Item
+from cds.chart.chart import Unread
+from cds.chart.dates import Calendar, When, readable
+from cds.chart.items import Event, Item, wording_of
 from cds.chart.timeline import Timeline
-from cds.core.toml_files import Strict
+from cds.core.toml_files import Strict, is_unset
 from cds.models.anchors.history import Dated, Distances, History
 from cds.models.findings import Finding
+from cds.models.phrases import quote
 from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:
@@ -105,6 +108,15 @@ def day_zero_unknown(history: History, items: Sequence[Item], asks: str) -> DayZ
     )
 
 
+def sign_text(timeline: Timeline, sign: Item) -> str:
+    """Such as `"HPC infusion" on 10 Dec 2026 (MedicationAdministration/4)`."""
+    concepts = sign.concepts if isinstance(sign, Event) else ()
+    titles = (timeline.concept(name).entry.title for name in concepts)
+    name = next(wording_of(sign.resource), None) or next(titles, "")
+    day = timeline.date(sign.when)
+    return f'"{quote(name)}"{f" on {readable(day)}" if day else ""} ({sign.source})'
+
+
 class BaselineEnd(NamedTuple):
     """The last day whose results still describe the patient at day 0.
 
@@ -146,6 +158,8 @@ class Anchor(Strict):
     """The inputs to ask for, beside the date, while there is no day 0."""
     episode_within: float = math.inf
     """How far day 0 may move, in days, while entries and overrides still belong to it."""
+    signs: list[str] = Field([], exclude_if=is_unset)
+    """Events that suggest a day 0 without showing one. With only these, the card asks."""
 
     concept_kinds: ClassVar[dict[str, str]] = {}
     """For each of the kind's keys that names a concept, the kind of concept that it must be."""
@@ -195,6 +209,17 @@ class Anchor(Strict):
 
         This spares fetching the diagnoses of a patient who plainly has no anchor.
         """
+
+    def signs_seen(self, from_today: Timeline) -> list[Event]:
+        """A sign only raises a question, so one that cannot be fetched is done without."""
+        seen = []
+        for concept in self.signs:
+            try:
+                seen += from_today.happened(concept)
+            except Unread as unread:
+                if not unread.parts <= from_today.chart.failed.keys():
+                    raise
+        return seen
 
     @abstractmethod
     def day_zero(self, history: History) -> DayZero:

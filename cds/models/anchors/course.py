@@ -16,8 +16,16 @@ from cds.chart.items import Event, Item
 from cds.chart.resource_types import codings
 from cds.chart.resources import CodeableConcept, Procedure, Treatment
 from cds.chart.timeline import Timeline
-from cds.models.anchors.anchor import Anchor, DayZero, NotApplicable, day_zero_at, day_zero_unknown
+from cds.models.anchors.anchor import (
+    Anchor,
+    DayZero,
+    NotApplicable,
+    day_zero_at,
+    day_zero_unknown,
+    sign_text,
+)
 from cds.models.anchors.history import Dated, Distances, History, Run, dates_of
+from cds.models.findings import latest
 from cds.terminology.index import plain_words
 
 Purpose: TypeAlias = Literal["ours", "other", "unclear", "unstated"]
@@ -90,12 +98,21 @@ class CourseAnchor(Anchor):
 
         plans = self._plans(history, after=None)
         if not (delivered or plans):
-            raise self._none(history, "No {} is recorded or planned.")
+            return self._from_signs(history)
         if stated := history.stated.get(self.date):
             return day_zero_at(history, stated, delivered + plans), delivered + plans
         if delivered:
             return day_zero_unknown(history, delivered, asks=self.date), delivered
         return self._planned(history, plans), plans
+
+    def _from_signs(self, history: History) -> tuple[DayZero, list[Event]]:
+        """A recent sign, such as a charge for planning, is a plan only once that is confirmed."""
+        signs = self._recent(history, self.signs_seen(history.timeline), after=None)
+        if not signs:
+            raise self._none(history, "No {} is recorded or planned.")
+        sign = sign_text(history.timeline, latest(history.timeline, signs))
+        note = f"No course is ordered or recorded, but the record has {sign}."
+        return replace(self._planned(history, signs), asks=self.confirmed_by, notes=(note,)), signs
 
     def _none(self, history: History, reason: str) -> NotApplicable:
         treatment = history.timeline.concept(self.procedure).entry.title.lower()
@@ -127,7 +144,9 @@ class CourseAnchor(Anchor):
         """The recent orders and preparations. With a day `after`, only those dated after it."""
         prepared = [e for e in history.chart.events(self.procedure) if e.status == "preparation"]
         ordered = [e for e in history.timeline.happened(self.order) if e.status in ("active", "")]
+        return self._recent(history, prepared + ordered, after)
 
+    def _recent(self, history: History, plans: list[Event], after: float | None) -> list[Event]:
         def is_current(plan: Event) -> bool:
             if plan.when is None:
                 return after is None
@@ -135,7 +154,7 @@ class CourseAnchor(Anchor):
             is_recent = history.calendar.at(plan.when).today - day <= self.plan_lasts
             return is_recent and (after is None or day > after)
 
-        return self._of_our_modality(history, filter(is_current, prepared + ordered))
+        return self._of_our_modality(history, filter(is_current, plans))
 
     def _orders_for(self, history: History, delivered: list[Event]) -> list[Event]:
         """The orders that the Procedures are based on. The intent is often on the order alone."""

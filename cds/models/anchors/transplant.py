@@ -21,8 +21,10 @@ from cds.models.anchors.anchor import (
     NotApplicable,
     day_zero_at,
     day_zero_unknown,
+    sign_text,
 )
 from cds.models.anchors.history import Dated, Distances, History, dates_of
+from cds.models.findings import latest
 from cds.models.phrases import inline
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ class TransplantAnchor(Anchor):
         return Distances([self.same_within])
 
     def compared_dates(self, from_today: Timeline, diagnoses: Sequence[Item]) -> list[When]:
-        return dates_of(self._procedures(from_today) or from_today.happened(self.status))
+        return dates_of(self._procedures(from_today) or self._without_procedure(from_today))
 
     def check_possible(self, from_today: Timeline) -> None:
         if not self._procedures(from_today) and not from_today.happened(self.status):
@@ -126,6 +128,9 @@ class TransplantAnchor(Anchor):
         concepts = self.allogeneic, self.autologous, self.untyped
         return [event for concept in concepts for event in from_today.happened(concept)]
 
+    def _without_procedure(self, from_today: Timeline) -> list[Event]:
+        return from_today.happened(self.status) or self.signs_seen(from_today)
+
     def _transplants(self, history: History, procedures: list[Event]) -> _Transplants:
         """One allogeneic code makes a transplant allogeneic, whatever else it is coded as."""
         transplants = _Transplants([], [], [])
@@ -147,9 +152,9 @@ class TransplantAnchor(Anchor):
         return stated
 
     def _undated(self, history: History, procedures: list[Event]) -> list[Item]:
-        """The undated Procedures or, if there is no Procedure at all, the status Conditions."""
+        """The undated Procedures. With no Procedure at all: the status Conditions, or the signs."""
         if not procedures:
-            return [*history.timeline.happened(self.status)]
+            return [*self._without_procedure(history.timeline)]
         return [procedure for procedure in procedures if procedure.when is None]
 
     def _without_a_date(self, history: History, procedures: list[Event]) -> DayZero:
@@ -160,7 +165,15 @@ class TransplantAnchor(Anchor):
         ]
         if not evidence:
             raise NotApplicable("Only an autologous transplant is recorded.", [self.allogeneic])
-        return day_zero_unknown(history, evidence, asks=self.date)
+        found = day_zero_unknown(history, evidence, asks=self.date)
+        if procedures or history.timeline.happened(self.status):
+            return found
+        sign = sign_text(history.timeline, latest(history.timeline, evidence))
+        note = (
+            f"No transplant is coded, but the record has {sign}. If that was an allogeneic "
+            "transplant, give its date."
+        )
+        return replace(found, notes=(note,))
 
     def _has_earlier(self, transplants: _Transplants, first_day: int) -> bool:
         last_days = (members[-1].day for of_a_type in transplants for members in of_a_type)
