@@ -1,0 +1,69 @@
+"""Reads an HLA match grade, such as "5/10", as the number of mismatched A, B and DR loci.
+
+A grade counts two alleles at each of 3 to 6 loci: A, B and DR, and then C, DQ and DP. It does not
+say which loci differ, so it may allow several counts. "7/8" is 0 if C differs, and otherwise 1.
+
+The donor is taken to share a haplotype with the patient, so that a locus has one mismatch at most.
+"5/10" then means that all five loci differ, and gives 3.
+"""
+
+import math
+import re
+
+import msgspec
+
+from cds.chart.bundles import decoded
+from cds.chart.resources import Element, Quantity, Valued
+from cds.core.values import Values
+
+_COUNTED_LOCI = 3
+_LONGEST = 60
+_GRADE = re.compile(
+    r"(?:(?:hla|haplo(?:identical)?|match(?:ed)?|grade)[ :,(-]*)*"
+    r"(\d{1,2}) ?(?:/|of|out of) ?(6|8|10|12)\)?"
+    r"(?:[ ,(-]*(?:hla|haplo(?:identical)?|alleles?|antigens?|(?:mis)?match(?:e[sd])?)\)?)*\.?"
+)
+
+
+class _Ratio(Element):
+    numerator: Quantity
+    denominator: Quantity
+
+
+_ratio = msgspec.json.Decoder(_Ratio).decode
+
+
+def grade_in(part: Valued) -> str:
+    """The match grade that a result gives, as it is written. It is empty if there is none."""
+    text = " ".join(_text(part).split())
+    return text if len(text) <= _LONGEST and _GRADE.fullmatch(text.lower()) else ""
+
+
+def _text(part: Valued) -> str:
+    if ratio := decoded(_ratio, part.value_ratio):
+        ends = ratio.numerator, ratio.denominator
+        is_plain = all(isinstance(end.value, float) and not end.comparator for end in ends)
+        return "/".join(f"{end.value:g}" for end in ends) if is_plain else ""
+    coded = part.value_codeable_concept
+    return part.value_string or next(iter(coded.wording() if coded else ()), "")
+
+
+def mismatched_loci(part: Valued) -> Values:
+    """Every count that the result's grade allows. There are none if it is not a grade."""
+    text = grade_in(part).lower()
+    grade = _GRADE.fullmatch(text)
+    if grade is None or int(grade[1]) > int(grade[2]):
+        return ()
+    number, loci = int(grade[1]), int(grade[2]) // 2
+    counts = _counts(number if "mismatch" in text else 2 * loci - number, loci)
+    if "match" not in text and number < loci:
+        # A shared haplotype matches at least half, so a bare "1/6" may be counting mismatches.
+        counts |= _counts(number, loci)
+    return tuple(map(float, sorted(counts)))
+
+
+def _counts(mismatches: int, loci: int) -> set[int]:
+    """With more mismatched alleles than loci, no haplotype is shared, and a locus may have two."""
+    each = 1 if mismatches <= loci else 2
+    fewest = math.ceil(max(0, mismatches - each * (loci - _COUNTED_LOCI)) / each)
+    return set(range(fewest, min(mismatches, _COUNTED_LOCI) + 1))
