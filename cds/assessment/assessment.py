@@ -65,6 +65,8 @@ class AnchorDate(_Json):
     """What day 0 is, where it is not the model's usual anchor."""
     after: str | None = None
     """For an illness that has come back, the record of the time before."""
+    episode_starts: int | None = None
+    """After an earlier episode, the first day whose facts belong to this one."""
 
 
 class Due(_Json):
@@ -74,6 +76,26 @@ class Due(_Json):
     last_done: int | None = None
     """How many days ago."""
     period: tuple[str, str] | None = None
+
+
+class Proposal(_Json, kw_only=True):
+    """What a report or note says of a missing input. It counts only once it is confirmed."""
+
+    input: str
+    value: str | float | bool | None = None
+    comparator: str | None = None
+    range: tuple[float, float] | None = None
+    """The ends of an interval, which has no `value`."""
+    unit: str | None = None
+    text: str
+    """The value in our own words, such as `45%`."""
+    quote: str
+    source: str
+    date: str
+    document: str
+    """What kind of document the source is, in our own words, such as `pathology report`."""
+    if_confirmed: str
+    """The tier that confirming only this would give, or else the status."""
 
 
 class Assessment(_Json):
@@ -109,6 +131,10 @@ class Assessment(_Json):
     inputs: dict[str, InputValue] = {}
     narrowed: dict[str, InputValue] = {}
     """Missing inputs about which the record does say something, such as a bound."""
+    proposed: list[Proposal] = []
+    """Added afterwards by `proposals.py`. `assess` reads no text, and leaves this empty."""
+    if_all_confirmed: str | None = None
+    """The tier that several proposals give together, if no two of them are for one input."""
     rejected: list[Rejection] = []
     drivers: list[Driver] = []
     rule: dict[str, str] = {}
