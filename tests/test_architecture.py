@@ -17,6 +17,7 @@ from tests.support import ROOT
 LAYERS = [
     ["core"],
     ["terminology"],
+    ["text"],
     ["chart"],
     ["models"],
     ["assessment"],
