@@ -7,13 +7,17 @@ cannot be used raises `Rejected`. A part is an Observation, or one of its compon
 
 import math
 import re
+from functools import partial
 
 import msgspec
 
 from cds.chart.bundles import decoded
 from cds.chart.dates import parse_when
 from cds.chart.items import Disputed, Result
-from cds.chart.resources import ABSENT, CodeableConcept, Quantity, Range, Valued
+from cds.chart.match_grades import mismatched_loci
+from cds.chart.resources import ABSENT, CodeableConcept, Quantity, Range, ReferenceRange, Valued
+from cds.chart.scales import labelled_step, steps_described
+from cds.chart.serology import Call, call, serology_amount
 from cds.core.amounts import Amount, parse_amount, parse_span
 from cds.core.values import Interval, Values, between, extent, union, within
 from cds.terminology.index import Concept, plain_words
@@ -21,9 +25,13 @@ from cds.terminology.units import Conversion
 
 _interpretations = msgspec.json.Decoder(list[CodeableConcept] | CodeableConcept | None).decode
 _reason = msgspec.json.Decoder(CodeableConcept | None).decode
+_ranges = msgspec.json.Decoder(list[ReferenceRange] | None).decode
+_ratio = msgspec.json.Decoder(dict[str, Quantity] | None).decode
 _AS_IS = Conversion(1)
 _MORE_THAN_A_LABEL = re.compile(r"[\d+?]|\b(?:or|to|and|plus)\b", re.IGNORECASE)
 _CLAUSE = re.compile(r"[,;:()<>\u2264\u2265\d]+")
+_BOUND_AT_END = re.compile(r"[<>\u2264\u2265]=? ?\d+ ?$")
+_TAIL = 8
 _SIGNED = re.compile(r"\s*(?:[<>\u2264\u2265]|=[<>]|-\d)")
 
 
@@ -89,7 +97,9 @@ def read_value(concept: Concept, part: Valued) -> Values:
     """Every value that the result allows; none when it has no value at all."""
     kind = concept.entry.kind
     if kind in ("quantity", "count"):
-        values = _read_number(concept, part)
+        values = _read_number(concept.under_code(part.code.coding), part)
+    elif kind == "text":
+        values = (text,) if (text := as_recorded(part)) else ()
     elif kind == "date":
         values = _read_date(part)
     else:
@@ -106,7 +116,10 @@ def _read_date(part: Valued) -> Values:
 
 def _worded(concept: Concept, text: str) -> tuple[str, ...]:
     # Words are compared without punctuation, but "<2" is not the answer "2".
-    return () if _SIGNED.match(text) else concept.answer_words.get(plain_words(text), ())
+    is_bound = concept.entry.kind == "count" and _BOUND_AT_END.search(text[-_TAIL:])
+    if is_bound or _SIGNED.match(text):
+        return ()
+    return concept.answer_words.get(plain_words(text), ())
 
 
 def answers_in(concept: Concept, coded: CodeableConcept) -> tuple[str, ...]:
@@ -128,10 +141,35 @@ def stated_answers(concept: Concept, part: Valued) -> tuple[str, ...]:
 
 def flagged(concept: Concept, part: Valued) -> Values:
     """The concept's answers among the result's interpretation flags."""
+    return union(answers_in(concept, flag) for flag in _flags_of(part))
+
+
+def _flags_of(part: Valued) -> list[CodeableConcept]:
     flags = decoded(_interpretations, part.interpretation) or []
-    if isinstance(flags, CodeableConcept):  # STU3 has one flag, and R4 a list.
-        flags = [flags]
-    return union(answers_in(concept, flag) for flag in flags)
+    return [flags] if isinstance(flags, CodeableConcept) else flags  # STU3 has one, and R4 a list.
+
+
+def ranges_of(part: Valued) -> list[ReferenceRange]:
+    return decoded(_ranges, part.reference_range) or []
+
+
+def working(concept: Concept, part: Valued) -> str | None:
+    """How an answer was worked out, if it was, such as "from a number that is flagged high"."""
+    called = None if stated_answers(concept, part) else _serology_call(concept, part)
+    return called.why if called and called.answer else None
+
+
+def _serology_call(concept: Concept, part: Valued) -> Call | None:
+    """None unless this is an antibody test whose value is a number or a titre."""
+    if not concept.entry.serology:
+        return None
+    text = as_recorded(part)
+    match decoded(_ratio, part.value_ratio):
+        case {"numerator": Quantity(value=1, comparator=None), "denominator": dilution}:
+            text = f"1:{_quantity_text(dilution)}"
+    if not (amount := serology_amount(text)):
+        return None
+    return call(amount, _flags_of(part), partial(answers_in, concept), ranges_of(part))
 
 
 def _read_answer(concept: Concept, part: Valued) -> Values:
@@ -139,6 +177,10 @@ def _read_answer(concept: Concept, part: Valued) -> Values:
         return answers if len(answers) == 1 else union([answers])
     if concept.entry.kind != "yes-no" or not as_recorded(part):
         return ()
+    if called := _serology_call(concept, part):
+        if called.answer is None:
+            raise Rejected(called.why)
+        return (called.answer,)
     flags, amount = flagged(concept, part), amount_in(part)
     if concept.entry.amount_means_yes and (answer := _is_any_there(concept, part, flags, amount)):
         return answer
@@ -231,9 +273,9 @@ def _conversion(concept: Concept, written: str, quantity: Quantity | None) -> Co
 def _without_a_known_unit(concept: Concept, quantity: Quantity | None) -> Conversion:
     if quantity and f"{quantity.code or ''}{quantity.unit or ''}".strip():
         raise Rejected("its unit is not known")
-    if not concept.entry.unit_optional:
+    if not (concept.assumed_unit or concept.entry.unit_optional):
         raise Rejected("it has no unit")
-    return _AS_IS
+    return concept.assumed_unit or _AS_IS
 
 
 def _bound(number: float, comparator: str) -> Values:
@@ -286,7 +328,9 @@ def _read_number(concept: Concept, part: Valued) -> Values:
 def _any_other_number(concept: Concept, part: Valued) -> Values:
     """Reads a count, a bound, a range, a number in text, or an answer that stands for numbers."""
     quantity, is_measured = part.value_quantity, concept.entry.kind == "quantity"
-    if answers := stated_answers(concept, part):
+    if concept.entry.match_grades and (counts := mismatched_loci(part)):
+        return counts
+    if answers := stated_answers(concept, part) or _step_of_scale(concept, part):
         return _answers_as_numbers(concept, answers)
     if part.value_range:
         return _read_range(concept, part.value_range)
@@ -297,6 +341,20 @@ def _any_other_number(concept: Concept, part: Valued) -> Values:
     if is_measured and not amount and as_recorded(part) == _misplaced(part):
         amount = parse_amount(_misplaced(part))
     return measured(concept, amount, quantity)
+
+
+def _step_of_scale(concept: Concept, part: Valued) -> tuple[str, ...]:
+    """The answer in a text such as "1 - Restricted in physically strenuous activity"."""
+    if concept.entry.kind != "count" or not concept.answers or part.value_range:
+        return ()
+    text = as_recorded(part)
+    if step := labelled_step(concept, text):
+        return (step,)
+    amount = parse_amount(text)
+    is_one_number = amount and not amount.comparator and not parse_span(text)
+    if steps_described(concept, text) or (is_one_number and amount and amount.unit):
+        raise Rejected("it is not one number with a label that agrees")
+    return ()
 
 
 def _answers_as_numbers(concept: Concept, answers: tuple[str, ...]) -> Values:

@@ -8,16 +8,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import msgspec
-
-from cds.chart.bundles import decoded
-from cds.chart.measurements import Rejected, amount_in, amount_of, answers_in, measured
+from cds.chart.measurements import Rejected, amount_in, amount_of, answers_in, measured, ranges_of
 from cds.chart.resources import Quantity, Range, ReferenceRange, Valued
 from cds.core.amounts import Amount, parse_limit
 from cds.core.values import Values, extent, union, within
 from cds.terminology.index import Concept
 
-_ranges = msgspec.json.Decoder(list[ReferenceRange] | None).decode
 _IN_A_YEAR = {"a": 1, "y": 1, "mo": 12, "w": 52.18, "d": 365.25}
 """How many of a unit of age make a year, by the first letters of its UCUM code or its name."""
 _ROUNDING = 0.02
@@ -39,9 +35,10 @@ def upper_limits(
     A range for a group that the patient may or may not be in stays a possibility beside it.
     `subject` is called only if a range asks, since the Patient may have to be fetched.
     """
+    concept = concept.under_code(part.code.coding)
     by_closeness: dict[int, list[Values]] = {}
     possible = []
-    for span in filter(_is_normal, decoded(_ranges, part.reference_range) or ()):
+    for span in filter(_is_normal, ranges_of(part)):
         fits = _fits(span, subject, sexes)
         if False in fits or not (limit := _upper_limit(concept, part, span)):
             continue

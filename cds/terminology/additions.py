@@ -15,7 +15,7 @@ from cds.core.errors import UserError
 from cds.terminology.index import Code, Concept, Terminology, plain_words
 from cds.terminology.reserved import Reserved
 from cds.terminology.schema import AnswerEntry, ConceptEntry, MappingFile
-from cds.terminology.units import Units
+from cds.terminology.units import Conversion, Units
 
 
 class Meaning(NamedTuple):
@@ -52,7 +52,17 @@ class NewUnit(NamedTuple):
     is_cased: bool = False
 
 
-Addition: TypeAlias = NewCode | NewWord | NewUnit
+class NewCodeUnit(NamedTuple):
+    """The unit of a code's results, for those that state none."""
+
+    place: str
+    concept: str
+    system: str
+    code: str
+    unit: str
+
+
+Addition: TypeAlias = NewCode | NewWord | NewUnit | NewCodeUnit
 
 
 def no_such(what: str, name: str, known: Iterable[str]) -> str:
@@ -73,6 +83,7 @@ class Merge:
         self.file: MappingFile = base.file.model_copy(deep=True)
         self._order_codes: dict[str, tuple[Code, str]] = {}
         self._answers: list[NewCode | NewWord] = []
+        self._code_units: dict[tuple[str, Code], set[Conversion | None]] = defaultdict(set)
         self._meant: dict[Code, set[str]] = defaultdict(set)
         for concept in base.concepts.values():
             for code in concept.codes:
@@ -88,6 +99,8 @@ class Merge:
                     self._add_word(addition)
                 case NewUnit():
                     self._add_unit(addition)
+                case NewCodeUnit():
+                    self._add_code_unit(addition)
         except ValueError as error:
             raise UserError(f"{addition.place}: {error}") from error
 
@@ -202,6 +215,17 @@ class Merge:
                 f"the unit {new.unit!r} already {means} for {new.concept} "
                 f"(in {entry.unit}), so its factor cannot be {new.factor:g}"
             )
+
+    def _add_code_unit(self, new: NewCodeUnit) -> None:
+        """A code that is listed with different units has results in each, so none is assumed."""
+        self._add_unit(NewUnit(new.place, new.concept, new.unit, None))
+        entry, system = self._entry(new.concept), self._base.systems.uri(new.system)
+        listed = self._code_units[new.concept, (system, new.code.strip())]
+        listed.add(Units(entry, self.file.unit_words).find(new.unit))
+        units = entry.code_units.setdefault(system, {})
+        units[new.code.strip()] = new.unit
+        if len(listed) > 1:
+            del units[new.code.strip()]
 
 
 def _answers_to(new: NewCode | NewWord, concept: Concept) -> set[str]:

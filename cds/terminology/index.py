@@ -7,11 +7,11 @@ ICD-10. A family is a set of systems whose codes servers mix up, so that they ar
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, TypeAlias, cast
 
 from cds.terminology.schema import AnswerEntry, Category, Codes, ConceptEntry, MappingFile
-from cds.terminology.units import Units
+from cds.terminology.units import Conversion, Units
 
 INPUT_SYSTEM = "urn:riskhooks:input"
 ANSWER_SYSTEM = "urn:riskhooks:answer"
@@ -205,6 +205,17 @@ class Concept:
     answer_codes: CodeTable
     answer_words: dict[str, tuple[str, ...]]
     """The answers that each text means, by its `plain_words`."""
+    code_units: CodeTable | None = None
+    """Finds the unit that a site has given to a code's results."""
+    assumed_unit: Conversion | None = None
+    """For a result that states no unit. Only `under_code` sets it."""
+
+    def under_code(self, codings: Sequence[SystemAndCode]) -> "Concept":
+        """The concept as it is read for a result with these codes, which may imply a unit."""
+        if self.code_units is None:
+            return self
+        implied = set(map(self.units.find, self.code_units.find(codings)))
+        return replace(self, assumed_unit=implied.pop()) if len(implied) == 1 else self
 
     @property
     def category(self) -> Category:
@@ -323,6 +334,9 @@ class Terminology:
             for word in map(plain_words, (answer, titles[answer], *listed.words)):
                 words[word] = tuple(dict.fromkeys((*words.get(word, ()), answer)))
         units = Units(entry, self.file.unit_words)
+        answer_codes_table = CodeTable(self.systems, coded)
+        implied = self.systems.flatten(entry.code_units)
+        code_units = CodeTable(self.systems, implied.items()) if implied else None
         return Concept(
-            name, entry, codes, donor_codes, units, titles, CodeTable(self.systems, coded), words
+            name, entry, codes, donor_codes, units, titles, answer_codes_table, words, code_units
         )

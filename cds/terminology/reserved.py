@@ -12,7 +12,9 @@ from cds.terminology.index import SET_ASIDE, Code, Systems, plain_system
 from cds.terminology.schema import AnswerEntry, Codes, ConceptEntry, MappingFile
 
 # Two concepts of one of these kinds have no units or levels to disagree about.
-_JOINABLE_KINDS = ("yes-no", "date", "panel", "condition", "procedure", "drug", "encounter", "list")
+_JOINABLE_KINDS = (
+    "yes-no", "date", "text", "panel", "condition", "procedure", "drug", "encounter", "list",
+)  # fmt: skip
 
 
 class Reserved:

@@ -27,6 +27,8 @@ class AnswerEntry(Strict):
     title: str = ""
     codes: Codes = {}
     words: list[str] = []
+    labels: list[str] = []
+    """For a step of a scale, phrases that are in its description and in no other step's."""
 
 
 class Share(Strict):
@@ -49,6 +51,8 @@ class ConceptEntry(Strict):
     unit: str | None = None
     units: dict[str, Factor] = {}
     cased_units: dict[str, Factor] = {}
+    code_units: Codes = {}
+    """The unit of a code's results that state none, by system and then by code."""
     log_units: list[str] = []
     unit_optional: bool = False
     whole_numbers: bool = False
@@ -61,6 +65,10 @@ class ConceptEntry(Strict):
     answers_from: str | None = None
     amount_means_yes: bool = False
     yes_prevails: bool = False
+    serology: bool = False
+    """It is an antibody test, whose number is positive above its negative range."""
+    match_grades: bool = False
+    """It is a count of mismatches that may be charted as a grade, such as `5/10`."""
 
     about_donor: bool = False
     donor_results: list[str] = []
@@ -75,7 +83,7 @@ class ConceptEntry(Strict):
             raise ValueError("`plausible` runs from its lowest value to its highest")
         if self.kind == "quantity" and self.unit is None:
             raise ValueError("a quantity needs a `unit`")
-        if self.kind != "quantity" and self.units:
+        if self.kind != "quantity" and (self.units or self.code_units):
             raise ValueError("only a quantity has units")
         if self.kind == "choice" and not (self.answers or self.answers_from):
             raise ValueError("a choice needs `answers`")

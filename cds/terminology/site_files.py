@@ -16,7 +16,15 @@ from cds.core.csv_files import Row, read_table
 from cds.core.errors import UserError
 from cds.core.file_io import read_text
 from cds.core.toml_files import Strict, explain, read_toml
-from cds.terminology.additions import Addition, Meaning, NewCode, NewUnit, NewWord, no_such
+from cds.terminology.additions import (
+    Addition,
+    Meaning,
+    NewCode,
+    NewCodeUnit,
+    NewUnit,
+    NewWord,
+    no_such,
+)
 from cds.terminology.index import (
     ANSWER_SYSTEM,
     INPUT_SYSTEM,
@@ -102,6 +110,8 @@ def _row_additions(row: Row, known: Terminology) -> Iterator[Addition]:
         yield NewWord(row.place, meaning, row["word"])
     if row["unit"]:
         yield NewUnit(row.place, name, row["unit"], row.number("factor") if row["factor"] else None)
+    if row["unit"] and row["code"] and not row["answer"]:
+        yield NewCodeUnit(row.place, name, row["system"], row["code"], row["unit"])
 
 
 def _code(row: Row) -> str:
@@ -219,6 +229,7 @@ class _CodesAndWords(Strict):
 class _AddedKeys(_CodesAndWords):
     units: dict[str, Factor] = {}
     cased_units: dict[str, Factor] = {}
+    code_units: Codes = {}
     answers: dict[str, _CodesAndWords] = {}
     order_as: tuple[str, str] | None = None
 
@@ -325,6 +336,10 @@ def _concept_additions(place: str, name: str, added: _AddedKeys) -> Iterator[Add
         yield NewUnit(f"{place}.units", name, unit, factor)
     for unit, factor in added.cased_units.items():
         yield NewUnit(f"{place}.cased_units", name, unit, factor, is_cased=True)
+    for system, units in added.code_units.items():
+        for code, unit in units.items():
+            yield NewCode(f"{place}.code_units", (Meaning(name),), system, code)
+            yield NewCodeUnit(f"{place}.code_units", name, system, code, unit)
     if added.order_as:
         yield NewCode(f"{place}.order_as", (Meaning(name),), *added.order_as, is_written=True)
 
