@@ -25,7 +25,7 @@ LAYERS = [
     ["fhir"],
     ["settings"],
     ["site", "store"],
-    ["auth", "entry_loader"],
+    ["auth", "entry_loader", "proposer"],
     ["runtime", "exports"],
     ["alerts", "study", "api"],
     ["web"],

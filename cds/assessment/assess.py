@@ -1,5 +1,6 @@
 """The one function that every interface calls. It has no network, clock or database."""
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, tzinfo
 from functools import partial
@@ -195,6 +196,7 @@ def _anchor_date(case: Case) -> AnchorDate:
         planned=found.planned,
         label=found.label,
         after=found.after,
+        episode_starts=int(found.episode_starts) if math.isfinite(found.episode_starts) else None,
     )
 
 

@@ -100,12 +100,10 @@ def _doubt_of_diagnosis(case: Case) -> Remarks:
         return Remarks()
     answer = read_input(case.timeline, Slot(name, name), Input(pick="fact"))
     if answer.values == ("no",):
-        raise NotApplicable("The diagnosis is only text, and was denied.", sources=answer.sources)
+        raise NotApplicable("The diagnosis is only text, and is recorded as not confirmed.")
     text = sign_text(case.timeline, latest(case.timeline, case.diagnoses))
     if is_exact(answer.values):
-        return Remarks(
-            notes=(f"The diagnosis is not coded. {text} was confirmed by {answer.sources[0]}.",)
-        )
+        return Remarks(notes=(f"The diagnosis is not coded, but {text} has been confirmed.",))
     note = f"Does this model apply? The diagnosis is not coded, but the record has {text}."
     return Remarks(doubts=(name,), notes=(note,))
 
