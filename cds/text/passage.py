@@ -25,17 +25,18 @@ class Passage:
     def decisions(self) -> Iterator[tuple[int, str]]:
         """Each deciding token's position, and what it gives. The first rule to match it decides."""
         undecided = self._index.everything
-        for rule in filter(self._suits_title, self._rules):
+        for rule in self._rules:
             found = self._subjects(rule.match, undecided)
             found &= ~self._subjects(rule.unless, found)
+            if rule.context and not self._suits_title(rule):
+                found = self._subjects(rule.context, found)
             undecided &= ~found
-            while found and rule.gives != EMPTY_RULE:
-                position = found.bit_length() - 1
-                found ^= 1 << position
-                yield position, rule.gives
+            for tag, gives in rule.gives.items():
+                if gives != EMPTY_RULE:
+                    yield from ((at, gives) for at in self._index.positions(found, tag))
 
     def _suits_title(self, rule: TextRule) -> bool:
-        return not rule.title or bool(rule.title.subjects(self._title, self._title.everything))
+        return bool(rule.title and rule.title.subjects(self._title, self._title.everything))
 
     def _subjects(self, patterns: Sequence[TokenPattern], among: int) -> int:
         found = 0

@@ -11,17 +11,19 @@ from cds.core.toml_files import Strict, explain, read_toml
 from cds.terminology.mapping_files import BUILT_IN
 from cds.text.lexicon import Lexicon
 from cds.text.token_patterns import TokenPattern, tags_of
-from cds.text.tokens import BUILT_IN_TAGS
+from cds.text.tokens import ANY, BUILT_IN_TAGS
 
 FOLDER = BUILT_IN / "text"
 
 
 class RuleEntry(Strict):
-    gives: str
-    """An answer's id, `number` or `nothing`."""
+    gives: str | dict[str, str]
+    """An answer's id, `number`, `nothing`, or an answer's id for each of several word lists."""
     match: list[str]
     unless: list[str] = []
+    context: list[str] = []
     title: str | None = None
+    """A pattern that, if the report's name matches it, stands in for `context`."""
 
 
 class PatternFile(Strict):
@@ -34,9 +36,11 @@ class PatternFile(Strict):
 
 
 class TextRule(NamedTuple):
-    gives: str
+    gives: dict[str, str]
+    """What the rule gives for a token with each tag."""
     match: list[TokenPattern]
     unless: list[TokenPattern]
+    context: list[TokenPattern]
     title: TokenPattern | None
 
 
@@ -85,8 +89,9 @@ def _path(name: str) -> Path:
 
 def _rule(entry: RuleEntry, names: dict[str, frozenset[str]]) -> TextRule:
     return TextRule(
-        entry.gives,
+        {ANY: entry.gives} if isinstance(entry.gives, str) else entry.gives,
         [TokenPattern.parse(written, names) for written in entry.match],
         [TokenPattern.parse(written, names) for written in entry.unless],
+        [TokenPattern.parse(written, names) for written in entry.context],
         TokenPattern.parse(entry.title, names) if entry.title else None,
     )

@@ -32,6 +32,11 @@ class TagIndex:
             for tag in token.tags:
                 self._by_tag[tag] |= 1 << position
 
+    def positions(self, among: int, tag: str) -> list[int]:
+        """The positions of those of a set's tokens that have the tag."""
+        bits = reversed(f"{among & self._by_tag[tag]:b}")
+        return [position for position, bit in enumerate(bits) if bit == "1"]
+
     def fitting(self, step: Step) -> int:
         found = self._by_tags.get(step.tags)
         if found is None:
