@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, tzinfo
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +15,8 @@ from cds.chart.chart import Chart as Chart
 from cds.core.errors import UserError as UserError
 from cds.exports.datasets import Dataset
 from cds.exports.reader import read_dataset, warnings_about
+from cds.models.model import Model
+from cds.proposer import Proposer
 from cds.settings import load_settings
 from cds.site import Site as Site
 
@@ -66,19 +69,28 @@ def assess(site: Site, chart: Chart, model: str, *, as_of: date | str | None = N
 
     `as_of` is the day to assess on, as a date or as YYYY-MM-DD. Later records are ignored.
     It defaults to the site's `as_of` setting, or else to today.
+
+    What the files' reports and notes say about missing inputs is in the assessment's `proposed`.
     """
     if model not in site.models:
         raise UserError(f"there is no model {model!r}; choose from {', '.join(site.models)}")
+    return _assess(site, chart, [site.models[model]], _day(as_of))[0]
+
+
+def _assess(site: Site, chart: Chart, models: list[Model], day: date | None) -> list[Assessment]:
     if not isinstance(chart, Chart):
         raise UserError("give one chart at a time: `read_charts` returns an iterator of them")
     if chart.terminology is not site.terminology:
         raise UserError("this chart was read with another site's mappings; read it with this site")
-    return site.assess(site.models[model], chart, _day(as_of))
+    assess_on_day = partial(site.assess, day=day)
+    found = {model: assess_on_day(model, chart) for model in models}
+    proposer = Proposer(chart, chart.library, assess_on_day, site.settings.timezone)
+    return list((found | proposer.propose(found).assessments).values())
 
 
 def assess_all(site: Site, chart: Chart, *, as_of: date | str | None = None) -> list[Assessment]:
     """Assesses a chart with every one of the site's models, including those that do not apply."""
-    return [assess(site, chart, model, as_of=as_of) for model in site.models]
+    return _assess(site, chart, list(site.models.values()), _day(as_of))
 
 
 def to_json(assessments: Assessment | Sequence[Assessment]) -> str:

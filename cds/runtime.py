@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from msgspec import Raw
 from sqlalchemy import Connection, Table
 
+from cds.advice.cards import is_shown
 from cds.auth.ehrs import Ehrs
 from cds.chart.chart import Chart
 from cds.chart.entries import Entry, add_entries
@@ -17,6 +19,8 @@ from cds.fhir.fetch import AssessedRecord, fetch_and_assess
 from cds.fhir.identity import identify
 from cds.fhir.record import Record
 from cds.fhir.searches import Plan
+from cds.fhir.server_library import REPORTS, ServerLibrary
+from cds.proposer import Proposer
 from cds.settings import Settings
 from cds.site import Site
 from cds.store.audit import Visit
@@ -110,12 +114,18 @@ class Runtime:
         *,
         use_saved: bool = True,
         what_if: Sequence[Entry] = (),
+        reads: Literal["reports", "notes"] | None = None,
     ) -> AssessedRecord:
         """Assesses a patient with the plan's models, fetching whatever the prefetch lacks.
 
         `client` is a string if nothing can be fetched, and then says why. `use_saved` adds the
         entries in the store, and `what_if` adds entries that have been typed but not saved.
+
+        `reads` says where to look for proposals: in reports, as a hook does, or in notes too.
         """
+        reports = prefetch.get(REPORTS.key)
+        if reports is not None:
+            prefetch = {key: raw for key, raw in prefetch.items() if key != REPORTS.key}
         chart = Chart(self.site.terminology, visit.patient)
 
         def prepare() -> None:
@@ -126,7 +136,23 @@ class Runtime:
             add_entries(chart, what_if)
 
         with Record(plan, chart, prefetch, client) as record:
-            return fetch_and_assess(record, self.site.assess, prepare)
+            results = fetch_and_assess(record, self.site.assess, prepare)
+            if reads:
+                self._propose(record, results, reports, with_notes=reads == "notes")
+            return results
+
+    def _propose(
+        self, record: Record, results: AssessedRecord, reports: Raw | None, *, with_notes: bool
+    ) -> None:
+        """The app shows every assessment. A hook reads no text for one that gets no card."""
+        found = {m: a for m, a in results.assessments.items() if with_notes or is_shown(a)}
+        if not found:
+            return
+        library = ServerLibrary(record, reports, self.settings.deadline, with_notes=with_notes)
+        proposer = Proposer(record.chart, library, self.site.assess, self.settings.timezone)
+        proposed = proposer.propose(found)
+        results.assessments |= proposed.assessments
+        results.offers = proposed.offers
 
     def reconcile_overrides(
         self, connection: Connection, visit: Visit, results: AssessedRecord

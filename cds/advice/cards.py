@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from cds.advice import questions, wording
 from cds.advice.orders import Orders
 from cds.advice.override_reasons import OVERRIDE_REASONS, OVERRIDE_SYSTEM
+from cds.advice.proposal_wording import proposal_text, together_text
 from cds.advice.questions import Answers
 from cds.advice.written_resources import TOPIC_SYSTEM
 from cds.assessment.assessment import Assessment, Due
@@ -26,6 +27,7 @@ ASSESSMENT = "riskhooks.assessment"
 ASSESSMENTS = "riskhooks.assessments"
 LAST_DAY_OF_ASKING = 100
 _MOST_REJECTIONS = 5
+_MOST_PROPOSALS = 6
 _OVERRIDE_CODINGS = [
     {"system": OVERRIDE_SYSTEM, "code": reason.code, "display": reason.display}
     for reason in OVERRIDE_REASONS
@@ -82,6 +84,7 @@ class CardWriter:
         }
         if app_url:
             label = "Enter what is missing" if assessment.missing else "See or correct the inputs"
+            label = "Review and confirm" if assessment.proposed else label
             card["links"] = [
                 {"label": label, "url": app_url, "type": "smart", "appContext": self.model.id}
             ]
@@ -132,9 +135,24 @@ class CardWriter:
             caveats.append(f"{len(rejected) - _MOST_REJECTIONS} more results were not used.")
         return blocks(
             escape(" ".join(filter(None, opening))),
+            self._proposals(assessment),
             self._inputs(assessment),
             bullets(map(escape, caveats)),
             "" if assessment.outcome else self._evidence,
+        )
+
+    def _proposals(self, assessment: Assessment) -> str:
+        """Each one's quote follows it, so that the clinician can see what it rests on."""
+        if not assessment.proposed:
+            return ""
+        model, shown = self.model, assessment.proposed[:_MOST_PROPOSALS]
+        lines = [f'{proposal_text(model, assessment, p)} "{p.quote}"' for p in shown]
+        if more := len(assessment.proposed) - len(shown):
+            lines.append(f"{more} more can be reviewed in the app.")
+        return blocks(
+            "**Not counted until confirmed:**",
+            bullets(map(escape, lines)),
+            escape(together_text(model, assessment)),
         )
 
     def _inputs(self, assessment: Assessment) -> str:
@@ -205,8 +223,7 @@ class PatientCards:
         if suggestions := [s for part in parts.values() for s in part.get("suggestions", ())]:
             card |= {"selectionBehavior": self._selection_behavior, "suggestions": suggestions}
         if "links" in card:
-            # The link opens a model with no tier if there is one, or else one that lacks an input.
-            asking = min(parts, key=lambda m: (answers[m].tier is not None, not answers[m].missing))
+            asking = min(parts, key=lambda model: _need_of_the_app(answers[model]))
             card["links"] = parts[asking]["links"]
         return card
 
@@ -221,6 +238,11 @@ class PatientCards:
             yield f"**{escape(wording.summary(model, unsaid))}**"
             if self._shows(found):
                 yield self._writers[model].detail(unsaid)
+
+
+def _need_of_the_app(found: Assessment) -> tuple[bool, bool, bool]:
+    """Least for a model with something to confirm, then for one with no tier or a missing input."""
+    return not found.proposed, found.tier is not None, not found.missing
 
 
 def _by_card(found: Answers, apart: Collection[str]) -> Iterator[Answers]:

@@ -40,7 +40,10 @@ def _wordings(model: Model, assessment: Assessment) -> list[str]:
         return [f"{headline}: {meaning}", headline] if meaning else [headline]
     start = f"{model.definition.short_title} cannot be stated yet"
     names = [inline(model.label(name)) for name in assessment.deciding]
-    return [*(f"{start}: needs {_first(names, count)}" for count in (3, 2, 1)), start]
+    needs = [f"{start}: needs {_first(names, count)}" for count in (3, 2, 1)]
+    if any(proposal.input in assessment.deciding for proposal in assessment.proposed):
+        needs = [*(f"{text}. The chart has a value to confirm" for text in needs), *needs]
+    return [*needs, start]
 
 
 def _first(names: list[str], count: int) -> str:

@@ -19,7 +19,7 @@ from cds.auth.oauth import (
     request_json,
     smart_configuration,
 )
-from cds.chart.resource_types import FETCHED_TYPES
+from cds.chart.resource_types import FETCHED_TYPES, TEXT_TYPES
 from cds.fhir.http import Budget
 from cds.settings import Ehr
 
@@ -67,7 +67,7 @@ def _scopes_to_try(ehr: Ehr, configuration: SmartConfiguration, launch_scope: st
     """Returns values for `scope`, the widest first.
 
     The first has all that we want. The second leaves out the resource types that the server does
-    not list, and the third also does without a refresh token.
+    not list. The next do without reports and notes, and the last also without a refresh token.
     """
     if ehr.app_scope:
         return [f"{launch_scope} {ehr.app_scope}"]
@@ -79,8 +79,10 @@ def _scopes_to_try(ehr: Ehr, configuration: SmartConfiguration, launch_scope: st
         needed.append(f"patient/Observation.{write}")
     refresh = [_REFRESH_SCOPE] if _may_give_refresh_tokens(configuration) else []
     listed = configuration.of_listed_types(needed)
-    attempts = (" ".join(scopes) for scopes in (needed + refresh, listed + refresh, listed))
-    return list(dict.fromkeys(attempts))
+    with_text = needed + [f"patient/{resource_type}.{read}" for resource_type in TEXT_TYPES]
+    wider = with_text, configuration.of_listed_types(with_text), needed, listed
+    attempts = [*(scopes + refresh for scopes in wider), listed]
+    return list(dict.fromkeys(map(" ".join, attempts)))
 
 
 def _may_give_refresh_tokens(configuration: SmartConfiguration) -> bool:

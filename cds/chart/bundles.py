@@ -1,7 +1,8 @@
 """Decodes one FHIR JSON document, which is a Bundle or a single resource, into a `Page`.
 
 Each Bundle entry succeeds or fails on its own. One that cannot be decoded becomes a gap, and the
-rest are still read. Resources of types that are not in `RESOURCE_TYPES` are passed over.
+rest are still read. Resources of types that are not in `RESOURCE_TYPES` are passed over,
+except that notes and Binaries are set aside undecoded.
 """
 
 import re
@@ -23,6 +24,7 @@ from cds.core.limits import MIB, weight
 
 T = TypeVar("T")
 MODIFIER = "modifierExtension"
+SET_ASIDE_TYPES = ("DocumentReference", "Binary")
 _LOWER_CASE_TYPES = {name.lower() for name in (*RESOURCE_TYPES, "Bundle")}
 _TYPE_NAME = re.compile("[A-Z][A-Za-z]+")
 _MAX_NESTED_BUNDLES = 4
@@ -47,6 +49,15 @@ class Deletion(NamedTuple):
     at: str | None
 
 
+class SetAside(NamedTuple):
+    """A note or a Binary, which may be large and which no assessment reads."""
+
+    resource_type: str
+    id: str | None
+    full_url: str | None
+    json: bytes | Raw
+
+
 @dataclass(slots=True)
 class Page:
     """All that one document holds. A search's answer may have several pages."""
@@ -68,6 +79,7 @@ class Page:
     """Those of its contents that a search sent beside its matches, which `total` leaves out."""
     search_gaps: list[Gap] = field(default_factory=list)
     """Our own reasons to think that the search missed something, each as a whole sentence."""
+    set_aside: list[SetAside] = field(default_factory=list)
 
     @property
     def is_empty(self) -> bool:
@@ -303,6 +315,9 @@ def _add_raw(page: Page, raw: bytes | Raw, full_url: str | None, most: int, dept
     except _MALFORMED:
         header = _type_and_id(raw)
     name = header.resource_type
+    if name in SET_ASIDE_TYPES:
+        own_id = None if header.id is None else str(header.id)
+        page.set_aside.append(SetAside(name, own_id, full_url, raw))
     if not name:
         page.gaps.append(Gap("it has no resourceType"))
     elif name == "Bundle":
@@ -319,6 +334,7 @@ def _add_inner_page(page: Page, inner: Page) -> None:
     page.size += max(inner.size - 1, 0)
     page.resources += inner.resources
     page.gaps += inner.gaps
+    page.set_aside += inner.set_aside
     page.included += inner.included
     page.deletions += inner.deletions
     page.issues += inner.issues

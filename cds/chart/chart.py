@@ -8,14 +8,17 @@ recorded".
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
 from cds.chart.catalogue import Catalogue
+from cds.chart.family import Family
 from cds.chart.gaps import Gap
 from cds.chart.items import Event, Item, Result
+from cds.chart.library import Library
 from cds.chart.persons import Person, Traits
 from cds.chart.references import resolve
 from cds.chart.revisions import with_corrections
@@ -25,6 +28,7 @@ from cds.terminology.index import PATIENT, Terminology
 if TYPE_CHECKING:
     from cds.chart.entries import Episode
 
+T = TypeVar("T")
 SearchedPage: TypeAlias = tuple[Page, frozenset[str] | None]
 """A page, and the concepts that it was searched for, if it came from a search."""
 
@@ -66,6 +70,9 @@ class Chart:
         """The sources, as `Entry/ID`, of the entries that the store says were withdrawn."""
         self.answered_proposals: list[tuple[str, Episode]] = []
         """The key of each proposal that was rejected or confirmed, and the episode that was for."""
+        self.family = Family()
+        self.library = Library()
+        """The notes and Binaries that came in the same files, if the record is from files."""
         self._aliases = aliases or {}
         self._catalogue = Catalogue(terminology, self.person, self._aliases)
         self._pages: list[SearchedPage] = []
@@ -137,6 +144,18 @@ class Chart:
     def received(self) -> dict[str, fhir.Known]:
         """Every resource on the chart's pages, by address, whether or not it counts."""
         return {fhir.address(r): r for page, _ in self._pages for r in page.contents()}
+
+    def pages(self) -> list[Page]:
+        """The pages as they came, with every version of each resource."""
+        return [page for page, _ in self._pages]
+
+    def for_trial(self) -> "Chart":
+        """A copy to which entries can be added, to see what they would do, leaving this as is."""
+        trial = copy(self)
+        trial._stated = _copied(self._stated)
+        trial._ignored_identifiers = _copied(self._ignored_identifiers)
+        trial.answered_proposals = list(self.answered_proposals)
+        return trial
 
     def holder_of(self, sources: Iterable[str]) -> str:
         """Which of a merged person's ids the first of these resources is recorded under."""
@@ -259,6 +278,10 @@ class Chart:
         # Medications go first, so that the copies of an order are compared under its drug's name.
         for copies in sorted(unordered, key=lambda c: not isinstance(c[0], fhir.Referenced)):
             self._catalogue.add_rivals(copies)
+
+
+def _copied(lists: Mapping[str, list[T]]) -> dict[str, list[T]]:
+    return defaultdict(list, {name: list(held) for name, held in lists.items()})
 
 
 def traits_of(chart: Chart) -> Traits:

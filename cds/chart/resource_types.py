@@ -136,6 +136,8 @@ RESOURCE_TYPES = {kind.name: kind for kind in _TABLE}
 REQUIRED_TYPES = tuple(kind.name for kind in _TABLE if kind.is_required)
 REFERENCED_TYPES = frozenset(kind.name for kind in _TABLE if kind.is_referenced)
 FETCHED_TYPES = tuple(kind.name for kind in _TABLE if kind.is_fetched)
+TEXT_TYPES = ("DiagnosticReport", "DocumentReference", "Binary")
+"""The types that are fetched only for proposals. Everything else works without their scopes."""
 ITEM_TYPES = frozenset(kind.name for kind in _TABLE if kind.holds)
 """The types that become results or events. Each is searched for by patient."""
 

@@ -145,6 +145,7 @@ class Observation(Valued, tag_field="resourceType", tag=True):
     specimen: Reference | None = None
     identifier: Raw = ABSENT
     component: tuple[Valued, ...] = ()
+    note: Raw = ABSENT
     contained: Raw = ABSENT
     meta: Raw = ABSENT
 
@@ -201,6 +202,8 @@ class HumanName(Element):
 class RelatedPerson(Referenced):
     subject: Reference | None = field(default=None, name="patient")
     relationship: tuple[CodeableConcept, ...] | CodeableConcept = ()
+    active: bool | None = None
+    birth_date: Text | None = None
     name: tuple[HumanName, ...] = ()
     identifier: tuple[Identifier, ...] = ()
     gender: Text | None = None
@@ -232,12 +235,63 @@ class Condition(Clinical):
 
 
 class DiagnosticReport(Clinical):
-    """Read only for the Observations that it contains."""
+    """An assessment reads only the Observations that it contains. The rest is for proposals."""
 
     effective_date_time: Text | None = None
     effective_period: Period | None = None
     issued: Text | None = None
     specimen: tuple[Reference, ...] = ()
+    code: Raw = ABSENT
+    category: Raw = ABSENT
+    conclusion: Raw = ABSENT
+    presented_form: Raw = ABSENT
+    result: Raw = ABSENT
+
+
+TEXT_FIELDS = ("note", "conclusion", "presented_form", "result")
+"""The fields that only proposals read, and that may be long."""
+
+
+class Attachment(Element):
+    content_type: Text = ""
+    data: str | None = None
+    url: Text | None = None
+    title: Text | None = None
+    creation: Text | None = None
+
+
+class NoteContent(Element):
+    attachment: Attachment = field(default_factory=Attachment)
+
+
+class NoteContext(Element):
+    period: Period | None = None
+
+
+class NoteRelation(Element):
+    code: Text | None = None
+    target: Reference | None = None
+
+
+class DocumentReference(Clinical):
+    """A clinical note. Like a Binary, it is decoded only when text is wanted."""
+
+    doc_status: Text | None = None
+    type: CodeableConcept = UNCODED
+    category: tuple[CodeableConcept, ...] = ()
+    description: Text | None = None
+    date: Text | None = None
+    created: Text | None = None
+    indexed: Text | None = None
+    context: NoteContext | None = None
+    relates_to: tuple[NoteRelation, ...] = ()
+    content: tuple[NoteContent, ...] = ()
+
+
+class Binary(Resource):
+    content_type: Text = ""
+    data: str | None = None
+    security_context: Reference | None = None
 
 
 class Treatment(Clinical):

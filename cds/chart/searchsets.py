@@ -66,7 +66,8 @@ def found_by_search(page: Page) -> list[Known]:
 
 def _match_keys(page: Page, resource_type: str) -> set[Hashable]:
     """A key for each distinct match: its id or, if it has none, its whole content."""
-    return {
+    notes = {r.id or bytes(r.json) for r in page.set_aside if r.resource_type == resource_type}
+    return notes | {
         resource.id or msgspec.json.encode(resource)
         for resource in found_by_search(page)
         if type(resource).__name__ == resource_type

@@ -23,6 +23,7 @@ from cds.exports.manifests import (
     scope_of,
 )
 from cds.exports.people import People
+from cds.exports.saved_library import SavedLibrary, SavedNotes
 from cds.exports.sources import is_named_ndjson
 
 EMPTY = "The export is empty: it holds no patients."
@@ -156,6 +157,8 @@ class Dataset:
     """The patients who get a chart."""
     gaps: list[Gap]
     missing: MissingTypes
+    notes: SavedNotes | None = None
+    """A scan has none, since it reads no text."""
 
     def __iter__(self) -> Iterator[Chart]:
         return self.charts([gap for gap in self.gaps if gap.is_anyones])
@@ -170,6 +173,8 @@ class Dataset:
             if loss:
                 chart.add_gap(Gap(loss, frozenset(chart.terminology.concepts)))
             chart.absent_types, chart.failed = absent_types, unexported
+            if self.notes:
+                chart.library = SavedLibrary(self.notes, chart.person)
             yield chart
 
     def exporting_server(self) -> str | None:

@@ -155,6 +155,7 @@ def _piece(record: bytes, is_line: bool) -> Page | ExportNote | NotFhir | None:
         if not record.isascii():
             record.decode()
         page = read_page(record, _MOST_ENTRIES)
+        page.set_aside.clear()  # `saved_library.py` comes back for these if they are wanted.
     except TooLarge as error:
         return NotFhir(f"{error}; save it as NDJSON, with one resource on each line")
     except UnicodeDecodeError as error:

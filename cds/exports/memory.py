@@ -55,7 +55,7 @@ class MemoryMeter:
 
 
 def compact(resource: fhir.Known) -> None:
-    """Makes a resource cheaper to keep, without changing what it says.
+    """Makes a resource cheaper to keep, without changing what an assessment reads in it.
 
     An undecoded field is a view of the line that it came from, and would keep that whole line in
     memory, so it is copied. Results repeat a few codes and reference ranges, and so share them.
@@ -64,7 +64,7 @@ def compact(resource: fhir.Known) -> None:
     for part in (resource, *components):
         for name in _undecoded_fields(type(part)):
             if (raw := getattr(part, name)) is not ABSENT:
-                setattr(part, name, _shared_raw(bytes(raw)))
+                setattr(part, name, ABSENT if name in fhir.TEXT_FIELDS else _shared_raw(bytes(raw)))
         if isinstance(part, fhir.Valued):
             part.code = _shared_code(encode(part.code))
 

@@ -20,6 +20,7 @@ from cds.exports.file_records import Contents, FatalGap, in_order, read_record
 from cds.exports.manifests import LISTS_ERRORS
 from cds.exports.memory import MemoryMeter
 from cds.exports.people import People
+from cds.exports.saved_library import SavedNotes, may_hold_notes
 from cds.exports.sources import READ_ERRORS, Shard, cause_of, files_in, numbered_records, shard_of
 from cds.terminology.index import Terminology
 
@@ -45,8 +46,10 @@ def read_dataset(sources: Sequence[Path | bytes], terminology: Terminology) -> D
     """
     names = [_name_of(source, number) for number, source in enumerate(sources, start=1)]
     meter, inventory, pages_by_file = MemoryMeter(), Inventory(), {}
+    with_notes = []
     for shard in _shards(sources, names):
-        contents = _read_shard(shard, meter)
+        contents, has_notes = _read_shard(shard, meter)
+        with_notes += [shard] if has_notes else []
         pages_by_file[shard.name] = contents.pages
         inventory.files.add(shard.name)
         inventory.count(shard.name, contents)
@@ -64,12 +67,13 @@ def read_dataset(sources: Sequence[Path | bytes], terminology: Terminology) -> D
         raise UserError(f"{_file_of(other, pages_by_file)}: {cause}")
     missing = missing_types(names[0], inventory, people, ITEM_TYPES)
     builder = ChartBuilder(people, terminology)
-    return Dataset(names[0], inventory, builder, list(ids), gaps, missing)
+    notes = SavedNotes(with_notes, people.aliases, [d for page in pages for d in page.deletions])
+    return Dataset(names[0], inventory, builder, list(ids), gaps, missing, notes)
 
 
 def read_file(file: Path | bytes, name: str = "") -> Contents:
     """What one file holds. Raises `RefusedFile` unless every record in it can be read."""
-    return _read_shard(shard_of(file, name or _name_of(file, 1)), MemoryMeter())
+    return _read_shard(shard_of(file, name or _name_of(file, 1)), MemoryMeter())[0]
 
 
 def warnings_about(dataset: Dataset) -> Iterator[str]:
@@ -93,9 +97,12 @@ def _shards(sources: Sequence[Path | bytes], names: Sequence[str]) -> Iterator[S
             yield shard_of(source, name)
 
 
-def _read_shard(shard: Shard, meter: MemoryMeter) -> Contents:
-    """`meter` counts this file's records together with those of the files before it."""
-    whole = Contents([], [], [])
+def _read_shard(shard: Shard, meter: MemoryMeter) -> tuple[Contents, bool]:
+    """Returns what a file holds, and whether it may also hold notes or Binaries.
+
+    `meter` counts this file's records together with those of the files before it.
+    """
+    whole, has_notes = Contents([], [], []), False
     try:
         for line, record in numbered_records(shard):
             estimate = weight(record) + _BYTES_PER_PAGE
@@ -109,11 +116,12 @@ def _read_shard(shard: Shard, meter: MemoryMeter) -> Contents:
                 whole.gaps.extend(gaps)
             whole.pages.extend(pages)
             whole.notes.extend(notes)
+            has_notes = has_notes or may_hold_notes(record)
             # The record counts too, because its pages' undecoded fields keep it in memory.
             meter.add((record, *pages, *notes, *gaps), estimate)
     except READ_ERRORS as error:
         raise RefusedFile(Gap(cause_of(error), place=Place(shard.name))) from error
-    return whole
+    return whole, has_notes
 
 
 def _refuse_any(gaps: Iterable[Gap]) -> None:

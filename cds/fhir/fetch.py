@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from cds.advice.cards import is_shown
 from cds.assessment.assessment import Assessment
+from cds.assessment.proposals import Offer
 from cds.chart.chart import Chart, Unread
 from cds.chart.persons import Person
 from cds.core.logs import log_fault
@@ -28,6 +29,8 @@ class AssessedRecord:
     """The resource type of each part that could not be read."""
     chart: Chart | None = None
     """What was read, once merges have been followed."""
+    offers: dict[Model, list[Offer]] = field(default_factory=dict)
+    """For each of an assessment's proposals, what it takes to show, confirm or reject it."""
 
     @property
     def person(self) -> Person | None:

@@ -62,10 +62,12 @@ class FetchError(Exception):
 class Budget:
     """The time, bytes and memory that all the requests of one call share."""
 
-    def __init__(self, seconds: float, plain_bytes: int = MAX_PLAIN_BYTES) -> None:
+    def __init__(
+        self, seconds: float, plain_bytes: int = MAX_PLAIN_BYTES, most_bytes: int | None = None
+    ) -> None:
         self.plain_bytes = plain_bytes
         self._ends = time.monotonic() + seconds
-        self._bytes = MAX_BYTES
+        self._bytes = self._most_bytes = most_bytes or MAX_BYTES
         self.allowance = current_allowance()
         """The call's memory. It is freed when the call ends or, outside one, with the budget."""
 
@@ -79,7 +81,7 @@ class Budget:
     def spend(self, size: int) -> None:
         self._bytes -= size
         if self._bytes < 0:
-            raise FetchError(f"the server sent more than {MAX_BYTES >> 20} MiB")
+            raise FetchError(f"the server sent more than {self._most_bytes >> 20} MiB")
 
     def hold(self, memory: int) -> None:
         """Waits, until the deadline at most, for this many more bytes of the process's memory."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from cds.advice.orders import order_coding
 from cds.advice.override_reasons import OVERRIDE_REASONS, OVERRIDE_SYSTEM
 from cds.advice.written_resources import TOPIC_SYSTEM
-from cds.chart.resource_types import FETCHED_TYPES
+from cds.chart.resource_types import FETCHED_TYPES, TEXT_TYPES
 from cds.core.markdown import blocks, bullets, escape, table
 from cds.fhir.searches import Plan
+from cds.fhir.server_library import report_prefetch
 from cds.models.loader import ALL_MODELS
 from cds.models.model import Model
 
@@ -36,6 +37,9 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
             "says when it withholds a sub-type, and a diagnosis could be in it, so until then "
             "**every** chart gets the could-not-read card. `cds doctor --patient ID` names what "
             "is withheld. To accept an omission, add its name to `harmless-omissions`.",
+            f"To have missing inputs proposed from text, also allow {', '.join(TEXT_TYPES)}, each "
+            "for Labs and for Clinical Notes where Epic offers both. Without them cards still "
+            "come, with a note that reports could not be read.",
             "## Topic codes",
             f"Epic remembers overrides against a card's topic. The system is `{TOPIC_SYSTEM}`.",
             table(
@@ -68,6 +72,7 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
             "it cannot, a card says that the record could not be read. Never put an old query "
             "under a new key: results with the new codes would look absent.",
             *(part for name, served in services.items() for part in _prefetch(name, served)),
+            *_optional_prefetch(models),
         )
         + "\n"
     )
@@ -91,3 +96,13 @@ def _prefetch(name: str, models: Sequence[Model]) -> Iterator[str]:
     # In a table each `|` would be escaped, and an analyst would copy the backslash too.
     for key, query in Plan(models).prefetch().items():
         yield f"`{key}`\n\n```\n{query}\n```"
+
+
+def _optional_prefetch(models: Sequence[Model]) -> Iterator[str]:
+    for key, query in report_prefetch(models).items():
+        yield "## Reports"
+        yield (
+            "Only if the service may not call your FHIR server, add the prefetch key "
+            f"{_code(key)} with the query {_code(query)}. Otherwise leave it out: Epic would send "
+            "every patient's reports, where the service fetches those of a few."
+        )

@@ -16,6 +16,7 @@ from cds.core.limits import TooLarge
 from cds.fhir.fetch import AssessedRecord
 from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
+from cds.fhir.server_library import report_prefetch
 from cds.models.loader import ALL_MODELS
 from cds.models.model import Model
 from cds.runtime import Runtime
@@ -61,8 +62,17 @@ def _discovery_document(services: dict[str, Service], settings: Settings) -> dic
     """The `discovery` setting can narrow the list. A service that is left out still answers."""
     if unknown := [name for name in settings.discovery if name not in services]:
         raise UserError(f"discovery: there is no service '{unknown[0]}'")
-    names = dict.fromkeys(settings.discovery or services)
-    return {"services": [services[name].listing for name in names]}
+    listed = [services[name] for name in dict.fromkeys(settings.discovery or services)]
+    ehrs = settings.ehrs().values()
+    if ehrs and all(ehr.fhir_server for ehr in ehrs):
+        return {"services": [service.listing for service in listed]}
+    return {"services": list(map(_with_reports, listed))}
+
+
+def _with_reports(service: Service) -> dict[str, Any]:
+    """An EHR fills a template for every patient, so this one is only for one that we cannot call."""
+    prefetch = service.listing["prefetch"] | report_prefetch(service.plan.models)
+    return service.listing | {"prefetch": prefetch}
 
 
 class HookRoutes:
@@ -110,7 +120,7 @@ class HookRoutes:
             call.fhir_server, call.access_token(), budget, authenticated=caller is not None
         )
         results = runtime.assess(
-            service.plan, visit, client, prefetch, use_saved=runtime.knows_its_callers
+            service.plan, visit, client, prefetch, use_saved=runtime.knows_its_callers, reads="reports"
         )
         return self._answers.assessed(service.id, call, visit.of(results.person), results)
 
