@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment
-from cds.assessment.proposals import Offer, Statement, Wants, propose, statement_of, with_entries
+from cds.assessment.proposals import Claim, Offer, Wants, claim_of, propose, with_entries
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart, Unread
 from cds.chart.documents import Document, documents_of
@@ -38,7 +38,7 @@ class Proposed(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    statements: list[Statement]
+    claims: list[Claim]
     unread: list[Document]
     """The documents of which some part could not be read."""
     failures: Sequence[str]
@@ -71,8 +71,8 @@ class Proposer:
         )
 
     def _answer(self, wants: Wants, reading: _Reading) -> tuple[Assessment, list[Offer]]:
-        statements = [*wants.dates_of_signs(), *reading.statements]
-        answer, offers = propose(wants, statements, partial(self._trial, wants.model))
+        claims = [*wants.dates_of_signs(), *reading.claims]
+        answer, offers = propose(wants, claims, partial(self._trial, wants.model))
         notes = list(reading.failures) if wants.inputs else []
         if count := len(list(filter(wants.inputs_for, reading.unread))):
             which = "1 report or note" if count == 1 else f"{count} reports or notes"
@@ -97,7 +97,7 @@ class Proposer:
             documents = self._documents(wants, [*pages, *followed.pages])
 
         texts, unread = self._texts(documents[:MOST_DOCUMENTS], followed.files)
-        statements: list[Statement] = []
+        claims: list[Claim] = []
         for document in documents:
             inputs = set().union(*(each.inputs_for(document) for each in wants))
             for text in texts[document.address]:
@@ -105,18 +105,20 @@ class Proposer:
                     unread.add(document.address)
                     break
                 found = find_mentions(self._chart.terminology, text, inputs, document.title)
-                statements += (statement_of(wants[0].model, document, text, m) for m in found)
+                claims += (claim_of(wants[0].model, document, text, m) for m in found)
         # A routine panel lists dozens of results that no model reads, and they are no loss.
         unread.update(d.address for d in documents if d.is_of_known_kind and d.unseen_results)
         unread.update(document.address for document in documents[MOST_DOCUMENTS:])
-        return _Reading(statements, [d for d in documents if d.address in unread], failures)
+        return _Reading(claims, [d for d in documents if d.address in unread], failures)
 
     def _documents(self, wants: Sequence[Wants], pages: Sequence[Page]) -> list[Document]:
         """Those in some input's window, with the likeliest to help first."""
         calendar = max((each.timeline.calendar for each in wants), key=lambda c: c.today)
         ranked = []
         for document in documents_of(self._chart, pages, calendar):
-            if distances := [each.distance(document) for each in wants if each.inputs_for(document)]:
+            if distances := [
+                each.distance(document) for each in wants if each.inputs_for(document)
+            ]:
                 is_panel = bool(document.unseen_results)
                 rank = not document.is_of_known_kind, is_panel, min(distances), document.address
                 ranked.append((rank, document))
@@ -170,5 +172,11 @@ def _files(
             yield None
         else:
             # A server that sends the bare content may not say what type it is, or may say wrongly.
-            is_typed = format_of(file.content_type) not in (None, "plain") or "=" in file.content_type
-            yield file if is_typed else file._replace(content_type=attachment.content_type or file.content_type)
+            is_typed = (
+                format_of(file.content_type) not in (None, "plain") or "=" in file.content_type
+            )
+            yield (
+                file
+                if is_typed
+                else file._replace(content_type=attachment.content_type or file.content_type)
+            )

@@ -39,7 +39,7 @@ Trial: TypeAlias = Callable[[Sequence[Entry]], Assessment]
 """Assesses the patient as if these entries had been saved."""
 
 
-class Statement(NamedTuple):
+class Claim(NamedTuple):
     """One value that one document gives for an input."""
 
     input: str
@@ -67,7 +67,7 @@ class Offer(NamedTuple):
         return self.documents[0].proposal
 
 
-def statement_of(model: Model, document: Document, text: str, mention: Mention) -> Statement:
+def claim_of(model: Model, document: Document, text: str, mention: Mention) -> Claim:
     value, unit = mention.value, model.concept(mention.input).entry.unit
     if isinstance(value, Interval):
         stated = Stated(value.low, unit, up_to=value.high)
@@ -75,7 +75,7 @@ def statement_of(model: Model, document: Document, text: str, mention: Mention) 
         stated = Stated(value, None if isinstance(value, str) else unit, mention.comparator or None)
     start, end = mention.quote
     around = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
-    return Statement(mention.input, stated, document, *map(_printable, (text[start:end], *around)))
+    return Claim(mention.input, stated, document, *map(_printable, (text[start:end], *around)))
 
 
 def _printable(text: str) -> str:
@@ -130,42 +130,42 @@ class Wants:
         is_report = document.address.startswith("DiagnosticReport/")
         return *by_day, not is_report, document.address
 
-    def dates_of_signs(self) -> list[Statement]:
+    def dates_of_signs(self) -> list[Claim]:
         """With no day 0, the latest record that hints at one proposes its own date."""
         anchor, calendar = self.model.definition.anchor, self.timeline.calendar
         if anchor.date not in self._lacking:
             return []
-        statements = []
+        claims = []
         for sign in anchor.signs_seen(self.timeline):
             concept = self.model.concept(sign.concepts[0])
             first, last = calendar.days(sign.when) if sign.when else (0, 1)
             if first == last and (name := _DATED_SIGNS.get(concept.entry.kind)):
                 record = Document(sign.source, name, "", first, is_of_known_kind=False)
                 words = quote(next(wording_of(sign.resource), concept.entry.title))
-                statements.append(Statement(anchor.date, Stated(iso(first)), record, words))
-        latest = max((statement.document.day for statement in statements), default=-math.inf)
-        return [statement for statement in statements if statement.document.day == latest]
+                claims.append(Claim(anchor.date, Stated(iso(first)), record, words))
+        latest = max((claim.document.day for claim in claims), default=-math.inf)
+        return [claim for claim in claims if claim.document.day == latest]
 
-    def offers(self, statements: Sequence[Statement], trial: Trial) -> Iterator[list[Offer]]:
+    def offers(self, claims: Sequence[Claim], trial: Trial) -> Iterator[list[Offer]]:
         """For each lacking input, its different values, best first. One past the cap shows it."""
         for name in self._lacking:
-            offers = []
-            for copies in list(self._by_value(name, statements))[:_MOST_TRIED]:
+            offers: list[Offer] = []
+            for copies in list(self._by_value(name, claims))[:_MOST_TRIED]:
                 if len(offers) <= MOST_VALUES and (offer := self._offer(name, copies, trial)):
                     offers.append(offer)
             yield offers
 
-    def _by_value(self, name: str, statements: Sequence[Statement]) -> Iterable[list[Statement]]:
-        """Groups the statements that agree, so that a sentence and its copies are one proposal."""
-        own = (s for s in statements if s.input == self.inputs.get(name, name))
-        groups: dict[Stated, dict[str, Statement]] = {}
-        for statement in sorted(own, key=lambda each: self._rank(name, each.document)):
-            document, key = statement.document, _source_document(statement).proposal
+    def _by_value(self, name: str, claims: Sequence[Claim]) -> Iterable[list[Claim]]:
+        """Groups the claims that agree, so that a sentence and its copies are one proposal."""
+        own = (s for s in claims if s.input == self.inputs.get(name, name))
+        groups: dict[Stated, dict[str, Claim]] = {}
+        for claim in sorted(own, key=lambda each: self._rank(name, each.document)):
+            document, key = claim.document, _source_document(claim).proposal
             if self._is_in_window(name, document) and not is_answered(self.timeline, key):
-                groups.setdefault(statement.stated, {}).setdefault(document.address, statement)
+                groups.setdefault(claim.stated, {}).setdefault(document.address, claim)
         return (list(copies.values()) for copies in groups.values())
 
-    def _offer(self, name: str, copies: Sequence[Statement], trial: Trial) -> Offer | None:
+    def _offer(self, name: str, copies: Sequence[Claim], trial: Trial) -> Offer | None:
         best, documents = copies[0], tuple(map(_source_document, copies))
         entry = Entry(
             id=documents[0].proposal,
@@ -211,7 +211,7 @@ class Wants:
         return is_news and entry.source in value.sources
 
     def _with_value(self, proposal: Proposal, entry: Entry) -> Proposal:
-        """Gives the value as an input would show it. Raises `Rejected` if it is not a usable one."""
+        """Gives the value as an input would show it. Raises `Rejected` if it is not usable."""
         concept = self.model.concept(entry.input)
         if concept.entry.kind == "date":
             return replace(proposal, value=entry.value, text=readable(str(entry.value)))
@@ -229,9 +229,9 @@ class Wants:
         return replace(proposal, value=value, comparator=comparator, unit=shown.unit, text=text)
 
 
-def _source_document(statement: Statement) -> SourceDocument:
-    document = statement.document
-    key = proposal_key(statement.input, document.address, statement.stated)
+def _source_document(claim: Claim) -> SourceDocument:
+    document = claim.document
+    key = proposal_key(claim.input, document.address, claim.stated)
     return SourceDocument(document.address, iso(document.day), document.name, key)
 
 
@@ -242,11 +242,9 @@ def with_entries(chart: Chart, entries: Sequence[Entry]) -> Chart:
     return copy
 
 
-def propose(
-    wants: Wants, statements: Sequence[Statement], trial: Trial
-) -> tuple[Assessment, list[Offer]]:
+def propose(wants: Wants, claims: Sequence[Claim], trial: Trial) -> tuple[Assessment, list[Offer]]:
     """The assessment with its proposals, those that decide the tier first, and their offers."""
-    by_input = [offers for offers in wants.offers(statements, trial) if offers]
+    by_input = [offers for offers in wants.offers(claims, trial) if offers]
     offers = [offer for values in by_input for offer in values[:MOST_VALUES]]
     notes = [
         f"{wants.model.label(values[0].proposal.input)} has more than {MOST_VALUES} different "

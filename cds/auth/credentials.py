@@ -7,6 +7,7 @@ for an access token. A server without that, such as OpenMRS, takes a username an
 import json
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from cds.auth.oauth import (
     request_json,
     smart_configuration,
 )
-from cds.chart.resource_types import FETCHED_TYPES
+from cds.chart.resource_types import FETCHED_TYPES, TEXT_TYPES
 from cds.core.errors import UserError
 from cds.core.file_io import read_text
 from cds.fhir.client import Client
@@ -85,6 +86,7 @@ class BackendCredentials:
         self._key = _read_signing_key(ehr.client_key, ehr.client_key_id)
         self._token, self._renew_at = "", 0.0
         self._renewing = threading.Lock()
+        self._granted_scopes: list[str] = []
 
     def token(self, budget: Budget) -> str:
         if time.monotonic() >= self._renew_at:
@@ -105,19 +107,32 @@ class BackendCredentials:
             self._renew_at = 0
 
     def _new_token(self, budget: Budget) -> TokenResponse:
-        """If our default scopes are refused, asks again for only those that the server lists."""
+        """If our default scopes are refused, asks for fewer, and remembers which were granted."""
         ehr = self._ehr
         url = ehr.token_url or smart_configuration(ehr, self._base, budget).token_endpoint
-        scopes = (ehr.client_scope or "").split() or _default_scopes(ehr)
-        try:
-            return self._request_token(url, scopes, budget)
-        except Denied as denial:
-            if denial.code != "invalid_scope" or ehr.client_scope:
-                raise
-            fewer = smart_configuration(ehr, self._base, budget).of_listed_types(scopes)
-            if fewer == scopes:
-                raise FetchError(f"{denial}: set client_scope to the registered scopes") from None
-            return self._request_token(url, fewer, budget)
+        if ehr.client_scope:
+            return self._request_token(url, ehr.client_scope.split(), budget)
+        refused: list[list[str]] = []
+        for scopes in filter(lambda each: each not in refused, self._scopes_to_try(budget)):
+            try:
+                granted = self._request_token(url, scopes, budget)
+            except Denied as denial:
+                if denial.code != "invalid_scope":
+                    raise
+                refused.append(scopes)
+                cause = f"{denial}: set client_scope to the registered scopes"
+            else:
+                self._granted_scopes = scopes
+                return granted
+        raise FetchError(cause)
+
+    def _scopes_to_try(self, budget: Budget) -> Iterator[list[str]]:
+        """With and without reports and notes, and then the same for only the listed types."""
+        needed = _default_scopes(self._ehr)
+        with_text = needed + [f"system/{resource_type}.read" for resource_type in TEXT_TYPES]
+        yield from filter(None, (self._granted_scopes, with_text, needed))
+        configuration = smart_configuration(self._ehr, self._base, budget)
+        yield from map(configuration.of_listed_types, (with_text, needed))
 
     def _request_token(self, url: str, scopes: list[str], budget: Budget) -> TokenResponse:
         claims = {

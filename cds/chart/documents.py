@@ -169,16 +169,17 @@ def _document(
         return None
     codes = [*(_codes(report) if report else ()), *_codes(resource)]
     kind = _kind(chart.terminology, codes)
-    titles = [*(text for code in codes for text in code.wording()), kind and kind.entry.title]
+    titles = [text for code in codes for text in code.wording()]
+    titles += [kind.entry.title] if kind else []
     results = _results_of(chart, resource) if isinstance(resource, fhir.DiagnosticReport) else []
     return Document(
         fhir.address(resource),
         _name(report or resource, kind),
-        "; ".join(dict.fromkeys(filter(None, titles))),
+        "; ".join(dict.fromkeys(titles)),
         first,
         kind is not None,
         texts,
-        [_completed(resource, attachment) for attachment in _attached(resource)],
+        [_completed(resource, attachment) for attachment in attachments_of(resource)],
         list(filter(is_unseen, results)),
     )
 
@@ -261,10 +262,10 @@ def _prose(
         yield from (note.text for note in decoded(_annotations, result.note) or ())
 
 
-def _attached(resource: _Written) -> list[fhir.Attachment]:
+def attachments_of(resource: fhir.Known) -> list[fhir.Attachment]:
     if isinstance(resource, fhir.DocumentReference):
         return [part.attachment for part in resource.content]
-    if isinstance(resource, fhir.Observation) or resource.presented_form == fhir.ABSENT:
+    if not isinstance(resource, fhir.DiagnosticReport) or resource.presented_form == fhir.ABSENT:
         return []
     # One that is malformed becomes an empty attachment, which then counts as unreadable.
     found = decoded(_attachments, resource.presented_form)

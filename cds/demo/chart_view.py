@@ -1,11 +1,13 @@
 """Patients and their records, in the words that the mock EHR's pages show."""
 
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 from cds.demo.patients import PATIENTS
-from cds.demo.resource_store import dig, each
+from cds.demo.resource_store import address, dig, each
 from cds.fhir.stories import Json
 from cds.terminology.index import Code, Terminology
+from cds.text.attachments import AttachedFile, texts_of
 
 UPLOADED = "Uploaded"
 _SECTIONS = {
@@ -16,13 +18,18 @@ _SECTIONS = {
     "Encounter": "Procedures and stays",
     "MedicationAdministration": "Medication given",
     "Observation": "Results",
+    "DiagnosticReport": "Reports and notes",
+    "DocumentReference": "Reports and notes",
+    "RelatedPerson": "Relatives",
 }
 _DATES = (
     "effectiveDateTime", "effectiveInstant", "effectivePeriod.start", "performedDateTime",
     "performedPeriod.start", "onsetDateTime", "recordedDate", "authoredOn", "period.start",
-    "issued",
+    "issued", "date",
 )  # fmt: skip
-_PLAIN_VALUES = ("valueString", "valueInteger", "valueDateTime")
+_PLAIN_VALUES = ("valueString", "valueInteger", "valueDateTime", "conclusion", "gender")
+_NAMES = ("code", "medicationCodeableConcept", "type", "relationship")
+_LONGEST_TEXT = 600
 
 
 class PatientSummary(NamedTuple):
@@ -41,6 +48,17 @@ class RecordRow(NamedTuple):
 
 def _words(*parts: Any, joiner: str = " ") -> str:
     return joiner.join(str(part) for part in parts if part not in (None, ""))
+
+
+def _attached_text(resource: Json, by_address: dict[str, Json]) -> str:
+    """The start of a report's or note's first attachment, if it is plain text, or else its type."""
+    attachment = dig(resource, "presentedForm") or dig(resource, "content", "attachment")
+    content_type = str(dig(attachment, "contentType") or "")
+    data = dig(attachment, "data") or dig(by_address.get(str(dig(attachment, "url"))), "data")
+    file = AttachedFile.from_base64(content_type, data) if isinstance(data, str) else None
+    # With no time allowed, nothing is converted.
+    text = texts_of([file], seconds=0)[0] if file else None
+    return shorten(text, _LONGEST_TEXT, placeholder=" …") if text else content_type
 
 
 def unit_text(unit: str) -> str:
@@ -83,18 +101,19 @@ class ChartView:
     def sections(self, resources: list[Json]) -> dict[str, list[RecordRow]]:
         """Returns the rows of each section that has any, the newest first."""
         sections: dict[str, list[RecordRow]] = {title: [] for title in _SECTIONS.values()}
+        by_address = {address(resource): resource for resource in resources}
         for resource in reversed(resources):
             if title := _SECTIONS.get(resource["resourceType"]):
-                sections[title].append(self._row(resource))
+                sections[title].append(self._row(resource, by_address))
         return {
             title: sorted(rows, key=lambda row: row.when, reverse=True)
             for title, rows in sections.items()
             if rows
         }
 
-    def _row(self, resource: Json) -> RecordRow:
+    def _row(self, resource: Json, by_address: dict[str, Json]) -> RecordRow:
         dates = (dig(resource, *path.split(".")) for path in _DATES)
-        concepts = (dig(resource, name) for name in ("code", "medicationCodeableConcept", "type"))
+        concepts = (dig(resource, name) for name in _NAMES)
         name = next(filter(None, map(self._concept, concepts)), None)
         name = name or dig(resource, "medicationReference", "display") or resource["resourceType"]
         statuses = (
@@ -102,7 +121,10 @@ class ChartView:
             dig(resource, "clinicalStatus", "coding", "code"),
             dig(resource, "verificationStatus", "coding", "code"),
         )
-        value = _words(self._value(resource), *(s for s in statuses if s != "final"), joiner=", ")
+        said = self._value(resource) or _attached_text(resource, by_address)
+        value = _words(said, *(s for s in statuses if s not in ("final", "current")), joiner=", ")
+        if relative := by_address.get(str(dig(resource, "focus", "reference"))):
+            name = f"{name} ({self._concept(dig(relative, 'relationship')) or 'someone else'})"
         return RecordRow(str(next(filter(None, dates), ""))[:10], str(name), value)
 
     def _value(self, holder: Json) -> str:

@@ -13,6 +13,8 @@ from cds.core.toml_files import Strict, explain, read_toml
 from cds.demo.resource_store import address
 from cds.fhir.stories import MORNING, Code, Json, Story
 
+_NAMING_FIELDS = {"note": "type", "medication": "medicationCodeableConcept"}
+
 
 class _DemoTable(Strict):
     model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
@@ -22,33 +24,61 @@ class _RecordLine(_DemoTable):
     """One resource in a patient's record."""
 
     day: int
-    kind: Literal["condition", "procedure", "medication", "stay", "result", "input"]
+    kind: Literal[
+        "condition", "procedure", "medication", "stay", "result", "input", "report", "note",
+        "relative",
+    ]  # fmt: skip
     name: str = ""
+    title: str | None = None
     value: bool | int | float | str | None = None
+    text: str | None = None
     coded: str | None = None
     unit: str | None = None
+    id: str | None = None
+    focus: str | None = None
     fhir: Json = {}
 
     def code_names(self) -> list[str]:
         """Returns the names that this line takes from the file's `codes`."""
-        names = [] if self.kind in ("stay", "input") else [self.name]
+        is_uncoded = self.kind in ("report", "note") and not self.name
+        names = [] if is_uncoded or self.kind in ("stay", "input") else [self.name]
         return [*names, self.coded] if self.coded else names
 
     def add_to(self, story: Story) -> None:
-        value = CODES[self.coded] if self.coded else self.value
+        resource = self._add(story)
+        if self.title:
+            named = _NAMING_FIELDS.get(self.kind, "code")
+            resource[named] = resource.get(named, {}) | {"text": self.title}
+
+    def _add(self, story: Story) -> Json:
+        value, changes = CODES[self.coded] if self.coded else self.value, self._changes(story)
         match self.kind:
-            case "condition":
-                story.condition(CODES[self.name], self.day, **self.fhir)
-            case "procedure":
-                story.procedure(CODES[self.name], self.day, **self.fhir)
-            case "medication":
-                story.given(CODES[self.name], self.day, **self.fhir)
             case "stay":
-                story.stay(self.day, **self.fhir)
+                return story.stay(self.day, **changes)
             case "result":
-                story.result(CODES[self.name], self.day, value, self.unit, **self.fhir)
+                return story.result(CODES[self.name], self.day, value, self.unit, **changes)
             case "input":
-                story.state(self.name, self.day, value, self.unit, **self.fhir)
+                return story.state(self.name, self.day, value, self.unit, **changes)
+            case "report" | "note":
+                write = story.report if self.kind == "report" else story.note
+                return write(CODES.get(self.name), self.day, str(self.value), **changes)
+            case "relative":
+                return story.relative(CODES[self.name], **changes)
+        add = {
+            "condition": story.condition,
+            "procedure": story.procedure,
+            "medication": story.given,
+        }
+        return add[self.kind](CODES[self.name], self.day, **changes)
+
+    def _changes(self, story: Story) -> Json:
+        """An `id` gains the patient's as a prefix, so that two patients may use the same one."""
+        changes: Json = {"valueString": self.text} if self.text else {}
+        if self.id:
+            changes["id"] = f"{story.id}-{self.id}"
+        if self.focus:
+            changes["focus"] = [{"reference": f"RelatedPerson/{story.id}-{self.focus}"}]
+        return changes | self.fhir
 
 
 class LateResult(_DemoTable):
@@ -136,6 +166,8 @@ def transaction(today: date) -> Json:
         return uuid5(NAMESPACE_URL, f"urn:riskhooks:demo:{today}:{reference}").urn
 
     def with_urns(element: dict[str, Any]) -> dict[str, Any]:
+        if str(element.get("url")).startswith("Binary/"):
+            return element | {"url": urn(element["url"])}
         is_reference = isinstance(element.get("reference"), str)
         return element | {"reference": urn(element["reference"])} if is_reference else element
 

@@ -37,6 +37,8 @@ def owner(resource: Json) -> str | None:
     if resource["resourceType"] == "Patient":
         return address(resource)
     reference = dig(resource, "subject", "reference") or dig(resource, "patient", "reference")
+    if str(context := dig(resource, "securityContext", "reference")).startswith("Patient/"):
+        reference = context
     return reference if isinstance(reference, str) else None
 
 

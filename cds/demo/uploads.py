@@ -196,8 +196,11 @@ class _Renamer(NamedTuple):
         if not isinstance(element, dict):
             return element
         copy = {name: self._copy(value, aliases, depth + 1) for name, value in element.items()}
-        text = copy.get("reference")
-        if isinstance(text, str) and (target := resolve(fhir.Reference(text), aliases)):
-            kind, _, original = target.partition("/")
-            copy["reference"] = f"{kind}/{self._id(original)}"
+        for name in ("reference", "url"):
+            text = copy.get(name)
+            target = resolve(fhir.Reference(text), aliases) if isinstance(text, str) else None
+            # An attachment points to its Binary by `url`. Any other URL is not a reference.
+            if target and (name == "reference" or target.startswith("Binary/")):
+                kind, _, original = target.partition("/")
+                copy[name] = f"{kind}/{self._id(original)}"
         return copy

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart
+from cds.chart.documents import attachments_of, with_notes
 from cds.chart.readers import result_time
 from cds.chart.resource_types import as_event, concepts_in
 from cds.chart.resources import Clinical, Known, Observation
@@ -19,6 +20,7 @@ from cds.fhir.client import Client
 from cds.fhir.http import FetchError
 from cds.fhir.search_forms import TypeAbsent, search_patient
 from cds.fhir.searches import Plan, Search
+from cds.fhir.server_library import NOTES, REPORTS, is_binary_url, report_prefetch
 
 
 def check_patient(
@@ -50,8 +52,32 @@ def _check_searches(
         comparison = Comparison(new_client(), plan, kind, patient_id, usual)
         yield from _compared(comparison, kind, has_failed=has_failed)
         record += comparison.seen.values()
+    if report_prefetch(plan.models):
+        yield from (_check_text(new_client(), search, patient_id) for search in (REPORTS, NOTES))
     if zone:
         yield _offsets(record, zone)
+
+
+def _check_text(client: Client, search: Search, patient_id: str) -> CheckResult:
+    """Searches for reports or notes, and reads the first Binary that one of them points to."""
+    kind = search.resource_type
+    try:
+        pages = search_patient(client, search, patient_id)
+        found = f"{count_matches(pages, kind)} found"
+        resources = (resource for page in pages for resource in with_notes(page).resources)
+        urls = (file.url for resource in resources for file in attachments_of(resource))
+        if url := next((url for url in urls if url and is_binary_url(url)), None):
+            kind = "Binary"
+            client.send("GET", url)
+            found += ", and an attachment can be read"
+    except FetchError as error:
+        return text_advice(kind, str(error))
+    return CheckResult(search.resource_type, found)
+
+
+def text_advice(kind: str, text: str) -> CheckResult:
+    advice = f"No tier rests on it. To have inputs proposed from text, let clients read {kind}."
+    return CheckResult(kind, text, advice, is_advice=True)
 
 
 def absent_type_advice(kind: str, text: str, plan: Plan) -> CheckResult:

@@ -7,9 +7,9 @@ from cds.alerts.channels import WRITTEN_TYPES
 from cds.alerts.patient_lists import roster_members
 from cds.auth.ehrs import LinkedEhr
 from cds.auth.oauth import smart_configuration
-from cds.chart.resource_types import REQUIRED_TYPES
+from cds.chart.resource_types import REQUIRED_TYPES, TEXT_TYPES
 from cds.doctor.check_results import CheckResult, check
-from cds.doctor.patient_checks import absent_type_advice, check_patient
+from cds.doctor.patient_checks import absent_type_advice, check_patient, text_advice
 from cds.fhir.capabilities import Capabilities, parse_capabilities
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
@@ -151,3 +151,5 @@ def _listed_types(offered: Capabilities, plan: Plan) -> Iterator[CheckResult]:
         elif kind in REQUIRED_TYPES and offered.omits(kind):
             fix = "Every model needs it. Check fhir_server, and try the search with --patient."
             yield CheckResult(kind, "its CapabilityStatement does not list it", fix)
+    for kind in filter(offered.may_be_absent, TEXT_TYPES):
+        yield text_advice(kind, "its CapabilityStatement does not list it")

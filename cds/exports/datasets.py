@@ -157,7 +157,7 @@ class Dataset:
     """The patients who get a chart."""
     gaps: list[Gap]
     missing: MissingTypes
-    notes: SavedNotes | None = None
+    notes: SavedNotes | None = field(default=None, kw_only=True)
     """A scan has none, since it reads no text."""
 
     def __iter__(self) -> Iterator[Chart]:

@@ -68,7 +68,7 @@ def read_dataset(sources: Sequence[Path | bytes], terminology: Terminology) -> D
     missing = missing_types(names[0], inventory, people, ITEM_TYPES)
     builder = ChartBuilder(people, terminology)
     notes = SavedNotes(with_notes, people.aliases, [d for page in pages for d in page.deletions])
-    return Dataset(names[0], inventory, builder, list(ids), gaps, missing, notes)
+    return Dataset(names[0], inventory, builder, list(ids), gaps, missing, notes=notes)
 
 
 def read_file(file: Path | bytes, name: str = "") -> Contents:

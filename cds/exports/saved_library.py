@@ -22,6 +22,7 @@ from cds.exports.sources import READ_ERRORS, Shard, numbered_records
 from cds.text.attachments import AttachedFile
 
 _MARKS = tuple(f'"{name}"'.encode() for name in SET_ASIDE_TYPES)
+_ERRORS: tuple[type[Exception], ...] = (NotFhir, *READ_ERRORS)
 _FILE_CHANGED = "Notes could not be read, because a file has changed or gone since it was opened."
 
 
@@ -59,7 +60,7 @@ class SavedNotes:
             for page in self._pages():
                 notes.resources += self._notes_on(page)
                 _add_binaries(index, page)
-        except (NotFhir, *READ_ERRORS):
+        except _ERRORS:
             return _NoteIndex(failures=[_FILE_CHANGED])
         for note in latest_versions([notes], lambda note, _: _owner(note))[0].resources:
             index.notes[_owner(note)].append(note)

@@ -61,6 +61,7 @@ SUBDIVISIONS = {
     "Condition": _Subdivision(
         "category", ("problem-list-item", "encounter-diagnosis", "health-concern")
     ),
+    "DocumentReference": _Subdivision("category", ("clinical-note",)),
     "MedicationRequest": _Subdivision(
         "intent",
         (

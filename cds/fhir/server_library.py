@@ -35,7 +35,11 @@ _Requests: TypeAlias = Mapping[str, Callable[[Client], T]]
 
 REPORTS = Search("diagnosticReports", "DiagnosticReport", frozenset())
 NOTES = Search("documentReferences", "DocumentReference", frozenset())
-_NAMES = {"DiagnosticReport": "Reports", "DocumentReference": "Notes", "Observation": "Narrative results"}
+_NAMES = {
+    "DiagnosticReport": "Reports",
+    "DocumentReference": "Notes",
+    "Observation": "Narrative results",
+}
 
 # The last moments before a deadline are kept for weighing proposals and writing the card.
 _SECONDS_KEPT = 0.3
@@ -43,6 +47,11 @@ _MOST_SEARCH_BYTES = 32 * MIB
 _LARGEST_BINARY = LARGEST_FILE * 3 // 2  # As FHIR JSON, its content is in base64.
 _AT_ONCE = 8
 _BINARY_URL = re.compile(r"(?:https?://[^?#]*/|/|/[^?#]*/)?Binary/[\w.~=-]+(?:/_history/[\w.-]+)?")
+
+
+def is_binary_url(url: str) -> bool:
+    """Any other URL could be an operation, which a document must not be able to make us run."""
+    return bool(_BINARY_URL.fullmatch(url))
 
 
 def report_prefetch(models: Sequence[Model]) -> dict[str, str]:
@@ -77,12 +86,18 @@ class ServerLibrary(Library):
         if self._prefetched is not None:
             answers[REPORTS.resource_type] = _decoded_prefetch(self._prefetched)
         if isinstance(self._record.client, Client):
-            searches = self._searches(has_reports=self._is_whole(answers.get(REPORTS.resource_type)))
+            searches = self._searches(
+                has_reports=self._is_whole(answers.get(REPORTS.resource_type))
+            )
             person = self._record.chart.person
-            asks = {s.resource_type: partial(search_person, search=s, person=person) for s in searches}
+            asks = {
+                s.resource_type: partial(search_person, search=s, person=person) for s in searches
+            }
             # Some time is kept for the attachments, in case one search hangs.
             answers |= self._send(asks, self.seconds_left() * 2 / 3, _MOST_SEARCH_BYTES)
-        pages = [with_notes(p) for found in answers.values() if isinstance(found, list) for p in found]
+        pages = [
+            with_notes(p) for found in answers.values() if isinstance(found, list) for p in found
+        ]
         failures = (_failure(kind, found) for kind, found in answers.items())
         return Holdings(pages, list(filter(None, failures)))
 
@@ -109,7 +124,7 @@ class ServerLibrary(Library):
         for name in references:
             if name in results:
                 asks[name] = partial(_read, name)
-            elif _BINARY_URL.fullmatch(name):
+            elif is_binary_url(name):
                 asks[name] = partial(self._download, name)
         answers = self._send(asks, self.seconds_left() * 2 / 3, _LARGEST_BINARY)
         pages = [page for found in answers.values() if isinstance(found, list) for page in found]
@@ -187,7 +202,9 @@ def _failure(kind: str, answer: list[Page] | FetchError) -> str | None:
         return f"{_NAMES[kind]} could not be read, so nothing is proposed from them: {answer}."
     is_cut_short = answer and (answer[-1].links.get("next") or is_short(answer, kind))
     is_withheld = any(page.gaps or any(map(withholds, page.issues)) for page in answer)
-    return f"Some {_NAMES[kind].lower()} could not be read." if is_cut_short or is_withheld else None
+    return (
+        f"Some {_NAMES[kind].lower()} could not be read." if is_cut_short or is_withheld else None
+    )
 
 
 def retracted(record: Record, addresses: Iterable[str]) -> set[str]:

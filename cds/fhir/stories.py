@@ -7,6 +7,7 @@ Dates are given in days from a day 0:
     story.bundle()
 """
 
+import base64
 from datetime import date, timedelta
 from typing import Any, TypeAlias
 
@@ -138,6 +139,33 @@ class Story:
     ) -> Json:
         """Adds a result that gives an input outright, by its id and not by a test's code."""
         return self.result((INPUT_SYSTEM, name), day, value, unit, **changes)
+
+    def report(self, code: Code | None, day: Day, conclusion: str | None, **changes: Any) -> Json:
+        usual = {"status": "final", "code": code and coded(code), "conclusion": conclusion}
+        return self.add("DiagnosticReport", usual | {"effectiveDateTime": self.time(day)}, changes)
+
+    def attachment(self, content: bytes, content_type: str = "text/plain") -> Json:
+        """Adds a Binary, and returns an attachment that points to it."""
+        binary = {"contentType": content_type, "data": base64.b64encode(content).decode()}
+        owner = {"subject": None, "securityContext": {"reference": f"Patient/{self.id}"}}
+        url = f"Binary/{self.add('Binary', binary, owner)['id']}"
+        return {"contentType": content_type, "url": url}
+
+    def note(self, code: Code | None, day: Day, text: str, **changes: Any) -> Json:
+        """Adds a DocumentReference, and the Binary that holds its text."""
+        category = "http://hl7.org/fhir/us/core/CodeSystem/us-core-documentreference-category"
+        usual = {
+            "status": "current",
+            "type": code and coded(code),
+            "category": [coded((category, "clinical-note"))],
+            "date": self.time(day),
+            "content": [{"attachment": self.attachment(text.encode())}],
+        }
+        return self.add("DocumentReference", usual, changes)
+
+    def relative(self, relationship: Code, **changes: Any) -> Json:
+        usual = {"subject": None, "patient": {"reference": f"Patient/{self.id}"}}
+        return self.add("RelatedPerson", usual | {"relationship": [coded(relationship)]}, changes)
 
     def bundle(self) -> Json:
         entries = [{"resource": resource} for resource in self.resources]

@@ -70,7 +70,7 @@ def _discovery_document(services: dict[str, Service], settings: Settings) -> dic
 
 
 def _with_reports(service: Service) -> dict[str, Any]:
-    """An EHR fills a template for every patient, so this one is only for one that we cannot call."""
+    """An EHR fills a template for every patient, so we ask only one that we cannot call."""
     prefetch = service.listing["prefetch"] | report_prefetch(service.plan.models)
     return service.listing | {"prefetch": prefetch}
 
@@ -120,7 +120,12 @@ class HookRoutes:
             call.fhir_server, call.access_token(), budget, authenticated=caller is not None
         )
         results = runtime.assess(
-            service.plan, visit, client, prefetch, use_saved=runtime.knows_its_callers, reads="reports"
+            service.plan,
+            visit,
+            client,
+            prefetch,
+            use_saved=runtime.knows_its_callers,
+            reads="reports",
         )
         return self._answers.assessed(service.id, call, visit.of(results.person), results)
 
