@@ -6,6 +6,6 @@ every kind provides, and each kind is one file, listed below.
 
 from typing import TypeAlias
 
-from cds.models.derivations.derivation import Derivation
+from cds.models.derivations.genetic_risk import GeneticRisk
 
-AnyDerivation: TypeAlias = Derivation
+AnyDerivation: TypeAlias = GeneticRisk
