@@ -81,7 +81,9 @@ class SourceTracker:
         for concept, addresses in self._seen.items():
             if self.chart.is_read(concept):
                 expected |= addresses
-        return expected - self.chart.received().keys() - self._asked if expected else set()
+        if not expected:
+            return set()
+        return expected - self.chart.received().keys() - self.chart.family.sources() - self._asked
 
     def _read(self, address: str) -> Page | None:
         """Returns the resource, or else notes it as gone or unconfirmed and returns None."""
@@ -145,7 +147,10 @@ class SourceTracker:
     def is_counted(self, source: str) -> bool:
         """Whether the chart files anything from this source."""
         is_filed = any(item.source == source for item in self.chart.filed())
-        return is_filed or source.startswith("Patient/")
+        is_of_a_relative = source in self.chart.family.sources() or (
+            source.startswith("RelatedPerson/") and self.chart.holds(source)
+        )
+        return is_filed or is_of_a_relative or source.startswith("Patient/")
 
     def is_retracted(self, source: str) -> bool:
         """Whether the record itself has withdrawn, deleted or moved this source."""
@@ -155,7 +160,9 @@ class SourceTracker:
         resource = self.chart.received().get(address or "")
         if not isinstance(resource, fhir.Observation | fhir.Clinical):
             return address in self._gone
+        # A result that is in a donor's own record has not been moved there.
         own = {f"Patient/{patient}" for patient in self.chart.person.ids}
+        own.update(self.chart.family.records)
         return is_void(resource) or self.chart.address_of(resource.subject) not in {*own, None}
 
     def values_of(self, source: str) -> set[str]:

@@ -1,14 +1,14 @@
 """What each step of an assessment is given, a `Case`, and what most of them return, `Remarks`."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from cds.assessment.derived_inputs import derive, with_derived
 from cds.assessment.donor import Donor, find_donor
-from cds.assessment.inputs import read_input
+from cds.assessment.inputs import read_fact, read_input
 from cds.assessment.readings import Reading, any_of
 from cds.chart.chart import Chart
 from cds.chart.entries import Episode
@@ -81,6 +81,7 @@ class Case:
         self.looking_back = looking_back
         self.timeline = _timeline(model, chart, day_zero)
         self._readings: dict[str, Reading] = {}
+        self._derived: dict[tuple[str, str | None], Derived] = {}
 
     def reading(self, slot: Slot) -> Reading:
         """What the record says of an input."""
@@ -98,15 +99,37 @@ class Case:
     @cached_property
     def donor(self) -> Donor:
         rule = self.model.definition.anchor.donor_rule()
-        return find_donor(rule, self.timeline, self.model.donor_concepts) if rule else Donor({})
+        return find_donor(rule, self.timeline, self.model.donor_concepts) if rule else Donor()
 
-    def depends_on_donor(self, name: str) -> bool:
-        """Whether an input has results that say which relative they describe."""
+    def depends_on_donor(self, slot: Slot) -> bool:
+        """Whether the input's value could turn on which relative was the donor."""
+        name = slot.input
         if name not in self.model.donor_concepts:
             return False
-        return any(result.person for result in self.timeline.chart.results(name))
+        if any(result.person for result in self.timeline.chart.results(name)):
+            return True
+        entry, source = self.model.concept(name).entry, self.model.inputs[name]
+        may_come_from_them = self.day_zero.day is not None and (
+            source.derived or entry.donor_results
+        )
+        return bool(may_come_from_them) and not is_exact(self._stated(self.timeline, slot).values)
+
+    def derived(self, name: str) -> Derived:
+        """What an input's derivation alone says. It says nothing while the donor is in doubt."""
+        view, *others = self._views() if name in self.model.donor_concepts else [self.timeline]
+        return Derived() if others else self._derive(view, name)
 
     def _read(self, slot: Slot) -> Reading:
+        readings = []
+        for view in self._views() if self.depends_on_donor(slot) else [self.timeline]:
+            reading = self._stated(view, slot)
+            if self.model.inputs[slot.input].derived and not is_exact(reading.values):
+                reading = with_derived(reading, self._derive(view, slot.input))
+            readings.append(reading)
+        return readings[0] if len(readings) == 1 else any_of(readings)
+
+    def _stated(self, view: Timeline, slot: Slot) -> Reading:
+        """The input's reading before its derivation has a say."""
         source = self.model.inputs[slot.input]
         if self.day_zero.day is None:
             # Without a day 0, a finding's window of days means nothing.
@@ -115,34 +138,26 @@ class Case:
         baseline_end = self.baseline_end if source.has_window else NO_BASELINE_END
         leader = source.follows and self.model.slots.get(source.follows.input)
         followed = self.reading(leader) if leader else None
-        readings = []
-        for view in self._views(slot.input):
-            reading = read_input(view, slot, source, baseline_end, followed)
-            if source.derived and not is_exact(reading.values):
-                reading = with_derived(reading, self._derive(view, slot.input))
-            readings.append(reading)
-        return readings[0] if len(readings) == 1 else any_of(readings)
-
-    def derived(self, name: str) -> Derived:
-        """What an input's derivation alone says. It says nothing while the donor is in doubt."""
-        view, *others = self._views(name)
-        return Derived() if others else self._derive(view, name)
+        return read_input(view, slot, source, baseline_end, followed)
 
     def _derive(self, view: Timeline, name: str) -> Derived:
         derivation = self.model.inputs[name].derived
         if derivation is None or self.day_zero.day is None:
             return Derived()
-        return derive(derivation, Clues(view, self.diagnoses, name, self._value_of))
+        if (name, view.donor) not in self._derived:
+            is_named = view.donor is not None and self.donor.is_named
+            clues = Clues(view, self.diagnoses, name, partial(_as_stated, view), is_named)
+            self._derived[name, view.donor] = derive(derivation, clues)
+        return self._derived[name, view.donor]
 
-    def _value_of(self, name: str) -> Derived:
-        reading = self.reading(self.model.slots[name])
-        return Derived(reading.values, reading.sources, reading.when, reading.derived)
-
-    def _views(self, name: str) -> list[Timeline]:
+    def _views(self) -> list[Timeline]:
         """The chart as it is for each relative who may have been the donor."""
-        if not self.depends_on_donor(name):
-            return [self.timeline]
         return list(map(self.timeline.with_donor, self.donor.possible or [self.donor.person]))
+
+
+def _as_stated(view: Timeline, name: str) -> Derived:
+    reading = read_fact(view, name)
+    return Derived(reading.values, reading.sources, reading.when)
 
 
 def _timeline(model: Model, chart: Chart, day_zero: DayZero) -> Timeline:

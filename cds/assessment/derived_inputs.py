@@ -1,6 +1,6 @@
 """Joins what the record states of an input with what its derivation works out.
 
-A stated value beats a derived one. A stated set, such as the counts that "5/10" allows, is narrowed
+A stated value beats a derived one. A stated set, such as the counts that "8/10" allows, is narrowed
 by the derivation if the two overlap.
 """
 
@@ -35,7 +35,7 @@ def with_derived(stated: Reading, derived: Derived) -> Reading:
         values=values,
         sources=list(dict.fromkeys([*stated.sources, *derived.sources])),
         when=stated.when or derived.when,
-        derived=derived.working,
+        derived="; ".join(filter(None, [stated.derived, derived.working])),
     )
 
 

@@ -1,11 +1,14 @@
 """Finds which relative gave the graft, so that different people's results never mix.
 
-The *candidates* are the relatives who have results. The donor is, in order of preference:
+The *candidates* are the relatives who have results in the patient's record, or whose RelatedPerson
+marks them as the donor. With none, they are the blood relatives whose own record has an HLA typing.
+The donor is, in order of preference:
 
 1. the one whom an entry, or a statement in the record, calls the donor;
 2. the one whom a donor's fact, such as the cell dose, is about;
-3. the only one whose relation is the stated relation of the donor;
-4. the only candidate.
+3. the one whose RelatedPerson marks them as the donor;
+4. the only one whose relation is the stated relation of the donor;
+5. the only candidate.
 
 From step 2 on, nobody is the donor whose own relation contradicts the stated one.
 """
@@ -14,33 +17,38 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from cds.assessment.inputs import read_input
-from cds.assessment.readings import Reading
-from cds.chart import resources as fhir
+from cds.assessment.inputs import read_fact
+from cds.chart.chart import Chart
 from cds.chart.entries import Entered
 from cds.chart.items import Result
-from cds.chart.measurements import answers_in
+from cds.chart.persons import names_of
+from cds.chart.relatives import read_links, read_records, read_relatives
 from cds.chart.timeline import Timeline
-from cds.core.values import Values, union
+from cds.core.values import Values
 from cds.models.anchors.anchor import DonorRule
-from cds.models.definition import Input
+from cds.models.derivations.hla_results import is_typed
+from cds.models.derivations.kinship import details_of, is_marked_as_donor, kinship_of
 from cds.models.findings import find, finding_of, latest
 from cds.models.phrases import quote
-from cds.models.scores.verdict import Slot
 from cds.terminology.index import DONOR, OTHER_RELATION
 
-_AS_A_FACT = Input(pick="fact")
+# Each costs a search, and nobody has more relatives than this worked up for a transplant.
+_MOST_RELATIVES_FOLLOWED = 20
 
 
 class Donor(NamedTuple):
-    candidates: dict[str, str]
+    candidates: dict[str, str] = {}
     """By address, a description of each candidate."""
     person: str | None = None
     """The donor's address, if the record settles it."""
+    is_named: bool = False
+    """False if the donor is merely the only candidate."""
     possible: tuple[str, ...] = ()
     """Otherwise, the candidates who may have been the donor. With none, it was somebody else."""
     unread: tuple[str, ...] = ()
     """The candidates whose relation was needed, and could not be read."""
+    gaps: tuple[str, ...] = ()
+    """What else could not be read, and might have told who the donor was or given their results."""
 
 
 class _Relations(NamedTuple):
@@ -58,39 +66,89 @@ class _Relations(NamedTuple):
 
 def find_donor(rule: DonorRule, timeline: Timeline, concepts: Iterable[str]) -> Donor:
     """`concepts` are all that can be recorded of a relative."""
+    chart = timeline.chart
     results = {name: _of_relatives(timeline, name) for name in concepts}
-    people = sorted({str(result.person) for found in results.values() for result in found})
-    if not people:
-        return Donor({})
-    stated = _relation(rule, timeline, None).values
-    # A lone candidate's RelatedPerson is worth fetching only to check it against a stated relation.
-    known = timeline.chart.look_up(people) if stated or len(people) > 1 else {}
-    own = {person: _own_relation(rule, timeline, person, known.get(person)) for person in people}
-    candidates = {p: _description(rule, timeline, p, known.get(p), own[p]) for p in people}
+    failed = read_relatives(chart)
+    recorded = {str(result.person) for found in results.values() for result in found}
+    marked = _marked(timeline, recorded)
+    if recorded or marked:
+        people, unread = _one_address_each(chart, recorded | marked)
+    else:
+        people, unread = _typed_contacts(rule, timeline)
+    donor = _choose(rule, timeline, results, people, marked) if people else Donor()
 
-    if declared := _declared(timeline, results[DONOR]):
-        return Donor(candidates, declared)
-    relations = _Relations(stated, own)
-    named = _named(rule, timeline, results, relations)
-    if len(named) == 1:
-        return Donor(candidates, named[0])
-    return _by_relation(timeline, candidates, named or people, relations)
+    in_question = [donor.person] if donor.person else donor.possible
+    failed += unread + read_records(chart, in_question)
+    gaps = [f"A relative's record could not be read. {chart.failed[part]}" for part in failed]
+    for address in (a for person in in_question for a in chart.family.addresses_of(person)):
+        gaps += record.gaps if (record := chart.family.records.get(address)) else ()
+    descriptions = {person: _description(rule, timeline.with_donor(person)) for person in people}
+    if donor.person and chart.could_not_read(donor.person):
+        gaps.append(f"{donor.person} could not be read, to tell their relation and sex.")
+    return donor._replace(candidates=descriptions, gaps=tuple(gaps))
 
 
-def _by_relation(
-    timeline: Timeline, candidates: dict[str, str], people: list[str], relations: _Relations
+def _marked(timeline: Timeline, recorded: set[str]) -> set[str]:
+    """A mark has no date. So after an earlier transplant it counts only beside a recent result."""
+    chart = timeline.chart
+    related = {address for address in recorded if address.startswith("RelatedPerson")}
+    if timeline.episode_starts == -math.inf:
+        related.update(chart.family.relatives or ())
+    known = chart.look_up(related)
+    return {address for address in known if is_marked_as_donor(chart.terminology, known[address])}
+
+
+def _one_address_each(chart: Chart, addresses: set[str]) -> tuple[list[str], list[str]]:
+    """The people at these addresses, and the parts that could not be read to tell who is who."""
+    has_a_patient = any(address.startswith("Patient/") for address in addresses)
+    others = (chart.family.relatives or ()) if has_a_patient else ()
+    failed = read_links(chart, [*sorted(addresses), *others][:_MOST_RELATIVES_FOLLOWED])
+    # A record that the patient's own is linked to is theirs too, and not a donor's.
+    own = {chart.address_of(link.other) for link in chart.patient.link}
+    return sorted(set(map(chart.family.known_as, addresses - own))), failed
+
+
+def _typed_contacts(rule: DonorRule, timeline: Timeline) -> tuple[list[str], list[str]]:
+    """Anyone may have a blood group on record, but a typing is done to find a donor."""
+    chart = timeline.chart
+    views = map(timeline.with_donor, (chart.family.relatives or ())[:_MOST_RELATIVES_FOLLOWED])
+    kin = [str(view.donor) for view in views if kinship_of(view, rule.relation).is_by_blood]
+    # Whoever could not be read may have been typed too, so the others do not become candidates.
+    if failed := read_links(chart, kin) or read_records(chart, kin):
+        return [], failed
+    return [person for person in kin if is_typed(timeline.with_donor(person))], []
+
+
+def _choose(
+    rule: DonorRule,
+    timeline: Timeline,
+    results: Mapping[str, Sequence[Result]],
+    people: list[str],
+    marked: set[str],
 ) -> Donor:
+    if (declared := _declared(timeline, results[DONOR])) and declared in people:
+        return Donor(person=declared, is_named=True)
+    own = {person: _own_relation(rule, timeline.with_donor(person)) for person in people}
+    relations = _Relations(read_fact(timeline, rule.relation).values, own)
+    named = _named(rule, timeline, results, relations)
+    named = named or [p for p in people if p in marked and not relations.contradicts(p)]
+    if len(named) == 1:
+        return Donor(person=named[0], is_named=True)
+    return _by_relation(timeline, named or people, relations)
+
+
+def _by_relation(timeline: Timeline, people: list[str], relations: _Relations) -> Donor:
     possible = [person for person in people if not relations.contradicts(person)]
     matching = [person for person in possible if relations.can_compare(person)]
     unknown = [person for person in possible if relations.stated and not relations.of[person]]
     if unread := tuple(filter(timeline.chart.could_not_read, unknown)):
-        return Donor(candidates, possible=tuple(possible) if matching else (), unread=unread)
+        return Donor(possible=tuple(possible) if matching else (), unread=unread)
     if len(matching) == 1:
-        return Donor(candidates, matching[0])
+        return Donor(person=matching[0], is_named=True)
     if len(people) == 1 and possible:
-        return Donor(candidates, people[0])
+        return Donor(person=people[0])
     # Someone whose relation is merely unknown does not become the donor because the rest are not.
-    return Donor(candidates, possible=tuple(people if len(possible) == 1 else possible))
+    return Donor(possible=tuple(people if len(possible) == 1 else possible))
 
 
 def _of_relatives(timeline: Timeline, name: str) -> list[Result]:
@@ -104,10 +162,11 @@ def _of_relatives(timeline: Timeline, name: str) -> list[Result]:
     return [r for r in timeline.chart.results(name) if r.person and is_current(r)]
 
 
-def _declared(timeline: Timeline, results: list[Result]) -> str | None:
+def _declared(timeline: Timeline, results: Sequence[Result]) -> str | None:
     """The person whom the latest entry, or else the latest statement, calls the donor."""
+    known_as = timeline.chart.family.known_as
     if entries := [result for result in results if isinstance(result, Entered)]:
-        return max(entries, key=lambda result: result.entry.made).person
+        return known_as(str(max(entries, key=lambda result: result.entry.made).person))
     is_donor = finding_of(DONOR, answer="yes", days=(timeline.episode_starts, math.inf))
     statements = [
         item
@@ -116,7 +175,7 @@ def _declared(timeline: Timeline, results: list[Result]) -> str | None:
         if isinstance(item, Result) and item.person
     ]
     last = latest(timeline, statements).when if statements else None
-    people = {statement.person for statement in statements if statement.when == last}
+    people = {known_as(str(statement.person)) for statement in statements if statement.when == last}
     return people.pop() if len(people) == 1 else None
 
 
@@ -132,45 +191,28 @@ def _named(
         # Only the fact's own codes name a donor: any relative can have a sex recorded.
         stated = [r for r in results.get(name, ()) if name in table.find(r.part.code.coding)]
         by_day_zero = [r for r in stated if r.when is None or min(timeline.days(r.when)) <= 0]
-        people = sorted({str(result.person) for result in by_day_zero or stated})
+        about = (str(result.person) for result in by_day_zero or stated)
+        people = sorted(relations.of.keys() & map(timeline.chart.family.known_as, about))
         if credible := [person for person in people if not relations.contradicts(person)]:
             return credible
     return []
 
 
-def _relation(rule: DonorRule, timeline: Timeline, person: str | None) -> Reading:
-    return read_input(timeline.with_donor(person), Slot(rule.relation, rule.relation), _AS_A_FACT)
-
-
-def _own_relation(
-    rule: DonorRule, timeline: Timeline, address: str, person: fhir.Known | None
-) -> Values:
-    """From the candidate's RelatedPerson, or else from a result that is about them."""
-    roles, lists = _relationships(person), timeline.chart.terminology.tables["list"]
-    if any(OTHER_RELATION in lists.find(role.coding) for role in roles):
-        return (OTHER_RELATION,)
-    if recorded := union(answers_in(timeline.concept(rule.relation), role) for role in roles):
-        return recorded
-    reading = _relation(rule, timeline, address)
-    about_someone = {r.source for r in timeline.chart.results(rule.relation) if r.person}
+def _own_relation(rule: DonorRule, view: Timeline) -> Values:
+    """Of `view.donor`: from their RelatedPerson, or else from a result that is about them."""
+    kinship = kinship_of(view, rule.relation)
+    if kinship.is_by_blood is not None:
+        return kinship.relation or (OTHER_RELATION,)
+    reading = read_fact(view, rule.relation)
+    about_someone = {r.source for r in view.chart.results(rule.relation) if r.person}
     return () if about_someone.isdisjoint(reading.sources) else reading.values
 
 
-def _relationships(person: fhir.Known | None) -> tuple[fhir.CodeableConcept, ...]:
-    if not isinstance(person, fhir.RelatedPerson):
-        return ()
-    # FHIR STU3 has a single relationship where R4 has a list.
-    given = person.relationship
-    return given if isinstance(given, tuple) else (given,)
-
-
-def _description(
-    rule: DonorRule, timeline: Timeline, address: str, person: fhir.Known | None, relation: Values
-) -> str:
+def _description(rule: DonorRule, view: Timeline) -> str:
     """Such as `Ana Demo (mother)`, with the address in place of a name that is not recorded."""
-    names = person.name if isinstance(person, fhir.RelatedPerson) else ()
+    names = (name for person in details_of(view) for name in names_of(person))
     written = (name.text or " ".join([*name.given, name.family or ""]) for name in names)
-    name = next(filter(None, map(quote, written)), quote(address))
-    answers = timeline.concept(rule.relation).answers
+    name = next(filter(None, map(quote, written)), quote(str(view.donor)))
+    answers, relation = view.concept(rule.relation).answers, _own_relation(rule, view)
     kin = " or ".join(answers.get(str(answer), "another relation").lower() for answer in relation)
     return f"{name} ({kin})" if kin else name

@@ -5,6 +5,8 @@
 3. another input's value (`follows`), as a donor who is the mother is female;
 4. the Patient's gender (`patient_gender`);
 5. the answers that are left once findings have ruled others out (`ruled_out`).
+
+If that leaves the input open, its derivation has a say: see `derived_inputs.py`.
 """
 
 from msgspec import Struct
@@ -30,6 +32,7 @@ class _RuledOut(Struct, frozen=True):
 
 
 _NOTHING_RULED_OUT = _RuledOut()
+_AS_A_FACT = Input(pick="fact")
 
 
 def read_input(
@@ -55,6 +58,11 @@ def read_input(
         or own
     )
     return replace(derived, unusable=own.unusable, gaps=ruled_out.gaps + implied.gaps)
+
+
+def read_fact(timeline: Timeline, name: str) -> Reading:
+    """What the record states of a concept that need not be one of the model's inputs."""
+    return read_input(timeline, Slot(name, name), _AS_A_FACT)
 
 
 def _age(timeline: Timeline, slot: Slot, source: Input) -> Reading:

@@ -12,15 +12,17 @@ from cds.assessment.picks import Candidate, pick
 from cds.chart.dates import Days, When, parse_when
 from cds.chart.entries import Entered
 from cds.chart.items import Result
-from cds.chart.measurements import as_recorded, flagged
+from cds.chart.match_grades import grade_in
+from cds.chart.measurements import as_recorded, flagged, working
 from cds.chart.reference_ranges import Subject, upper_limits
+from cds.chart.resources import Valued
 from cds.chart.timeline import Timeline
 from cds.core.values import Interval, Value, Values, between, ends, tidy, union
 from cds.models.anchors.anchor import BaselineEnd
 from cds.models.definition import Input
 from cds.models.findings import UnusableResult, find, finding_of
 from cds.models.scores.verdict import Slot
-from cds.terminology.index import FLAG, SEX
+from cds.terminology.index import FLAG, SEX, Concept
 
 _JUST_UNDER_ONE = math.nextafter(1, 0)
 # What a laboratory's flag says of a result's ratio to its upper limit of normal.
@@ -50,7 +52,7 @@ def any_of(readings: Sequence[Reading]) -> Reading:
     gaps = tuple(gap for reading in readings for gap in reading.gaps)
     if not all(reading.values for reading in readings):
         return Reading(unusable=unusable, gaps=gaps)
-    if all(reading.sources == readings[0].sources for reading in readings):
+    if all(reading == readings[0] for reading in readings):
         return readings[0]
     return Reading(
         union(reading.values for reading in readings),
@@ -113,8 +115,11 @@ def _with_origin(timeline: Timeline, name: str, reading: Reading, chosen: Candid
     """Says so if a clinician entered the value, or it was worked out from another result."""
     if chosen.filed == name:
         if isinstance(chosen.result, Entered):
-            return replace(reading, derived=f"entered by {chosen.result.entry.author}")
-        return reading
+            entry = chosen.result.entry
+            sources = [*reading.sources, *entry.documents]
+            return replace(reading, derived=entry.origin, sources=sources)
+        how = _working(timeline.concept(name), chosen.result.part)
+        return replace(reading, derived=how) if how else reading
     reading = replace(reading, derived=f"from {timeline.concept(chosen.filed).entry.title.lower()}")
     share = timeline.concept(name).entry.share
     if not (share and chosen.filed == share.percent):
@@ -125,6 +130,12 @@ def _with_origin(timeline: Timeline, name: str, reading: Reading, chosen: Candid
         sources=[*reading.sources, *sorted(totals.keys() - reading.sources)],
         original=f"{reading.original} of {as_recorded(totals[min(totals)].part)}",
     )
+
+
+def _working(concept: Concept, part: Valued) -> str | None:
+    if concept.entry.match_grades and (grade := grade_in(part)):
+        return f"from the match grade {grade}"
+    return working(concept, part)
 
 
 def _over_upper_limit(timeline: Timeline, reading: Reading, chosen: Sequence[Candidate]) -> Reading:

@@ -11,7 +11,7 @@ from cds.assessment.derived_inputs import disagrees
 from cds.assessment.exclusions import covered_values
 from cds.assessment.input_values import describe, rejection
 from cds.assessment.readings import Reading
-from cds.core.values import Values, ends, is_exact, union, within
+from cds.core.values import Values, ends, extent, is_exact, union, within
 from cds.models.anchors.anchor import NotApplicable
 from cds.models.findings import Found
 from cds.models.model import Model
@@ -52,6 +52,7 @@ def with_score(case: Case, draft: Assessment, checks: Remarks) -> Assessment:
             *_assumptions(model, used, doubts),
             *_beyond(model, used, values),
             *_disagreements(case, used, values),
+            *_not_derived(case, used),
         ],
         gaps=gaps,
         stage=verdict.stage,
@@ -134,7 +135,16 @@ def _described(case: Case, each: _Scored) -> InputValue:
     name = each.slot.input
     band = str(each.values[0]) if each.is_known and case.model.inputs[name].bands else None
     value = describe(case.timeline, case.model.concept(name), each.reading, band)
-    return value if each.is_known else replace(value, value=None, comparator=None)
+    if not each.is_known:
+        return replace(value, value=None, comparator=None)
+    if band and case.model.concept(name).entry.kind == "count" and len(each.reading.values) > 1:
+        # The band is known but the count is not, so no one count is given as the value.
+        low, high = extent(each.reading.values)
+        is_top = band == case.model.inputs[name].levels(case.model.concept(name))[-1]
+        return replace(
+            value, value=int(low if is_top else high), comparator=">=" if is_top else "<="
+        )
+    return value
 
 
 def _assumptions(model: Model, used: Mapping[str, _Scored], doubts: Sequence[str]) -> Iterator[str]:
@@ -158,6 +168,15 @@ def _disagreements(
                 f"{case.model.label(name)} is recorded as {inline(value.text)}, which is used. "
                 f"But the rest of the record gives {inline(other.text)}: {derived.working}."
             )
+
+
+def _not_derived(case: Case, used: Mapping[str, _Scored]) -> Iterator[str]:
+    """A note on each missing input for which there is evidence, but none that gives a value."""
+    for name, each in used.items():
+        if case.model.inputs[each.slot.input].derived and not each.reading.values:
+            derived = case.derived(each.slot.input)
+            if derived.working and not derived.values:
+                yield f"{case.model.label(name)} could not be worked out: {derived.working}."
 
 
 def _beyond(
@@ -202,8 +221,7 @@ def _rejections(
 
 def with_donor(case: Case, answer: Assessment) -> Assessment:
     """Says whose results were used or, if the record does not settle that, asks."""
-    donor_inputs = (name for name in case.model.donor_concepts if name in case.model.inputs)
-    if not any(map(case.depends_on_donor, donor_inputs)):
+    if not any(map(case.depends_on_donor, case.model.slots.values())):
         return answer
     donor, notes, asks = case.donor, [], []
     if donor.person and len(donor.candidates) > 1:
@@ -225,5 +243,5 @@ def with_donor(case: Case, answer: Assessment) -> Assessment:
         missing=[*asks, *answer.missing],
         deciding=[*asks, *answer.deciding],
         notes=[*answer.notes, *notes],
-        gaps=[*answer.gaps, *gaps],
+        gaps=[*answer.gaps, *gaps, *donor.gaps],
     )

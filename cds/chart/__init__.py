@@ -12,5 +12,6 @@ From bytes to a chart:
 From an item to a value: `measurements`, `reference_ranges`, `specimens` and `dates`.
 `timeline` shows a chart in days from day 0, and `openmrs` reads that EHR's two kinds of Encounter.
 `references` follows links between resources, and `persons` those between merged patients.
-`family` holds the relatives and their own records, and `match_grades` reads a grade such as "5/10".
+`relatives` finds a patient's relatives and their own records, and `family` holds them.
+`match_grades` reads an HLA grade such as "5/10".
 """

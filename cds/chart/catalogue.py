@@ -202,10 +202,14 @@ class Catalogue:
         focus = dict(self._focus(result, reference) for reference in result.focus)
         self.referenced |= {name: person for name, person in focus.items() if person}
         relatives = [name for name in focus if name.startswith("RelatedPerson")]
+        patients = [name for name in focus if name.startswith("Patient")]
+        others = [name for name in patients if name not in self._own_addresses]
         if "" in focus or len(relatives) > 1:
             self._leave_out(result, "its focus does not say whom it describes", concepts)
-        elif any(name.startswith("Patient") for name in focus.keys() - self._own_addresses):
-            return
+        elif others:
+            # A Patient with no address, or among several people, might be this one.
+            if others[0].startswith("Patient/") and len(patients + relatives) == 1:
+                self._file_results([result], self._terminology.donor_table, others[0])
         elif relatives:
             self._file_results([result], self._terminology.donor_table, relatives[0])
         else:

@@ -92,11 +92,8 @@ class Traits(Struct, frozen=True):
     identifiers: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, patient: fhir.Patient) -> "Traits":
-        try:
-            names = msgspec.json.decode(patient.name, type=tuple[fhir.HumanName, ...])
-        except ValueError:  # An absent or malformed name says nothing.
-            names = ()
+    def of(cls, patient: fhir.Patient | fhir.RelatedPerson) -> "Traits":
+        names = names_of(patient)
         parts = [part for name in names for part in (name.family or name.text, *name.given) if part]
         words = " ".join(parts).replace(",", " ").casefold().split()
         identifiers = [identifier.value for identifier in patient.identifier if identifier.value]
@@ -121,6 +118,15 @@ class Traits(Struct, frozen=True):
             return False
         shares_an_identifier = not self.identifiers.isdisjoint(other.identifiers)
         return True if shares_an_identifier or (born and born == other_born) else None
+
+
+def names_of(person: fhir.Patient | fhir.RelatedPerson) -> tuple[fhir.HumanName, ...]:
+    if isinstance(person, fhir.RelatedPerson):
+        return person.name
+    try:
+        return msgspec.json.decode(person.name, type=tuple[fhir.HumanName, ...])
+    except ValueError:  # An absent or malformed name says nothing.
+        return ()
 
 
 def _have_none_in_common(these: frozenset[str], those: frozenset[str]) -> bool:

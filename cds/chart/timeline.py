@@ -78,6 +78,19 @@ class Timeline(Struct, frozen=True):
     def with_donor(self, person: str | None) -> "Timeline":
         return replace(self, donor=person)
 
+    @property
+    def donor_addresses(self) -> list[str]:
+        return self.chart.family.addresses_of(self.donor)
+
+    def all_of(self, concept: str) -> Sequence[Result]:
+        """The results filed under a concept, whatever their dates, but for other relatives'."""
+        results = self.chart.results(concept)
+        if not self.concept(concept).entry.about_donor:
+            return results
+        people = None, *self.donor_addresses
+        in_own_record = self.chart.family.results(self.donor, concept)
+        return [result for result in results if result.person in people] + in_own_record
+
     def concept(self, name: str) -> Concept:
         return self.chart.terminology.concepts[name]
 
@@ -156,10 +169,7 @@ class Timeline(Struct, frozen=True):
         others: list[Filed] = []
         zone, day_zero, is_exact = self.calendar.zone, self.day_zero, not self.slack
         for filed in (name, *entry.also, *([entry.share.percent] if entry.share else ())):
-            results = self.chart.results(filed)
-            if results and self.concept(filed).entry.about_donor:
-                results = [result for result in results if result.person in (None, self.donor)]
-            for result in results:
+            for result in self.all_of(filed):
                 when = result.when
                 if is_exact and type(when) is datetime:
                     day = (when.astimezone(zone) if zone else when).toordinal()

@@ -6,12 +6,15 @@ A person's chart gets:
 - the resources that name no patient, if they are in that person's own Bundle or in a page that
   is everyone's, so that the chart reports them as gaps;
 - the Medications, Specimens and the like that any of those refer to.
+
+A donor who is a Patient too keeps their own chart, which is built if an assessment asks for it.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TypeAlias
 
 from msgspec.json import encode
@@ -22,6 +25,7 @@ from cds.chart.chart import Chart
 from cds.chart.gaps import Gap
 from cds.chart.persons import Person, broken_merge
 from cds.chart.references import resolve
+from cds.chart.relatives import LINK_PART, RELATIVES_PART, own_record, same_person
 from cds.chart.resource_types import concepts_in
 from cds.chart.searchsets import is_saved_short
 from cds.exports.people import People, references_in
@@ -137,6 +141,7 @@ class ChartBuilder:
     def _chart(self, person: Person, entries: _ByPage) -> Chart:
         chart = Chart(self._terminology, person.id, self._people.aliases, is_final=True)
         chart.identify(person)
+        chart.family.read_from_files = self._read_family_part
         pages, gaps = [], []
         for position, own in self._in_fixed_order(entries):
             page = replace(
@@ -153,6 +158,26 @@ class ChartBuilder:
         for gap in gaps:
             chart.add_gap(gap)
         return chart
+
+    def _read_family_part(self, chart: Chart, part: str) -> None:
+        """Only a chart that has a donor to find ever asks. See `cds/chart/relatives.py`."""
+        family, people = chart.family, self._people
+        if part == RELATIVES_PART:
+            pages = (self._owned.get(f"Patient/{id_}", {}).values() for id_ in chart.person.ids)
+            own = chain.from_iterable(chain.from_iterable(pages))
+            related = {fhir.address(r) for r in own if isinstance(r, fhir.RelatedPerson)}
+            family.relatives = sorted(related)
+        elif part.startswith(LINK_PART):
+            relative = part.removeprefix(LINK_PART)
+            patients = people.who_may_be(relative, chart.look_up([relative]).get(relative))
+            family.patient_of[relative] = same_person(chart, relative, patients)
+        elif (patient_id := part.partition("/")[2]) in people.patients:
+            if people.namesakes(patient_id):
+                chart.fail(part, "Different Patients share their id.")
+                return
+            person = Person(patient_id)
+            theirs = self._chart(person, self._entries_of(person, with_shared=False))
+            family.records[theirs.address] = own_record(theirs)
 
     def _in_fixed_order(self, entries: _ByPage) -> list[tuple[int, list[_BundleEntry]]]:
         """Sorts pages and loose resources by content, so that the files' order breaks no tie."""

@@ -17,6 +17,7 @@ from cds.chart import resources as fhir
 from cds.chart.bundles import Page, contained
 from cds.chart.persons import Merges, Person, replacements
 from cds.chart.references import aliases_of, resolve
+from cds.chart.relatives import identifiers_of
 from cds.chart.versions import latest_versions
 
 URN = "urn:uuid:"
@@ -66,11 +67,16 @@ class People:
 
         self.patients: dict[str | None, list[fhir.Patient]] = {}
         """By id, the latest copies of each Patient who has not been deleted."""
+        self._linking: dict[str | None, list[str | None]] = {}
+        """By address, the ids of the Patients who link to it."""
         links = []
         for position, page in enumerate(latest_versions(list(map(_only_patients, given)))):
             for patient in page.patients():
                 self.patients.setdefault(patient.id, []).append(patient)
                 links += replacements(patient, self.aliases_in(position))
+                for link in patient.link:
+                    other = resolve(link.other, self.aliases_in(position))
+                    self._linking.setdefault(other, []).append(patient.id)
         self.merges = Merges(links)
         if names.disputed:
             self._rewrite_subjects(given, names.disputed)
@@ -104,6 +110,12 @@ class People:
             if (other.birth_date, other.gender) != (copies[0].birth_date, copies[0].gender):
                 return copies[0], other
         return None
+
+    def who_may_be(self, address: str, relative: fhir.Known | None) -> list[fhir.Patient]:
+        """The Patients who link to this RelatedPerson, or alone have one of its identifiers."""
+        named = (resolve(each, self.aliases) or "" for each in _by_identifier(relative))
+        ids = [*self._linking.get(address, ()), *(a.removeprefix("Patient/") for a in named)]
+        return [patient for patient_id in ids for patient in self.patients.get(patient_id, ())]
 
     def referenced_addresses(self) -> set[str]:
         """The addresses that the pages' resources refer to, other than their subjects."""
@@ -203,7 +215,13 @@ def _own_references(resource: fhir.Known) -> Iterable[fhir.Reference | None]:
             return [ingredient.item_reference for ingredient in resource.ingredient]
         case fhir.Patient():
             return [link.other for link in resource.link]
+        case fhir.RelatedPerson():
+            return _by_identifier(resource)
     return ()
+
+
+def _by_identifier(relative: fhir.Known | None) -> list[fhir.Reference]:
+    return [fhir.Reference(identifier=identifier) for identifier in identifiers_of(relative)]
 
 
 def _only_patients(page: Page) -> Page:

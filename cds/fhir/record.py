@@ -1,7 +1,8 @@
 """Fills a chart from prefetch and from the server, one part at a time.
 
 A *part* is one of a plan's searches, named by its key, or a resource that another refers to, such
-as a Medication, named by its address. To *file* a part is to add its answer to the chart.
+as a Medication, named by its address, or one of those in `family_reader.py`. To *file* a part is to
+add its answer to the chart.
 """
 
 import logging
@@ -17,6 +18,7 @@ from msgspec import Raw
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart
 from cds.chart.persons import Person
+from cds.chart.relatives import RECORD_PART, RELATIVES_PART, is_family_part
 from cds.chart.resource_types import REFERENCED_TYPES
 from cds.chart.resources import ABSENT, address
 from cds.chart.searchsets import is_short
@@ -28,9 +30,11 @@ from cds.fhir.answer_checks import (
     is_another_patient,
 )
 from cds.fhir.client import Client, checked_page
+from cds.fhir.family_reader import fetcher, file_family_part
 from cds.fhir.http import GONE, TOO_LATE, FetchError
 from cds.fhir.search_forms import TypeAbsent, search_person
 from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan, Search
+from cds.terminology.index import DONOR
 
 log = logging.getLogger(__name__)
 
@@ -115,10 +119,14 @@ class Record:
         """Files what was prefetched whole, and sends for the rest."""
         # The Patient goes first, because the rest may refer to it by its identifiers.
         for part in sorted(set(parts) - self._started, key=lambda p: (p != PATIENT_PART, p)):
+            if part in self._started:  # Starting one part may start another.
+                continue
             self._started.add(part)
             search = self.plan.searches.get(part)
             try:
-                if search is None:
+                if is_family_part(part):
+                    self._start_family_part(part)
+                elif search is None:
                     self._start_reference(part)
                 elif part in self._prefetch:
                     self._start_prefetched(search)
@@ -163,8 +171,19 @@ class Record:
                 return
         self._submit(part, lambda client: client.read(kind, resource_id))
 
+    def _start_family_part(self, part: str) -> None:
+        """With no server to search, only the relatives who were prefetched are found."""
+        prefetched = self._prefetched_relatives() if part == RELATIVES_PART else None
+        is_alone = isinstance(self.client, str) and not part.startswith(RECORD_PART)
+        if is_alone or (prefetched and _is_whole(prefetched)):
+            file_family_part(self.chart, part, [prefetched] if prefetched else [])
+        else:
+            self._submit(part, fetcher(self.chart, part))
+
     def _start_search(self, search: Search) -> None:
         self._submit(search.key, partial(search_person, search=search, person=self.chart.person))
+        if DONOR in search.concepts and search.key not in self.plan.all_screening:
+            self.start([RELATIVES_PART])  # They will be asked for next.
 
     def _start_prefetched(self, search: Search) -> None:
         """Files a whole prefetch, sends for the rest of a paged one, and replaces a bad one."""
@@ -209,9 +228,7 @@ class Record:
         if not self.chart.holds(relative):
             copies = [resource for resource in page.resources if address(resource) == relative]
             self.chart.add([(Page("Bundle", copies), None)])
-        is_cut_short = page.links.get("next") or is_short([page], RELATIVES.resource_type)
-        is_whole = not (is_cut_short or page.gaps or page.issues)
-        if is_whole and isinstance(self.client, str):
+        if _is_whole(page) and isinstance(self.client, str):
             self.chart.absent.add(relative)
 
     def _submit(self, part: str, fetch: Callable[[Client], list[Page]]) -> None:
@@ -225,6 +242,9 @@ class Record:
 
     def _file(self, part: str, pages: list[Page]) -> None:
         """Checks a part's answer, and adds it to the chart."""
+        if is_family_part(part):
+            file_family_part(self.chart, part, pages)
+            return
         chart, kind = self.chart, self._resource_type(part)
         is_search = part in self.plan.searches
         check_answer(pages, kind, chart.patient_id)
@@ -252,6 +272,8 @@ class Record:
     def _resource_type(self, part: str) -> str:
         if search := self.plan.searches.get(PATIENT_PART if part == _MERGE else part):
             return search.resource_type
+        if is_family_part(part):
+            return RELATIVES.resource_type if part == RELATIVES_PART else "Patient"
         kind = part.partition("/")[0]
         return kind if kind in REFERENCED_TYPES else "Medication"
 
@@ -263,6 +285,11 @@ class Record:
             self.is_patient_unknown = denies_the_patient(error)
         self.failed_types.append(kind)
         log.warning("could not read %s: %s", kind, error)
+
+
+def _is_whole(relatives: Page) -> bool:
+    is_cut_short = relatives.links.get("next") or is_short([relatives], RELATIVES.resource_type)
+    return not (is_cut_short or relatives.gaps or relatives.issues)
 
 
 def _check_not_cut_short(page: Page, resource_type: str) -> None:

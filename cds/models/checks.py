@@ -77,7 +77,6 @@ def _inputs(definition: Definition, terminology: Terminology) -> Iterator[str]:
             given += source.follows.values.values()
         yield from unknown(place, "answer", given, concept.answers)
         if source.derived:
-            yield from unknown(place, "input", source.derived.inputs_read(), definition.inputs)
             yield from source.derived.mistakes(name, terminology)
         earlier.append(name)
 

@@ -150,6 +150,7 @@ class Model:
         return self._resting_on([f for f in self.definition.findings() if id(f) not in harmless])
 
     def _resting_on(self, findings: list[Finding]) -> frozenset[str]:
+        derived_from = [name for each in self.definition.derivations() for name in each.concepts()]
         return self.screening_concepts | self.with_relatives(
             [
                 *self.inputs,
@@ -157,7 +158,8 @@ class Model:
                 *(finding.concept for finding in findings),
                 *self.definition.anchor.later_concepts(),
                 *self.definition.population.concepts_if_unconfirmed(),
-                *(name for each in self.definition.derivations() for name in each.concepts()),
+                *derived_from,
+                *map(self.terminology.built_in, derived_from),
             ]
         )
 

@@ -90,6 +90,7 @@ class RecordIndex:
             self.candidates.setdefault(name, surveyed.place(position))
         self.mentions.deferred |= found.mentions.deferred
         self.mentions.links |= found.mentions.links
+        self.mentions.relatives |= found.mentions.relatives
         self.mentions.deleted_patients |= found.mentions.deleted_patients
         try:
             for pack in found.packed_keys:

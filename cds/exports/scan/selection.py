@@ -2,7 +2,8 @@
 
 It starts with the records of the *wanted* patients: the candidates, and everyone merged with one.
 Each further round fetches what the last one made *sought*: the other versions and the deletions of
-those resources, and whatever they refer to. It never chooses between versions. `People` does that.
+those resources, and whatever they refer to. A Patient who may be a wanted patient's donor becomes
+wanted too. It never chooses between versions. `People` does that.
 """
 
 from collections import defaultdict
@@ -87,6 +88,11 @@ class _Selector:
         """The sought addresses of which a copy that has a `meta` was kept."""
         self._unexplained: set[str] = set()
         """The deferred names that this round's resources refer to."""
+        self._relatives: set[str] = set()
+        """The names of those whom this round's resources describe, and who may be donors."""
+        self._linking: dict[str, list[str]] = defaultdict(list)
+        for name, patient in index.mentions.relatives:
+            self._linking[name].append(patient)
         self._finished: set[Place] = set()
         """The records that were kept whole, and need not be fetched again."""
         self._meters: dict[str, MemoryMeter] = defaultdict(MemoryMeter)
@@ -103,9 +109,19 @@ class _Selector:
             for place, pages, weight in self._index.fetch(owners, ids, self._finished, step):
                 self._take(place, pages, weight)
             self._explain_references()
-            owners, step = [], "Following references"
+            owners, step = self._want_relatives(), "Following references"
         for large in (self._finished, self._sought, self._with_meta, self._meters):
             large.clear()
+
+    def _want_relatives(self) -> list[str]:
+        """Returns the owner names of the Patients who have just become wanted."""
+        names, self._relatives = self._relatives, set()
+        explained = self._index.explain(set(filter(is_deferred, names)))
+        new = {a for name in names for a in patients_named(name, explained)} - self._wanted
+        self._wanted |= new
+        self._sought |= new
+        deferred = self._index.mentions.deferred if new else ()
+        return [*new, *(name for name in deferred if new & self._subjects.meanings(name))]
 
     def people(self) -> People:
         compound = (page for _, pages in sorted(self._compound.items()) for page in pages)
@@ -215,6 +231,12 @@ class _Selector:
                 self._unexplained.add(name)
             else:
                 self._sought.add(name)
+        if isinstance(resource, fhir.Observation):
+            self._relatives.update(name_of(reference, aliases) for reference in resource.focus)
+        elif isinstance(resource, fhir.RelatedPerson):
+            self._relatives.update(name_of(each, aliases) for each in references_in(resource))
+            for name in (fhir.address(resource), f"{NOBODY}{urn_of(resource)}"):
+                self._relatives.update(self._linking.get(name, ()))
 
     def _explain_references(self) -> None:
         names, self._unexplained = self._unexplained, set()

@@ -11,7 +11,7 @@ and that `Criteria` lists none of its codes. Any other line is *examined*: decod
 
 import pickle
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -98,6 +98,8 @@ class Mentions(Struct):
     deferred: set[str] = set()
     links: set[tuple[str, str]] = set()
     """The two names in each merge that any version of a Patient tells of."""
+    relatives: set[tuple[str, str]] = set()
+    """What a Patient links to, which may be a RelatedPerson, and that Patient."""
     deleted_patients: set[str] = set()
     """A Patient who was deleted may have been created again since."""
 
@@ -313,7 +315,7 @@ class _Surveyor:
         candidates = self._criteria.candidates(page, aliases)
         for name in candidates:
             self.found.candidates.setdefault(name, position)
-        self._add_mentions(page, owners | candidates)
+        self._add_mentions(page, owners | candidates, aliases)
         if not (resources or page.gaps or page.resource_type == "Bundle") and holds_records(page):
             self._unused_types.add(page.resource_type)
         self._aliases += alias_pairs(page)
@@ -321,10 +323,13 @@ class _Surveyor:
             self.pack_aliases()
         return owners
 
-    def _add_mentions(self, page: Page, names: set[str]) -> None:
+    def _add_mentions(self, page: Page, names: set[str], aliases: Mapping[str, str]) -> None:
         mentions = self.found.mentions
         links = [pair for p in page.patients() if p.link for pair in merged_names(p)]
         mentions.links.update(links)
+        for patient in page.patients():
+            others = (name_of(link.other, aliases) for link in patient.link)
+            mentions.relatives.update((other, fhir.address(patient)) for other in others)
         mentions.deferred.update(filter(is_deferred, chain(names, *links)))
         for deletion in page.deletions:
             if (address := relative(deletion.url)).startswith(PATIENT):

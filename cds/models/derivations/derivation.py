@@ -28,7 +28,7 @@ class Derived(Struct, frozen=True):
     sources: Sequence[str] = ()
     when: When | None = None
     working: str | None = None
-    """How the values follow from the evidence, as a phrase for the card."""
+    """How the values follow from the evidence, or why none does, as a phrase for the card."""
     unusable: Sequence[UnusableResult] = ()
     gaps: tuple[str, ...] = ()
 
@@ -42,8 +42,10 @@ class Clues(NamedTuple):
     """The items that qualify the patient for the model."""
     input: str
     """The concept to derive."""
-    value_of: Callable[[str], Derived]
-    """Gives one of the derivation's `inputs_read`, whether it was stated or derived."""
+    stated: Callable[[str], Derived]
+    """Gives what the record states of one of the derivation's `concepts`, read as a fact."""
+    is_donor_named: bool = False
+    """Whether the record says that `timeline.donor` was the donor, beyond having results."""
 
 
 class Derivation(Strict):
@@ -52,10 +54,6 @@ class Derivation(Strict):
     @abstractmethod
     def concepts(self) -> list[str]:
         """The concepts that it reads. They are searched for only for a covered patient."""
-
-    def inputs_read(self) -> list[str]:
-        """The model's other inputs that it may ask for. They must not depend on this one."""
-        return []
 
     def mistakes(self, name: str, terminology: Terminology) -> Iterator[str]:
         """The mistakes in the table of the input `name`. Its concepts are known to exist."""

@@ -1,0 +1,321 @@
+"""The donor's inputs, worked out from RelatedPersons, typings and a donor's own record."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from cds.cli import main
+from cds.fhir.stories import LOINC, coded
+from tests.support import answer
+from tests.support.ehr import Ehr, outcome
+from tests.support.hooks import Service, assessments
+from tests.support.stories import AML, EBV, EBV_IGG, OPEN, OUT, relative, says, transplant, used
+
+A, B, DR, ABO = ((LOINC, code) for code in ("57290-9", "57291-7", "57293-3", "883-9"))
+DONOR_CODES = [(LOINC, code) for code in ("96613-5", "96618-4", "96662-2")]
+MARK = coded(("http://terminology.hl7.org/CodeSystem/v3-ParticipationType", "DON"))
+OWN = "A*02:01, A*24:02", "B*07:02, B*44:02", "DRB1*15:01, DRB1*04:01"
+HALF = "A*02:01, A*11:01", "B*07:02, B*44:02", "DRB1*15:01, DRB1*07:01"
+NONE = "A*01:01, A*11:01", "B*08:01, B*35:01", "DRB1*03:01, DRB1*07:01"
+UNSTATED = dict.fromkeys(
+    ["donor_type", "donor_relation", "donor_sex", "hla_mismatches", "donor_abo", "donor_ebv"]
+)
+
+
+def typed(story, typing, day=-40, codes=(A, B, DR), **changes):
+    for code, text in zip(codes, typing, strict=False):
+        story.result(code, day, None, valueString=text, **changes)
+
+
+def patient(**inputs):
+    story = transplant(**UNSTATED | inputs)
+    typed(story, OWN)
+    return story
+
+
+def add_relative(story, role, typing=(), name="d", is_marked=False, **fields):
+    """`role` is a code if it is in capitals, and otherwise a text."""
+    focus = relative(story, name, role if role.isupper() else None)
+    person = story.resources[-1]
+    person.setdefault("relationship", [{"text": role}]).extend([MARK] * is_marked)
+    person.update(fields)
+    typed(story, typing, focus=focus)
+    return focus
+
+
+def with_donor(role, typing=(), **fields):
+    story = patient()
+    add_relative(story, role, typing, **fields)
+    return story
+
+
+def donor_type(story):
+    found = answer(story, AML, 10)
+    return OUT if found["status"] == OUT else used(story, AML, "donor-type")
+
+
+@pytest.mark.parametrize(
+    ("role", "typing", "expected"),
+    [
+        *[(role, (), "haploidentical") for role in ("MTH", "SON", "Daughter", "PRN", "Dad (ICE)")],
+        *[(role, HALF, "haploidentical") for role in ("BRO", "Half-sister", "COUSN", "GRMTH")],
+        ("SIS", ("A2, A11", "B7, B12", "DR15, DR7"), "haploidentical"),
+        ("SIS", OWN, OUT),
+        ("SIS", ("A2, A24", "B7, B44", "DR15, DR4"), None),
+        ("SIS", HALF[:2], None),
+        ("SIS", NONE, None),
+        ("SIS", (), None),
+        ("FTH", OWN, None),
+        ("FTH", NONE, None),
+        ("FAMMEMB", HALF, None),
+        *[(role, HALF, OUT) for role in ("STPFTH", "ADOPTM", "SONINLAW", "WIFE", "Step-son")],
+        ("ITWIN", (), OUT),
+    ],
+)
+def test_the_type_of_a_marked_donor(role, typing, expected):
+    assert donor_type(with_donor(role, typing, is_marked=True)) == expected
+
+
+def test_wording_can_undo_a_code():
+    story = with_donor("FTH", is_marked=True)
+    story.resources[-1]["relationship"][0]["text"] = "Adoptive father"
+    assert donor_type(story) == OUT
+
+
+def test_a_spouse_who_merely_has_results_rules_nobody_out():
+    found = answer(with_donor("WIFE", NONE), AML, 10)
+    assert (found["status"], found["missing"][0]) == (OPEN, "donor-type")
+    assert says(found, "nothing says that they were the donor")
+
+
+@pytest.mark.parametrize(
+    ("role", "is_donor"),
+    [
+        ("Son", False),
+        ("Son (donor)", True),
+        ("Son, potential donor", False),
+        ("Son, donor, backup", False),
+    ],
+)
+def test_a_contact_is_the_donor_only_if_marked(role, is_donor):
+    assert used(with_donor(role), EBV, "donor-relation") == ("child" if is_donor else None)
+
+
+@pytest.mark.parametrize(
+    ("role", "gender", "relation", "sex"),
+    [
+        ("SONC", None, "child", "male"),
+        ("SIB", "female", "sibling", "female"),
+        ("PRN", "female", "mother", "female"),
+        ("PRN", "unknown", None, None),
+        ("Nephew", None, "collateral", "male"),
+        ("BRO", "female", "sibling", None),
+    ],
+)
+def test_relation_and_sex(role, gender, relation, sex):
+    story = with_donor(role, HALF, gender=gender)
+    assert [used(story, EBV, name) for name in ("donor-relation", "donor-sex")] == [relation, sex]
+
+
+def test_a_stated_relation_gives_the_sex_and_with_a_typing_the_type():
+    story = patient()
+    story.state("donor-relation", -5, None, valueString="Son")
+    assert (donor_type(story), used(story, EBV, "donor-sex")) == (None, "male")
+    typed(story, HALF[:1], codes=DONOR_CODES)
+    assert donor_type(story) == "haploidentical"
+
+
+def test_the_count_shows_its_sources_and_working():
+    found = answer(with_donor("BRO", HALF), EBV, 10)["inputs"]["hla-mismatches"]
+    assert (found["value"], len(found["sources"])) == (2, 6)
+    assert found["derived"].startswith("A and DR mismatched, B matched: the patient has A*02:01")
+
+
+def test_a_count_that_is_open_within_its_band_is_a_bound():
+    story = with_donor("SON", [HALF[0], "B*07:02", HALF[2]])
+    found = answer(story, EBV, 10)["inputs"]["hla-mismatches"]
+    assert (found["text"], found["comparator"], found["value"]) == ("2 or 3", ">=", 2)
+
+
+def test_a_stated_value_wins_and_the_card_says_that_they_disagree():
+    story = patient(hla_mismatches=1, donor_sex="female")
+    add_relative(story, "BRO", HALF)
+    found = answer(story, EBV, 10)
+    assert [found["inputs"][name]["value"] for name in ("hla-mismatches", "donor-sex")] == [
+        1,
+        "female",
+    ]
+    assert says(found, "gives 2: A and DR mismatched")
+    assert says(found, "gives male")
+
+
+@pytest.mark.parametrize(
+    ("grade", "typing", "expected"), [("5/10", (), 3), ("8/10", (), None), ("8/10", HALF, 2)]
+)
+def test_a_match_grade(grade, typing, expected):
+    story = with_donor("SON", typing, is_marked=True)
+    story.state("hla-mismatches", -5, None, valueString=grade)
+    assert used(story, EBV, "hla-mismatches") == expected
+
+
+def test_the_patients_typing_after_the_transplant_is_the_donors_blood():
+    story = with_donor("BRO", HALF)
+    typed(story, HALF, day=5)
+    assert used(story, EBV, "hla-mismatches") == 2
+    only_after = transplant(**UNSTATED)
+    typed(only_after, HALF, day=5)
+    add_relative(only_after, "BRO", HALF)
+    assert (donor_type(only_after), used(only_after, EBV, "hla-mismatches")) == (None, None)
+
+
+def as_two_results(story):
+    for code, text in zip(DONOR_CODES, HALF, strict=True):
+        for allele in text.split(", "):
+            story.result(code, -40, None, valueString=allele.partition("*")[2])
+
+
+def as_a_donors_panel(story):
+    parts = [
+        {"code": coded(code), "valueString": allele}
+        for code, text in zip((A, B, DR), HALF, strict=True)
+        for allele in text.split(", ")
+    ]
+    story.result((LOINC, "51938-9"), -40, None, component=parts)
+
+
+def as_gl_strings(story):
+    focus = add_relative(story, "SON")
+    for text in (*HALF, "CYP2C19*1, CYP2C19*2"):
+        code = "hla#3.53.0#HLA-" * (text[0] != "C") + text.replace(", ", "+HLA-")
+        value = coded(("http://glstring.org", code.replace("+HLA-C", "+C")))
+        story.result((LOINC, "84413-4"), -40, None, valueCodeableConcept=value, focus=focus)
+
+
+@pytest.mark.parametrize("chart", [as_two_results, as_a_donors_panel, as_gl_strings])
+def test_ways_to_chart_a_donors_typing(chart):
+    story = patient(donor_type="haploidentical")
+    chart(story)
+    story.result((LOINC, "77641-9"), -30, None, valueString="A1, A3")  # antibodies
+    assert used(story, EBV, "hla-mismatches") == 2
+    assert "rejected" not in answer(story, EBV, 10)
+
+
+def test_an_unreadable_typing_is_listed():
+    found = answer(with_donor("SON", ["See scanned report"]), EBV, 10)
+    assert [each["reason"] for each in found["rejected"]] == ["it is not written as an HLA typing"]
+
+
+def test_several_typed_relatives_give_a_set_until_one_is_marked():
+    story = with_donor("SIS", OWN, name="sister")
+    add_relative(story, "SON", HALF)
+    found = answer(story, EBV, 10)
+    assert (found["status"], found["missing"][0]) == (OPEN, "donor-identity")
+    next(r for r in story.resources if r["id"] == "d")["relationship"].append(MARK)
+    assert used(story, EBV, "hla-mismatches") == 2
+
+
+def test_a_mark_may_be_from_an_earlier_transplant():
+    story = with_donor("FTH", is_marked=True)
+    story.procedure(("http://snomed.info/sct", "425843001"), -400)
+    assert donor_type(story) is None
+
+
+# A donor who is a Patient too.
+
+MRN = [{"system": "urn:mrn", "value": "77"}]
+
+
+def with_second_patient(way, typing=HALF):
+    story = patient(donor_relation="child" if way == "focus" else None)
+    theirs = {"resourceType": "Patient", "id": "two", "gender": "female", "identifier": MRN}
+    story.resources.append(theirs)
+    if way == "focus":
+        story.result(EBV_IGG, -30, True, focus=[{"reference": "Patient/two"}])
+    else:
+        fields = {"identifier": MRN} if way == "identifier" else {}
+        add_relative(story, "CHILD", is_marked=way != "contact", **fields)
+    if way in ("link", "contact"):
+        theirs["link"] = [{"other": {"reference": "RelatedPerson/d"}, "type": "seealso"}]
+    subject = {"reference": "Patient/two"}
+    typed(story, typing, subject=subject)
+    story.result(ABO, -3, "o", subject=subject)
+    story.result(ABO, -2, "b", subject=subject, focus=[{"reference": "Patient/p"}])
+    return story
+
+
+def from_bundle(story, _):
+    return {model: answer(story, model, 10) for model in (EBV, AML)}
+
+
+def from_export(story, folder):
+    (folder / "export").mkdir()
+    (folder / "export/all.ndjson").write_text("\n".join(map(json.dumps, story.resources)))
+    out = folder / "out.ndjson"
+    command = ["screen", str(folder / "export"), "--as-of", str(story.date(10)), "--out", str(out)]
+    CliRunner().invoke(main, command, catch_exceptions=False)
+    return {found["model"]: found for found in map(json.loads, out.read_text().splitlines())}
+
+
+def from_server(story, _, intercept=lambda seen: None):
+    with Ehr() as ehr:
+        ehr.resources, ehr.intercept = story.resources, intercept
+        service = Service(fhir_server=[ehr.url], as_of=story.date(10))
+        return assessments(service.cards(story.id, fhirServer=ehr.url))
+
+
+@pytest.mark.parametrize("read", [from_bundle, from_export, from_server])
+@pytest.mark.parametrize("way", ["focus", "link", "identifier", "contact"])
+def test_a_second_patients_results_are_the_donors_and_only_theirs(way, read, tmp_path):
+    found = read(with_second_patient(way), tmp_path)
+    inputs = found[EBV]["inputs"] | found[AML]["inputs"]
+    expected = {
+        "donor-type": "haploidentical", "hla-mismatches": 2, "donor-relation": "child",
+        "donor-sex": "female", "donor-abo": "o", "recipient-abo": "a",
+    }  # fmt: skip
+    assert {name: inputs[name]["value"] for name in expected} == expected
+    assert "gaps" not in found[EBV]
+
+
+def test_a_contact_who_is_a_patient_but_was_never_typed_is_no_donor():
+    story = with_second_patient("contact", typing=())
+    assert (donor_type(story), used(story, AML, "donor-abo")) == (None, None)
+
+
+def test_a_shared_identifier_does_not_make_two_people_one():
+    story = with_second_patient("identifier")
+    next(r for r in story.resources if r["id"] == "d")["gender"] = "male"
+    assert used(story, AML, "donor-abo") is None
+
+
+def test_the_patients_other_record_is_no_donor():
+    story = with_second_patient("focus")
+    story.patient["link"] = [{"other": {"reference": "Patient/two"}, "type": "seealso"}]
+    assert used(story, AML, "donor-abo") is None
+
+
+@pytest.mark.parametrize("failure", ["forbidden", "answers with the patient's"])
+def test_a_donor_who_cannot_be_read_is_a_gap(failure):
+    story = with_second_patient("link")
+    own = [r for r in story.resources if r.get("subject") == {"reference": "Patient/p"}]
+    entries = [{"resource": r} for r in own if r["resourceType"] == "Observation"]
+    wrong = {"resourceType": "Bundle", "type": "searchset", "entry": entries}
+
+    def intercept(seen):
+        if seen.query.get("patient") != "two":
+            return None
+        return (403, outcome()) if failure == "forbidden" else (200, wrong)
+
+    found = from_server(story, None, intercept)[EBV]
+    assert "hla-mismatches" in found["missing"]
+    assert "A relative's record could not be read" in found["gaps"][0]
+
+
+def test_a_server_that_refuses_to_search_relatives_still_gives_the_typed_one():
+    def intercept(seen):
+        return (
+            (400, outcome()) if seen.query and seen.kind in ("RelatedPerson", "Patient") else None
+        )
+
+    found = from_server(with_donor("SON", HALF), None, intercept)[EBV]
+    assert (found["inputs"]["donor-type"]["value"], found.get("gaps")) == ("haploidentical", None)
