@@ -5,6 +5,7 @@ ignores dates and values, and the assessment later decides who is really covered
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
@@ -15,6 +16,7 @@ from cds.chart.searchsets import is_saved_short, withholds
 from cds.exports.scan.record_keys import is_deferred, name_of
 from cds.models.model import Model
 from cds.terminology.index import CodeTable, Terminology
+from cds.terminology.schema import MappingFile
 
 
 class Criteria:
@@ -35,16 +37,26 @@ class Criteria:
         self.types = frozenset(kind for concept in concepts for kind in types_holding(concept))
         """The resource types that a qualifying record can have."""
         self._table = CodeTable(terminology.systems, listed)
-        self._terminology = terminology
-        self._named = {c.id: c.category for c in concepts if c.entry.names}
+        named = [concept for concept in concepts if concept.entry.names]
+        self._categories = {concept.category for concept in named}
+        entries = {c.id: c.entry.model_copy(update={"includes": []}) for c in named}
+        self._named = MappingFile(systems=terminology.file.systems, concepts=entries)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A terminology cannot be sent to a worker, so each makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_by_name"}
+
+    @cached_property
+    def _by_name(self) -> Terminology:
+        """It has only the qualifying concepts that can be known by their wording."""
+        return Terminology(self._named, version="")
 
     def lists_any(self, codes: Sequence[fhir.Coding], wording: Iterable[str]) -> bool:
         """Whether one of a record's codes qualifies or, for want of one, its wording does."""
         if self._table.find(codes):
             return True
         texts = list(wording)
-        named = (self._terminology.named(kind, codes, texts) for kind in {*self._named.values()})
-        return any(concept in self._named for concepts in named for concept in concepts)
+        return any(self._by_name.named(kind, codes, texts) for kind in self._categories)
 
     def candidates(self, page: Page, aliases: Mapping[str, str]) -> set[str]:
         """The owner names of those who have a qualifying record here, or may have one."""
