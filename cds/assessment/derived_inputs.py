@@ -1,7 +1,7 @@
 """Joins what the record states of an input with what its derivation works out.
 
 A stated value beats a derived one. A stated set, such as the counts that "8/10" allows, is narrowed
-by the derivation if the two overlap.
+by the derivation if the two overlap. Statements that conflict are left for a clinician to settle.
 """
 
 from msgspec.structs import replace
@@ -28,7 +28,7 @@ def with_derived(stated: Reading, derived: Derived) -> Reading:
         stated, unusable=[*stated.unusable, *derived.unusable], gaps=stated.gaps + derived.gaps
     )
     values = tuple(v for v in derived.values if not stated.values or v in stated.values)
-    if not values or values == stated.values:
+    if not values or values == stated.values or len(stated.sources) > 1:
         return stated
     return replace(
         stated,
