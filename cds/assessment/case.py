@@ -10,7 +10,7 @@ from cds.assessment.derived_inputs import derive, with_derived
 from cds.assessment.donor import Donor, find_donor
 from cds.assessment.inputs import read_fact, read_input
 from cds.assessment.readings import Reading, any_of
-from cds.chart.chart import Chart
+from cds.chart.chart import Chart, Unread
 from cds.chart.entries import Episode
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
@@ -99,7 +99,13 @@ class Case:
     @cached_property
     def donor(self) -> Donor:
         rule = self.model.definition.anchor.donor_rule()
-        return find_donor(rule, self.timeline, self.model.donor_concepts) if rule else Donor()
+        try:
+            return find_donor(rule, self.timeline, self.model.donor_concepts) if rule else Donor()
+        except Unread as unread:
+            # Nobody's results are then used, which leaves inputs missing but never wrong.
+            if not unread.parts <= self.timeline.chart.failed.keys():
+                raise
+            return Donor(gaps=("The records that tell who the donor was could not be read.",))
 
     def depends_on_donor(self, slot: Slot) -> bool:
         """Whether the input's value could turn on which relative was the donor."""

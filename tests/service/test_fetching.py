@@ -124,7 +124,8 @@ def test_a_patient_of_every_model_costs_two_round_trips(connected, ehr):
         ]
     eligibility, the_rest = waves_of(connected)
     assert the_rest > 0
-    assert is_read_in_waves(connected, ehr, story, eligibility, the_rest)
+    relatives = 1
+    assert is_read_in_waves(connected, ehr, story, eligibility, the_rest + relatives)
 
 
 def by_reference(story, day):

@@ -15,6 +15,8 @@ CPT = "http://www.ama-assn.org/go/cpt"
 # A reference concept, and everything that each of its codes must mean: `concept` or
 # `concept=answer`.
 MEANINGS = {
+    "hla_a": "hla-a", "hla_b": "hla-b", "hla_drb1": "hla-dr", "hla_genotype": "hla-genotype",
+    "hla_a_donor": "donor-hla-a", "hla_b_donor": "donor-hla-b", "hla_drb1_donor": "donor-hla-dr",
     **{name: name for name in (
         "albumin", "ldh", "wbc", "platelets", "hemoglobin", "alt", "ast", "bun", "urea", "crp",
         "potassium", "ecog", "aml", "mcl", "ebola", "aids", "hiv", "ptld", "tbi", "brachytherapy",
@@ -109,9 +111,6 @@ BY_CODE = {
 LEFT_OUT = {
     "No model reads it.": (
         "creatinine body_weight figo_stage figo_stage_answer lymphoma_stage dli marrow_biopsy"
-    ),
-    "Mismatches are stated, not counted from typing results.": (
-        "hla_a hla_b hla_drb1 hla_a_donor hla_b_donor hla_drb1_donor hla_genotype"
     ),
     "Its answers are not known.": "hla_match_status",
     "A total is not a dose per kilogram.": "cd34_total mnc_total",
