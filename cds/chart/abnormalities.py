@@ -4,12 +4,14 @@ The text that is read here is in lower case and has no spaces.
 """
 
 import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
+
+from cds.chart.genetic_terms import WHOLE_CHROMOSOME
 
 OPERATIONS = (
     "add|del|der|dic|dup|fis|hsr|ider|idic|ins|inv|psudic|psuidic|qdp|rob|tas|trc|trp|i|r|t"
 )
-WHOLE_CHROMOSOME = r"2[0-2]|1\d|[1-9]|x|y"
 _CHROMOSOME = rf"(?:\??(?:{WHOLE_CHROMOSOME})\??|\?)"
 _HEAD = re.compile(rf"(\??)({OPERATIONS})(\??)\(({_CHROMOSOME}(?:[;:]{_CHROMOSOME}){{0,7}})\)")
 _BAND = r"(?:\??[pq](?:ter|[\d?]{0,3}(?:\.[\d?]{1,3})?(?:[~-][pq]?[\d.?]{1,5})?)|\?)"
@@ -89,13 +91,13 @@ def read_abnormality(text: str) -> Written | None:
         return _mistyped(sign, text)
     if origin and "?" not in origin:
         return Written("", ())
-    return Written(sign, _doubted(found) if is_doubtful or origin or query else tuple(found))
+    return Written(sign, doubted(found) if is_doubtful or origin or query else tuple(found))
 
 
 def _any_of(alternatives: list[str]) -> Written | None:
     either = [read_abnormality(each) for each in alternatives]
     found = [each for written in either if written for each in written.abnormalities]
-    return Written("", _doubted(found)) if all(either) else None
+    return Written("", doubted(found)) if all(either) else None
 
 
 def _mistyped(sign: str, text: str) -> Written | None:
@@ -123,7 +125,7 @@ def _without_ending(text: str) -> tuple[str, str, str]:
     return (text[: ending.start()], ending[1] or "", ending[2]) if ending else (text, "", "")
 
 
-def _doubted(found: list[Abnormality]) -> tuple[Abnormality, ...]:
+def doubted(found: Iterable[Abnormality]) -> tuple[Abnormality, ...]:
     return tuple(each._replace(is_doubtful=True) for each in found)
 
 

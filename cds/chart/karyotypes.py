@@ -12,13 +12,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from cds.chart.abnormalities import (
     OPERATIONS,
-    WHOLE_CHROMOSOME,
     Abnormality,
     Breakpoint,
     Rearrangement,
     Written,
+    doubted,
     read_abnormality,
 )
+from cds.chart.genetic_terms import WHOLE_CHROMOSOME
 
 LONGEST_TEXT = 10_000
 MOST_CLONES = 50
@@ -127,12 +128,16 @@ def _split_off_prose(text: str) -> tuple[str, str]:
 
 
 def _read_clone(text: str) -> _Clone:
+    is_counted = bool(_CELLS.search(text))
     text, cells = _without_cells(text)
     count = _COUNT.match(text)
     tokens = _tokens(text[count.end() :] if count else text)
     sex = tokens.pop(0) if _SEX.fullmatch(tokens[0]) else ""
     parent = _REFERENCE.fullmatch(tokens[0]) if tokens else None
     written, reach = _read_list(tokens[bool(parent) :])
+    if reach == "unreadable" and not is_counted:
+        # Its number of cells may be what was lost, so it may not be a clone at all.
+        written = [Written(sign, doubted(found)) for sign, found in written]
     if parent:
         return _Clone(written, cells, parent[1] + parent[2], reach)
     if not count:

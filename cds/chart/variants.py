@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
+from cds.chart.genetic_terms import GENE, VARIANT
 from cds.chart.items import Result
 from cds.chart.measurements import amount_in, as_recorded, flagged, stated_answers
 from cds.chart.resources import Valued
 from cds.terminology.index import Terminology
 
-VARIANT, GENE = "variant", "gene-studied"
 _DESCRIPTION, _FRACTION = "variant-description", "variant-fraction"
 _SIGNIFICANCE, _ALLELES = "variant-significance", "variant-alleles"
 LONGEST_RESULT = 10_000

@@ -32,7 +32,7 @@ def test_a_result_from_remission_does_not_stand_in_for_an_untested_gene_and_the_
     plain(story, day=-20)
     assert groups(story) == {F, I}
     (rejected,) = answer(story, AML, 10)["rejected"]
-    assert "not from the diagnosis of 21 Sep 2025" in rejected["reason"]
+    assert "this NPM1 result is not from the diagnosis of 21 Sep 2025" in rejected["reason"]
 
 
 def test_the_donors_results_are_not_the_patients():

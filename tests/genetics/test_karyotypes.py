@@ -95,7 +95,10 @@ KARYOTYPES = {
         "47,XY,+8[20].nuc ish(KMT2Ax2)(5'KMT2A sep 3'KMT2Ax1)[150/200]",
         "46,XY[20]. FISH shows monosomy 7",
     ],
-    (F, I): ["46,XY,?t(8;21)(q22;q22)[20]", "46,XY[20].ish inv(16)(p13.1)(q22)"],
+    (F, I): [
+        "46,XY,inv(16)(p13.(1q22)[20]",
+        "46,XY,?t(8;21)(q22;q22)[20]", "46,XY[20].ish inv(16)(p13.1)(q22)",
+    ],
     (F, A): ["46,XY,t(8;21)[9]/46,XY,###[9]", "46,XY,t(9;22)(q34;q11.2),inv(16)(p13q22)[20]"],
     tuple(OPEN): [
         "46,XY,t(15;17)(q24;q21)[20]",
@@ -103,6 +106,7 @@ KARYOTYPES = {
         "No growth", "Culture failed", "See report", "Abnormal male karyotype", "not normal",
         "46,XY[2]", "45,XY[20]", "46,XY,", "46", "46,XY,inc[20]", "47,idem,+8[20]",
         "46,XY,del(9)(q22", "46,XY, illegible", "46,XY[10]/4#,XY,-7[10]", "4#,XY,-7[10]/46,XY[10]",
+        "46,XY,t(8;21)(q22;q22),+8[1#",
         "46,XY[10]/", "46,XY,+23[20]", "46,XY[3]//46,XX[17]", "//46,XX[20]",
         "46,XY[20] Abnormal result, see comment",
         "46,XY[20].nuc ish(D7S486x1)[80/200]",

@@ -5,6 +5,10 @@ every kind provides, and each kind is one file, imported below.
 
 The donor's kinds share `kinship`, which reads a RelatedPerson, and three steps for HLA:
 `hla_results` finds the typings, `hla_notation` parses them, and `hla_comparison` compares them.
+
+`genetic_risk` and `lesions` are the schema of a table of genetic risk, and `genetic_groups` applies
+it: `genetic_reports` sorts the results, `diagnosis_window` keeps those from diagnosis, and
+`lesion_matches` finds lesions in a karyotype.
 """
 
 from typing import Annotated, TypeAlias

@@ -27,13 +27,13 @@ class Diagnosed(NamedTuple):
     """Words for the card, if the record does not give the day of diagnosis."""
 
     def why_not(self, timeline: Timeline, when: When | None, *, is_normal: bool) -> str | None:
-        """Why a result does not count, if it does not."""
+        """Why a result does not count, if it does not, as the end of "this result ..."."""
         if when is None:
-            return "it has no date"
+            return "has no date"
         first, last = timeline.days(when)
         if self.first <= first and last <= (self.last_normal if is_normal else self.last):
             return None
-        return f"it is not from the diagnosis of {readable(timeline.calendar.label(self.when))}"
+        return f"is not from the diagnosis of {readable(timeline.calendar.label(self.when))}"
 
 
 class DiagnosisWindow(Strict):

@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from cds.chart.genetic_terms import GENE, VARIANT
 from cds.chart.items import Result
 from cds.chart.karyotypes import Karyotype, read_karyotype
 from cds.chart.measurements import Rejected, as_recorded, read_value, stated_answers
 from cds.chart.resources import Valued
 from cds.chart.timeline import Timeline
 from cds.chart.variants import (
-    GENE,
-    VARIANT,
     Answer,
     Variant,
     genes_of,
@@ -19,6 +18,7 @@ from cds.chart.variants import (
     plain_variants,
 )
 from cds.core.values import extent
+from cds.models.derivations.lesion_matches import presence_in
 from cds.models.derivations.lesions import ChromosomeLesion, GeneLesion, Presence
 
 KARYOTYPE = "karyotype"
@@ -200,7 +200,7 @@ def chromosome_presence(
     lesion: ChromosomeLesion, karyotypes: Sequence[Karyotype], fusions: Sequence[GeneticReport]
 ) -> Presence:
     """A fusion can be hidden in a normal karyotype. A negative test disputes one that was seen."""
-    seen = max(map(lesion.presence_in, karyotypes), default=Presence.UNTESTED)
+    seen = max((presence_in(lesion, each) for each in karyotypes), default=Presence.UNTESTED)
     tested = presence_by_test(fusions)
     if tested is Presence.ABSENT:
         return Presence.SUSPECTED if seen is Presence.PRESENT else Presence.ABSENT
@@ -248,6 +248,15 @@ def _on_both_alleles(reports: Sequence[GeneticReport]) -> Presence:
     if stated:
         return Presence.PRESENT if stated == {2} else Presence.ABSENT
     found = [report for report in reports if report.answer == "yes"]
+    most = _most_in_a_sample(found)
+    if most > 1:
+        return Presence.PRESENT
+    is_abundant = any((report.variant.ratio or 0) >= _RATIO_OF_TWO_ALLELES for report in found)
+    is_one = most == 1 and not is_abundant and all(r.answer != "unclear" for r in reports)
+    return Presence.ABSENT if is_one else Presence.SUSPECTED
+
+
+def _most_in_a_sample(found: Sequence[GeneticReport]) -> int:
     samples: dict[object, set[str]] = {}
     for report in found:
         resource = report.result.resource
@@ -256,9 +265,4 @@ def _on_both_alleles(reports: Sequence[GeneticReport]) -> Presence:
         # Two forms of result may spell one change in two ways, so each form is counted apart.
         key = report.result.when, bool(resource.component), repr(resource.specimen)
         samples.setdefault(key, set()).update(report.variant.changes or unnamed)
-    most = max(map(len, samples.values()), default=0)
-    if most > 1:
-        return Presence.PRESENT
-    is_abundant = any((report.variant.ratio or 0) >= _RATIO_OF_TWO_ALLELES for report in found)
-    is_one = most == 1 and not is_abundant and all(r.answer != "unclear" for r in reports)
-    return Presence.ABSENT if is_one else Presence.SUSPECTED
+    return max(map(len, samples.values()), default=0)
