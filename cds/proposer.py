@@ -28,6 +28,7 @@ from cds.text.mentions import find_mentions
 MOST_DOCUMENTS = 500
 MOST_ATTACHED = 20 * MIB
 """The most bytes of text and attachments that are read for one patient."""
+_SECONDS_TO_WEIGH = 0.2  # What was found may be tried for this long after reading has to stop.
 _FAILED = "Reports and notes could not be searched for what is missing."
 
 
@@ -81,12 +82,13 @@ class Proposer:
 
     def _trial(self, model: Model, entries: Sequence[Entry]) -> Assessment:
         """A new value can make a model read a part of the record that it had no use for."""
-        while True:
+        while self._library.seconds_left() > -_SECONDS_TO_WEIGH:
             try:
                 return self._assess(model, with_entries(self._chart, entries))
             except Unread as unread:
                 if not self._library.fetch(unread.parts):
                     raise
+        raise TimeoutError
 
     def _read(self, wants: Sequence[Wants]) -> _Reading:
         pages, failures = self._library.holdings()

@@ -117,6 +117,8 @@ def _taken_from(model: Model, source: Input) -> str:
 def _fallbacks(model: Model, source: Input) -> list[str]:
     """What gives the input its value when the record has no result for it."""
     fallbacks = [finding_text(model, implied) for implied in source.implied]
+    if source.derived:
+        fallbacks.insert(0, f"derived from {source.derived.page_text(model)}")
     if source.follows:
         fallbacks.append(f"implied by {inline(model.label(source.follows.input))}")
     if source.patient_gender:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
+from msgspec.structs import asdict
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page, SetAside, contained, decoded
@@ -37,6 +38,13 @@ class _Annotation(fhir.Element):
     text: str = ""
 
 
+class _NoteHead(fhir.Element):
+    subject: fhir.Reference | None = None
+    status: str | None = None
+    date: str | None = None
+
+
+_note_head = Decoder(_NoteHead).decode
 _note = Decoder(fhir.DocumentReference).decode
 _binary = Decoder(fhir.Binary).decode
 _string = Decoder(str).decode
@@ -62,10 +70,12 @@ class Document(Struct, frozen=True):
 
 
 def decode_note(note: SetAside) -> fhir.DocumentReference | None:
-    """None if it is malformed, or has an extension that may change its meaning."""
+    """One that is malformed or modified gets an empty attachment, which counts as unreadable."""
     found = decoded(_note, note.json)
     if found is None or found.is_modified():
-        return None
+        if (head := decoded(_note_head, note.json)) is None:
+            return None
+        found = fhir.DocumentReference(note.id, content=(fhir.NoteContent(),), **asdict(head))
     found.id = found.id or (note.full_url or "").replace(":", "/").rpartition("/")[2]
     return found
 

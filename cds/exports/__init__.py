@@ -12,6 +12,7 @@ Every command reads files in the same steps:
 `reader` takes those steps for every record, in memory. `scan/` takes them for only the patients
 whom a model may cover, so that an export may be of any size.
 
+`saved_library` comes back for the notes and Binaries, if a covered patient lacks an input.
 `screening` is `cds screen`, `bulk/` runs a server's `$export`, `unmapped/` is `cds mappings gaps`,
 and `entry_matcher` adds the values that clinicians saved. `memory` and `progress` serve them all.
 """
