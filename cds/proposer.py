@@ -3,6 +3,7 @@
 Nothing that goes wrong here costs an assessment. It comes back as it was, with a note.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import tzinfo
@@ -29,6 +30,8 @@ MOST_DOCUMENTS = 500
 MOST_ATTACHED = 20 * MIB
 """The most bytes of text and attachments that are read for one patient."""
 _SECONDS_TO_WEIGH = 0.2  # What was found may be tried for this long after reading has to stop.
+# A search cannot be stopped, so it starts only if it would end in time on the densest text.
+_SECONDS_FOR_A_CHARACTER = 1e-5
 _FAILED = "Reports and notes could not be searched for what is missing."
 
 
@@ -54,6 +57,10 @@ class Proposer:
         zone: tzinfo | None,
     ) -> None:
         self._chart, self._library, self._assess, self._zone = chart, library, assess, zone
+        self._ends = time.monotonic() + library.seconds_left()
+
+    def _seconds_left(self) -> float:
+        return self._ends - time.monotonic()
 
     def propose(self, found: Mapping[Model, Assessment]) -> Proposed:
         """The documents are read once, for all the models together."""
@@ -82,7 +89,7 @@ class Proposer:
 
     def _trial(self, model: Model, entries: Sequence[Entry]) -> Assessment:
         """A new value can make a model read a part of the record that it had no use for."""
-        while self._library.seconds_left() > -_SECONDS_TO_WEIGH:
+        while self._seconds_left() > -_SECONDS_TO_WEIGH:
             try:
                 return self._assess(model, with_entries(self._chart, entries))
             except Unread as unread:
@@ -103,9 +110,9 @@ class Proposer:
         for document in documents:
             inputs = set().union(*(each.inputs_for(document) for each in wants))
             for text in texts[document.address]:
-                if self._library.seconds_left() <= 0:
+                if self._seconds_left() <= len(text) * _SECONDS_FOR_A_CHARACTER:
                     unread.add(document.address)
-                    break
+                    continue
                 found = find_mentions(self._chart.terminology, text, inputs, document.title)
                 claims += (claim_of(wants[0].model, document, text, m) for m in found)
         # A routine panel lists dozens of results that no model reads, and they are no loss.
@@ -140,7 +147,7 @@ class Proposer:
                     room -= len(file.content)
                     files.append((document.address, file))
         # Some time is kept for searching the texts, in case a file takes all that it is given.
-        converted = texts_of([file for _, file in files], self._library.seconds_left() * 0.8)
+        converted = texts_of([file for _, file in files], self._seconds_left() * 0.8)
         texts: dict[str, list[str]] = defaultdict(list)
         for (address, _), text in zip(files, converted, strict=True):
             if text is None:
