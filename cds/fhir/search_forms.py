@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 from cds.chart.bundles import NotFhir, Page, read_page
 from cds.chart.gaps import Gap
 from cds.chart.persons import Person
-from cds.chart.resource_types import REQUIRED_TYPES
+from cds.chart.resource_types import REQUIRED_TYPES, TEXT_TYPES
 from cds.chart.searchsets import withholds
 from cds.fhir.client import MAX_RESOURCES, Client, unless_gone
 from cds.fhir.http import FetchError
@@ -24,6 +24,7 @@ from cds.terminology.index import Code
 REMEMBERED_SECONDS = 60
 """For how long the complete form that a server last accepted is tried first."""
 
+_DOCUMENTS_ON_A_PAGE = 100  # The most that Oracle allows.
 _REFUSED = (400, 422, 501)
 # How servers answer a search of a type that they do not have. HAPI's answer is 404.
 _TYPE_REFUSED = (*_REFUSED, 403, 404, 405, 410)
@@ -184,7 +185,8 @@ def _remembered_form_first(client: Client, kind: str, forms: list[_Form]) -> _Ac
 def _patient_forms(client: Client, search: Search, patient_id: str) -> list[_Form]:
     """Lists the forms of one patient's search, with the best first."""
     kind, patient = search.resource_type, {"patient": patient_id}
-    bases = _base_parameters(patient, is_counted=search.is_counted)
+    size = _DOCUMENTS_ON_A_PAGE if kind in TEXT_TYPES else PAGE_SIZE
+    bases = _base_parameters(patient, is_counted=search.is_counted, size=size)
     forms = _forms("plain", partial(client.shared_search, kind), bases)
     if search.codes:
         by_code = _forms("code", partial(_by_code, client, kind, [search.codes]), bases)
@@ -206,9 +208,11 @@ def _patient_forms(client: Client, search: Search, patient_id: str) -> list[_For
     return forms
 
 
-def _base_parameters(given: dict[str, str], *, is_counted: bool) -> list[dict[str, str]]:
+def _base_parameters(
+    given: dict[str, str], *, is_counted: bool, size: int = PAGE_SIZE
+) -> list[dict[str, str]]:
     """Each form is tried with `_count`, if the site allows that, and then without."""
-    return [given | {"_count": str(PAGE_SIZE)}, given] if is_counted else [given]
+    return [given | {"_count": str(size)}, given] if is_counted else [given]
 
 
 def _forms(

@@ -48,7 +48,11 @@ PARAMETERS = {
     "MedicationAdministration": "_id _count patient subject status effective-time",
     "Flag": "_id _count patient subject category status",
     "List": "_id _count patient subject code identifier",
-} | dict.fromkeys(("Medication", "Substance", "Specimen", "RelatedPerson", "Group"), "_id _count")
+    "DiagnosticReport": "_id _count patient subject category code date",
+    "DocumentReference": "_id _count patient subject category type date",
+} | dict.fromkeys(
+    ("Medication", "Substance", "Specimen", "RelatedPerson", "Group", "Binary"), "_id _count"
+)
 # Statement: listed without a description. They only narrow what a native parameter has found.
 POST_FILTERS = {"Patient": "link", "Observation": "identifier status", "Flag": "identifier"}
 

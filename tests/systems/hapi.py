@@ -27,7 +27,7 @@ from tests.systems.server import (
 OF_A_PATIENT = (
     "Patient", "Condition", "Procedure", "Observation", "Encounter", "ServiceRequest",
     "MedicationRequest", "MedicationAdministration", "RelatedPerson", "Specimen", "Flag",
-    "RiskAssessment", "Group", "List",
+    "RiskAssessment", "Group", "List", "DiagnosticReport", "DocumentReference",
 )  # fmt: skip
 
 
@@ -137,7 +137,7 @@ class Hapi(HapiRestServer):
             return self._start_export(request)
         if kind == "$export-poll-status":
             return self._export_status(request)
-        if kind == "Binary":
+        if kind == "Binary" and not (rest and rest[0] in self.resources):
             return self._file(request, *rest)
         return super().fhir(request, kind, *rest)
 

@@ -47,9 +47,18 @@ PARAMETERS = {
     "MedicationAdministration": "_id patient status effective-time _count",
     "RelatedPerson": "_id identifier patient -relationship-level",
     "Specimen": "_id",
+    "DiagnosticReport": "_id patient category code date _count",
+    "DocumentReference": "_id patient type category date _count",
+    "Binary": "",
 }
 # observation.md, and Sandbox. Types that are not here come in one page.
-PAGES = {"Observation": 50, "Encounter": 10, "MedicationRequest": 25}
+PAGES = {
+    "Observation": 50,
+    "Encounter": 10,
+    "MedicationRequest": 25,
+    "DiagnosticReport": 10,
+    "DocumentReference": 10,
+}
 # group-export.md: those of its types that we read.
 EXPORTED = ("Patient", "Condition", "Encounter", "MedicationRequest", "Observation", "Procedure")
 

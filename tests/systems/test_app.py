@@ -5,8 +5,9 @@ import time
 import pytest
 
 from tests.app.smart import tier, words
+from tests.support.documents import inline
 from tests.support.hooks import assessments
-from tests.systems.hospital import on
+from tests.systems.hospital import case, on
 
 # Only the Ki-67 is missing, and the platelets are normal: 30% or more is then high risk.
 PATIENT, MODEL, ENTRY = "lymphoma-gaps-tier-open", "mcl-emipi", {"ki67": "45"}
@@ -69,3 +70,23 @@ def test_an_entry_that_the_system_refuses_is_kept_and_the_page_says_so(system, h
     assert "The EHR could not be updated" in words(tab.save(ENTRY))
     assert tier(tab.reply) == "high"
     assert len(system.all("Observation")) == 6
+
+
+@on("epic", "oracle", "hapi")
+def test_a_report_in_a_binary_gives_a_proposal(system, hospital):
+    day = next(r for r in case(PATIENT) if r["resourceType"] == "Condition")["onsetDateTime"]
+    attachment = {"contentType": "text/html", "url": f"{system.url}/Binary/{system.id_of('file')}"}
+    report = {"resourceType": "DiagnosticReport", "id": "report", "status": "final"}
+    report |= {"subject": {"reference": f"Patient/{PATIENT}"}, "effectiveDateTime": day}
+    binary = {"resourceType": "Binary", "id": "file"} | inline(b"<p>Ki-67: 45%</p>", "text/html")
+    system.chart([report | {"presentedForm": [attachment]}, binary])
+    (proposal,) = assessments(hospital.cards(PATIENT))[MODEL]["proposed"]
+    assert (proposal["value"], proposal["if_confirmed"]) == (45, "high")
+
+
+@on("epic")
+def test_a_server_that_refuses_the_scopes_for_text_still_signs_everyone_in(system, hospital):
+    system.oauth.granted = lambda scopes: None if "Binary" in " ".join(scopes) else scopes
+    assert tier(hospital.open_app(PATIENT, MODEL).reply) == "incomplete"
+    found = assessments(hospital.cards(PATIENT, fhirAuthorization=None))
+    assert found[MODEL]["status"] == "incomplete"

@@ -19,6 +19,7 @@ def findings(hospital):
 
 def test_the_manuals_settings_pass(system, hospital):
     absent = {"note Procedure", "note MedicationAdministration"}
+    absent |= {"note DiagnosticReport", "note DocumentReference"}  # The stand-in models neither.
     assert findings(hospital) == (0, absent if system.name == "openmrs" else set())
 
 

@@ -77,7 +77,9 @@ def test_the_prefetch_that_analysts_enter_is_enough(system, hospital):
         prefetch |= {key: reply.json()} if reply.ok else {}
     system.seen.clear()
     check("transplant-high", assessments(hospital.cards("transplant-high", prefetch=prefetch)))
-    assert [request.url for request in system.seen if "patient" in request.args] == []
+    searched = {r.path.rpartition("/")[2] for r in system.seen if "patient" in r.args}
+    # Epic refuses the search for relatives, so it cannot be prefetched and is tried again.
+    assert searched <= (set() if "relatedPersons" in prefetch else {"RelatedPerson"})
 
 
 def _discovery(system):
