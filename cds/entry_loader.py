@@ -5,18 +5,21 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from cds.chart.chart import Chart, traits_of
-from cds.chart.entries import Entry, add_entries, leave_out_entries
+from cds.chart.entries import Entry, add_entries, documents_in_use, leave_out_entries
 from cds.chart.persons import Person, Traits
 from cds.chart.rejected_proposals import add_rejections
 from cds.fhir.identity import identify
 from cds.fhir.record import Record
+from cds.fhir.server_library import retracted
 from cds.site import Site
 from cds.store.audit import Visit
 from cds.store.clinician_entries import (
     remember_merges,
     remember_traits,
     saved_decisions,
+    saved_entries,
     saved_under,
+    withdraw_retracted,
 )
 from cds.store.database import Store, StoreError
 from cds.terminology.index import PATIENT
@@ -31,8 +34,11 @@ class EntryLoader:
         self._store = store
         self._enterable = frozenset().union(*(m.enterable for m in site.models.values()))
 
-    def add_saved(self, record: Record, visit: Visit) -> None:
-        """Follows merges, and adds what was saved under any of the person's ids."""
+    def add_saved(self, record: Record, visit: Visit, *, checks_documents: bool = True) -> None:
+        """Follows merges, and adds what was saved under any of the person's ids.
+
+        `checks_documents` asks the EHR whether a confirmed entry's document has been retracted.
+        """
         chart, keys = record.chart, visit.server_keys.all
         try:
             saved = saved_under(self._store, keys, visit.patient)
@@ -55,12 +61,22 @@ class EntryLoader:
             needs_traits = (entries or rejections) and chart.is_read(PATIENT)
             if needs_traits and (traits := traits_of(chart)) != saved.traits:
                 remember_traits(self._store, visit.server, person.id, traits)
+            if checks_documents:
+                entries = self._without_retracted(record, visit.of(person), entries)
             add_entries(chart, entries)
             add_rejections(chart, rejections)
             if visit.server_keys.doubtful:
                 leave_out_entries(chart, self._doubtful_entries(chart, visit), entries)
         except StoreError as error:
             self._withhold(chart, error)
+
+    def _without_retracted(self, record: Record, visit: Visit, entries: list[Entry]) -> list[Entry]:
+        """The withdrawal is stored, so it holds even for a caller that cannot read the document."""
+        documents = documents_in_use(entries)
+        if not (documents and (void := retracted(record, documents))):
+            return entries
+        withdraw_retracted(self._store, visit, void)
+        return saved_entries(self._store, visit.server_keys.all, *visit.patients)
 
     def _merged_before(self, keys: Sequence[str], person: Person) -> set[str]:
         """Returns the ids that were last seen merged into one of the person's retired records."""

@@ -130,7 +130,7 @@ class Runtime:
 
         def prepare() -> None:
             if use_saved:
-                self.entries.add_saved(record, visit)
+                self.entries.add_saved(record, visit, checks_documents=reads is not None)
             else:
                 identify(record)
             add_entries(chart, what_if)

@@ -4,12 +4,13 @@ An entry belongs to one episode, such as a transplant or a stay. It may also hav
 EHR as an Observation, in which case the copy is ignored and the entry itself counts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cds.chart.chart import Chart
 from cds.chart.dates import parse_when, readable
@@ -20,7 +21,8 @@ from cds.chart.stated_values import Stated, stated_observation
 from cds.terminology.index import DONOR, Concept
 
 ENTRY_SYSTEM = "urn:riskhooks:entry"
-_REPORT_SYSTEM = "urn:riskhooks:report"
+_TEXTS = "DiagnosticReport/", "DocumentReference/", "Observation/"
+_SOURCE_SYSTEM = "urn:riskhooks:source"
 _NOT_USED = (
     "Values that were entered for a patient with this id were not used, "
     "because they may be from another server."
@@ -77,6 +79,7 @@ class Entry(Struct, frozen=True):
     upper_limit: float | None = None
     withdrawn: float | None = None
     withdrawn_by: str | None = None
+    """A user or, if it was withdrawn because its document was retracted, that document."""
     copy: str | None = None
     """The address of the Observation that was written to the EHR for it."""
     up_to: float | None = None
@@ -95,6 +98,10 @@ class Entry(Struct, frozen=True):
     def documents(self) -> tuple[str, ...]:
         """The address of the document that it was confirmed from, if there is one."""
         return (self.document.address,) if self.document else ()
+
+    @property
+    def is_retracted(self) -> bool:
+        return self.withdrawn_by in self.documents
 
     @property
     def origin(self) -> str:
@@ -134,12 +141,31 @@ def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str,
 def _reference_to(document: SourceDocument) -> dict[str, Any]:
     """R4 lets `derivedFrom` point to a note or an Observation, but not to a DiagnosticReport.
 
-    A server would refuse such a reference, so a report is named by its address as an identifier.
+    A server would refuse such a reference, so any other address is given as an identifier.
     """
-    if document.address.startswith("DiagnosticReport/"):
-        identifier = {"system": _REPORT_SYSTEM, "value": document.address}
-        return {"identifier": identifier, "display": document.title}
-    return {"reference": document.address, "display": document.title}
+    if document.address.startswith(("DocumentReference/", "Observation/")):
+        return {"reference": document.address, "display": document.title}
+    identifier = {"system": _SOURCE_SYSTEM, "value": document.address}
+    return {"identifier": identifier, "display": document.title}
+
+
+def documents_in_use(entries: Iterable[Entry]) -> set[str]:
+    """The reports and notes that the entries in force were confirmed from.
+
+    A date can also come from an event, such as an infusion, which the chart reads for itself.
+    """
+    addresses = (address for entry in entries if not entry.withdrawn for address in entry.documents)
+    return {address for address in addresses if address.startswith(_TEXTS)}
+
+
+def after_retraction(entry: Entry, retracted: Collection[str], now: float) -> Entry:
+    """Withdraws an entry whose document is among the `retracted`.
+
+    The clinician vouched for what the document says, and not for its being this patient's.
+    """
+    if entry.document and entry.document.address in retracted and not entry.withdrawn:
+        return replace(entry, withdrawn=now, withdrawn_by=entry.document.address)
+    return entry
 
 
 def add_entries(chart: Chart, entries: Iterable[Entry]) -> None:

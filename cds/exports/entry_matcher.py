@@ -6,10 +6,18 @@ birth date and identifiers must show that it is the same person. Rejected propos
 matched in the same way.
 """
 
+import time
 from collections.abc import Collection, Iterable, Iterator
 
 from cds.chart.chart import Chart, traits_of
-from cds.chart.entries import Episode, add_entries, leave_out_entries
+from cds.chart.documents import void_addresses
+from cds.chart.entries import (
+    Episode,
+    add_entries,
+    after_retraction,
+    documents_in_use,
+    leave_out_entries,
+)
 from cds.chart.persons import Traits
 from cds.chart.rejected_proposals import add_rejections
 from cds.exports.charts import BrokenMergeChart
@@ -69,6 +77,9 @@ class EntryMatcher:
             # The files can be from only one of these servers, and nothing says which.
             own, doubtful = [], own + doubtful
         entries, rejections = saved_decisions(self._store, own, *ids) if own else ([], [])
+        if documents_in_use(entries):
+            retracted = void_addresses([*chart.pages(), *chart.library.holdings().pages])
+            entries = [after_retraction(entry, retracted, time.time()) for entry in entries]
         add_entries(chart, entries)
         add_rejections(chart, rejections)
         if doubtful:

@@ -9,7 +9,7 @@ of two Patients. A remembered merge only says where to look: the links decide, e
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from cds.chart.entries import Entry
+from cds.chart.entries import Entry, after_retraction
 from cds.chart.persons import Person, Traits
 from cds.chart.rejected_proposals import RejectedProposal
 from cds.store import audit
@@ -180,6 +180,17 @@ def save_entries(
         confirmed = {"confirmed_from": documents} if documents else {}
         audit.record(connection, visit, "entries", detail | confirmed)
     return withdrawn
+
+
+def withdraw_retracted(store: Store, visit: Visit, documents: Collection[str]) -> None:
+    """Withdraws the entries that were confirmed from these documents, which have been retracted."""
+    with store.writing(durable=True) as connection:
+        own = select(entries.c.content).where(_own(visit), entries.c.withdrawn.is_(None))
+        for old in map(_decode, connection.scalars(own.with_for_update()).all()):
+            if (entry := after_retraction(old, documents, time.time())).withdrawn:
+                _update(connection, visit, entry)
+                detail = {"withdrawn": [entry.id], "documents": entry.documents}
+                audit.record(connection, visit, "document-retracted", detail)
 
 
 def note_copy(store: Store, visit: Visit, entry_id: str, address: str) -> None:

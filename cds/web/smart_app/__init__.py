@@ -5,5 +5,6 @@
 - `launch` signs a user in through the EHR, and starts the session that `app_session` keeps alive.
 - `patient_routes` answers a session's requests. `consultation` assesses the patient and saves
   entries, `patient_page` shows the result, and `copies` writes entries back to the EHR.
-- `fields` makes a model's form, `typed` reads it back, and `answer` presents an assessment.
+- `prompts` arranges the proposals and questions that take one click, and `review` acts on it.
+- `fields` makes a model's form, `form_values` reads it back, and `answer` presents an assessment.
 """

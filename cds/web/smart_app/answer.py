@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from cds.advice import wording
 from cds.advice.cards import is_warning
-from cds.assessment.assessment import Assessment
+from cds.assessment.assessment import Assessment, InputValue
+from cds.assessment.episodes import is_in_episode
 from cds.chart.dates import readable
 from cds.chart.entries import Entry
 from cds.models.definition import Action
@@ -25,6 +26,9 @@ class InputRow(NamedTuple):
     date: str | None = None
     sources: tuple[str, ...] = ()
     is_typed: bool = False
+    working: str = ""
+    """How a derived input was worked out."""
+    name: str = ""
 
 
 class StageRow(NamedTuple):
@@ -100,15 +104,29 @@ class Answer:
             yield InputRow(model.label(event.input), text, "", event.date, tuple(event.sources))
         for name in dict.fromkeys([*model.slots, *found.missing]):
             if value := self._values.get(name):
-                is_typed = not self._typed.isdisjoint(value.sources)
-                shown = replace(value, derived=None) if is_typed else value
-                text = wording.value_text(model, name, shown)
-                remark = "not exact" if name in found.narrowed else ""
-                # An entry is known by its author, whom the text names, and not by its id.
-                sources = tuple(s for s in value.sources if not s.startswith("Entry/"))
-                yield InputRow(model.label(name), text, remark, value.date, sources, is_typed)
+                yield self._row(name, value)
             elif name in found.missing:
                 yield InputRow(model.label(name), "", "missing")
+
+    def _row(self, name: str, value: InputValue) -> InputRow:
+        model, is_typed = self.model, not self._typed.isdisjoint(value.sources)
+        # An entry is known by its author, whom the text names, and not by its id.
+        sources = tuple(s for s in value.sources if not s.startswith("Entry/"))
+        is_entered = len(sources) < len(value.sources)
+        is_derivable = model.inputs[model.slots[name].input].derived is not None
+        working = (value.derived or "") if is_derivable and not is_entered else ""
+        shown = replace(value, derived=None) if is_typed or working else value
+        remark = "still possible:" if working else "not exact"
+        return InputRow(
+            model.label(name),
+            wording.value_text(model, name, shown),
+            remark if name in self.found.narrowed else "",
+            value.date,
+            sources,
+            is_typed,
+            working,
+            name,
+        )
 
     def text_of(self, name: str) -> str | None:
         if name == DONOR:
@@ -119,6 +137,19 @@ class Answer:
         sources = [source for value in self._values.values() for source in value.sources]
         sources += self.found.anchor.sources if self.found.anchor else []
         return f"Entry/{entry.id}" in sources
+
+    def lacks(self, entry: Entry) -> bool:
+        """Whether the entry's input is missing in the episode that it was made for."""
+        missing = (name.partition("@")[0] for name in self.found.missing)
+        return entry.input in missing and is_in_episode(self.model, self.found, entry.episode)
+
+    def is_ruled_out_by(self, entry: Entry) -> bool:
+        """Whether this entry is why the model does not apply."""
+        is_denial = (entry.input, entry.value) == (
+            self.model.definition.population.confirmed_by,
+            "no",
+        )
+        return not self.applies and (is_denial or entry.source in (self.found.reason or ""))
 
     def passes_over(self, entry: Entry) -> bool:
         """Whether the assessment used another value in place of this entry."""

@@ -9,6 +9,7 @@ from werkzeug.exceptions import NotFound
 
 from cds.advice import wording
 from cds.advice.model_page import DISCLAIMER, model_page
+from cds.advice.proposal_wording import consequence
 from cds.chart.dates import readable
 from cds.models.model import Model
 from cds.runtime import Runtime
@@ -37,6 +38,7 @@ class AppPages:
             root=self.root,
             disclaimer=DISCLAIMER,
             wording=wording,
+            consequence=consequence,
             readable=readable,
             moment=self._moment,
             **context,

@@ -5,7 +5,7 @@ Nothing here outlives the request.
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.store import audit
 from cds.store.card_overrides import Override
-from cds.store.clinician_entries import last_seen_as, save_entries, saved_entries
+from cds.store.clinician_entries import SavedDecisions, last_seen_as, save_entries, saved_decisions
 from cds.store.sessions import UsedTokens
 from cds.web.smart_app.app_session import Session, is_clinician
 from cds.web.smart_app.copies import send_copies
@@ -34,6 +34,7 @@ from cds.web.smart_app.form_values import EntryReader, Typed
 # Someone who has opened the app will wait longer than an EHR waits for a hook.
 _SHORTEST_DEADLINE = 10
 _CLAIM_SECONDS = 3600
+NOT_READ = "The record could not be read, so nothing was saved."
 
 
 @dataclass(slots=True)
@@ -72,10 +73,18 @@ class Consultation:
         budget = Budget(max(self.runtime.settings.deadline, _SHORTEST_DEADLINE))
         return _CachingClient(self._server, lambda _: self._token, budget, self._pages)
 
-    def assess(self, plan: Plan, what_if: Sequence[Entry] = ()) -> AssessedRecord:
-        runtime, saved = self.runtime, self.runtime.knows_its_callers
-        results = runtime.assess(
-            plan, self.visit, self.client(), {}, use_saved=saved, what_if=what_if
+    def assess(
+        self, plan: Plan, what_if: Sequence[Entry] = (), *, reads_text: bool = False
+    ) -> AssessedRecord:
+        """With `reads_text`, reports and notes are read too, for what they propose."""
+        results = self.runtime.assess(
+            plan,
+            self.visit,
+            self.client(),
+            {},
+            use_saved=self.runtime.knows_its_callers,
+            what_if=what_if,
+            reads="notes" if reads_text else None,
         )
         self.visit = self.visit.of(results.person)
         return results
@@ -99,11 +108,18 @@ class Consultation:
             person = last_seen_as(connection, self.visit.server, self.visit.patient)
         self.visit = self.visit.of(person)
 
-    def entries(self) -> list[Entry]:
-        """Returns the patient's entries, withdrawn ones included, the oldest first."""
+    def decisions(self) -> SavedDecisions:
+        """Returns the patient's entries and rejections, in force or not, the oldest first."""
         if not self.runtime.knows_its_callers:
-            return []
-        return saved_entries(self.runtime.store, self.visit.server_keys.all, *self.visit.patients)
+            return SavedDecisions([], [])
+        return saved_decisions(self.runtime.store, self.visit.server_keys.all, *self.visit.patients)
+
+    def entries(self) -> list[Entry]:
+        return self.decisions().entries
+
+    def holder_of(self, results: AssessedRecord, episode: Episode) -> str:
+        """Returns which of a merged person's ids the episode is recorded under."""
+        return results.chart.holder_of(episode.sources) if results.chart else self.visit.patient
 
     def what_if(
         self, plan: Plan, model: Model, found: Assessment, form: Mapping[str, str], seed: str
@@ -153,10 +169,22 @@ class Consultation:
                 return False
             return old.id == corrects or _is_same_occasion(model, fields[entry.id], entry, old)
 
-        chart = what_if.results.chart
-        holder = chart.holder_of(new[0].episode.sources) if chart else None
+        holder = self.holder_of(what_if.results, new[0].episode)
         withdrawn = save_entries(self.runtime.store, self.visit, new, (), replaces, holder)
         return self._copy_to_ehr(new, withdrawn)
+
+    def save_unless_entered(
+        self, entry: Entry, basis: AssessedRecord, seen: Collection[str]
+    ) -> bool:
+        """Raises `EntryConflict` if the input has an entry whose id is not among those `seen`."""
+        save_entries(
+            self.runtime.store,
+            self.visit,
+            [entry],
+            holder=self.holder_of(basis, entry.episode),
+            conflicts=lambda old: old.input == entry.input and old.id not in seen,
+        )
+        return self._copy_to_ehr([entry], [])
 
     def withdraw(self, entry_id: str) -> bool:
         withdrawn = save_entries(self.runtime.store, self.visit, [], [entry_id])

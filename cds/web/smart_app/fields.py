@@ -105,7 +105,7 @@ def input_fields(model: Model, day_zero: date | None, today: date) -> list[Field
 
 def patient_fields(model: Model, found: Assessment) -> list[Field]:
     """Returns a patient's form: the dates, the choice of donor if that is open, and the inputs."""
-    names = sorted(model.enterable - model.inputs.keys() - {DONOR})
+    names = sorted(set(model.definition.anchor.date_concepts()) - model.inputs.keys())
     dates = [Field(name, model.label(name), model.concept(name)) for name in names]
     if found.anchor is None:
         return dates

@@ -149,6 +149,8 @@ class EntryReader:
 def as_form(entry: Entry, name: str) -> dict[str, str]:
     """Returns what would be typed into the field `name` to make this entry."""
     value = entry.value if isinstance(entry.value, str) else f"{entry.value:.12g}"
+    if entry.up_to is not None:
+        value += f" to {entry.up_to:.12g}"
     return {
         name: (entry.comparator or "") + value,
         f"{name}.date": entry.refers_to,

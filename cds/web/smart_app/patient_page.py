@@ -12,18 +12,25 @@ from msgspec import Struct
 
 from cds.advice.cards import is_warning
 from cds.advice.override_reasons import reason_for
+from cds.advice.proposal_wording import consequence
+from cds.assessment.episodes import is_in_episode
 from cds.chart.dates import parse_when, readable
 from cds.chart.entries import Entry
+from cds.chart.rejected_proposals import RejectedProposal
+from cds.chart.stated_values import Stated
 from cds.fhir.client import Client
 from cds.fhir.fetch import AssessedRecord
 from cds.fhir.http import FetchError
+from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.models.phrases import quote
+from cds.terminology.index import Concept
 from cds.web.smart_app.answer import Answer
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.consultation import Consultation, WhatIf
 from cds.web.smart_app.fields import Field, grouped, patient_fields
 from cds.web.smart_app.form_values import Typed, as_form
+from cds.web.smart_app.prompts import answer_entries, choices_among
 
 # Which of a patient's names to show, the lowest first. Any other use ranks 2.
 _NAME_RANKS = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
@@ -49,6 +56,11 @@ class ListedEntry(NamedTuple):
     text: str
     field: Field | None
     """The field in which the entry can be corrected, if the form has one."""
+
+
+class ListedRejection(NamedTuple):
+    rejection: RejectedProposal
+    text: str
 
 
 class PatientPage:
@@ -77,7 +89,9 @@ class PatientPage:
         """
         consultation, model, recorded = self._consultation, self._model, self._recorded
         standing = consultation.record_view(self._results, is_what_if=self._what_if is not None)
-        entries = self._listed_entries()
+        saved = consultation.decisions()
+        entries = self._listed_entries(saved.entries)
+        offers = self._results.offers.get(model, ())
         corrected = _being_corrected(entries, form.get("corrects"))
         if corrected and corrected.field and not self._what_if:
             form = {**form, **as_form(corrected.entry, corrected.field.name)}
@@ -98,6 +112,9 @@ class PatientPage:
             nonce=secrets.token_hex(16),
             correcting=corrected.field if corrected else None,
             entries=entries,
+            rejections=self._listed_rejections(saved.rejections),
+            choices=choices_among(offers, recorded) if recorded else {},
+            answers=self._possible_answers(),
             overrides=[(o, reason_for(o.reason)) for o in standing if o.model == model.id],
             **notices,
         )
@@ -116,13 +133,42 @@ class PatientPage:
             if model is not self._model and model not in self._results.unread
         ]
 
-    def _listed_entries(self) -> list[ListedEntry]:
+    def _possible_answers(self) -> list[tuple[str, str, str]]:
+        """Returns the code, title and outcome of each answer, if the diagnosis is in question."""
+        model, answers = self._model, []
+        if self._what_if or self._recorded is None:
+            return []
+        for code, entry in answer_entries(model, self._recorded).items():
+            title = model.concept(entry.input).answers[code]
+            answers.append((code, title, self._outcome_with(entry)))
+        return answers
+
+    def _outcome_with(self, entry: Entry) -> str:
+        """It is left out if part of the record has failed, or we would wait for that part again."""
+        if self._results.failed_types:
+            return ""
+        model = self._model
+        found = self._consultation.assess(Plan([model]), [entry]).assessments.get(model)
+        return f"Then: {consequence(model, found.tier or found.status)}." if found else ""
+
+    def _listed_rejections(self, saved: list[RejectedProposal]) -> list[ListedRejection]:
+        """Returns those in force for the model's inputs and this episode, the newest first."""
+        model, found = self._model, self._recorded
+        return [
+            ListedRejection(each, _stated_text(model.concept(each.input), each.stated))
+            for each in reversed(saved)
+            if not each.undone and each.input in model.enterable
+            if found and is_in_episode(model, found, each.episode)
+        ]
+
+    def _listed_entries(self, saved: list[Entry]) -> list[ListedEntry]:
         """Returns the model's saved and withdrawn entries, the newest first."""
         listed = []
-        for entry in reversed(self._consultation.entries()):
+        for entry in reversed(saved):
             if entry.input in self._model.enterable:
                 field = _field_for(entry, self._fields)
-                listed.append(ListedEntry(entry, _entry_text(self._model, entry, field), field))
+                concept = field.concept if field else self._model.concept(entry.input)
+                listed.append(ListedEntry(entry, _stated_text(concept, entry.stated), field))
         return listed
 
 
@@ -137,15 +183,16 @@ def _field_for(entry: Entry, fields: list[Field]) -> Field | None:
     return next((field for field in same if not field.window or field.window.holds(day)), None)
 
 
-def _entry_text(model: Model, entry: Entry, field: Field | None) -> str:
-    """Words an entry's value as it was typed, such as `<0.01%` or `410 U/L (upper limit 250)`."""
-    concept = field.concept if field else model.concept(entry.input)
-    if isinstance(entry.value, str):
+def _stated_text(concept: Concept, stated: Stated) -> str:
+    """Words a value as it was given, such as `<0.01%` or `410 U/L (upper limit 250)`."""
+    value = stated.value
+    if isinstance(value, str):
         is_date = concept.entry.kind == "date"
-        return readable(entry.value) if is_date else concept.answers.get(entry.value, entry.value)
-    unit = (entry.unit or "").replace("10*", "x10^")
-    limit = f" (upper limit {entry.upper_limit:g})" if entry.upper_limit else ""
-    return f"{entry.comparator or ''}{entry.value:.12g} {unit}".strip().replace(" %", "%") + limit
+        return readable(value) if is_date else concept.answers.get(value, value)
+    numbers = " to ".join(f"{end:.12g}" for end in (value, stated.up_to) if end is not None)
+    unit = (stated.unit or "").replace("10*", "x10^")
+    limit = f" (upper limit {stated.upper_limit:g})" if stated.upper_limit else ""
+    return f"{stated.comparator or ''}{numbers} {unit}".strip().replace(" %", "%") + limit
 
 
 class _BannerName(Struct):

@@ -10,11 +10,13 @@ from werkzeug.exceptions import BadRequest, Forbidden, NotFound, ServiceUnavaila
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.store import card_overrides, sessions
+from cds.store.rejections import undo_rejection
 from cds.store.sessions import Ticket
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.app_session import Session, keep_token_fresh, ticket_from_cookie
-from cds.web.smart_app.consultation import Consultation
+from cds.web.smart_app.consultation import NOT_READ, Consultation
 from cds.web.smart_app.patient_page import PatientPage, most_pressing
+from cds.web.smart_app.review import Decided, Review
 
 _ENDED = "This session has ended. Launch the app again from the EHR."
 # After a change, the browser is redirected to the page with one of these keys as `done`.
@@ -24,6 +26,16 @@ _NEWS = {
     "undone": "The override was undone.",
     "sent": "The EHR's copies are up to date.",
     "empty": "Nothing was typed, so nothing was saved.",
+    "restored": "The rejection was undone.",
+}
+_REFUSALS = {
+    "not-rejected": "Nothing was changed: that rejection had already been undone.",
+    "filled": "Nothing was saved: that input has been given a value since the page was shown.",
+    "gone": (
+        "Nothing was saved: that value is no longer proposed. Its document has changed or could "
+        "not be read, or someone has decided on it since the page was shown."
+    ),
+    "answered": "Nothing more was saved: that question had already been settled.",
 }
 
 
@@ -39,12 +51,16 @@ class PatientRoutes:
         blueprint.post("/patient/<session_id>/withdraw")(self.withdraw)
         blueprint.post("/patient/<session_id>/undo")(self.undo)
         blueprint.post("/patient/<session_id>/send")(self.send)
+        blueprint.post("/patient/<session_id>/confirm")(self.confirm)
+        blueprint.post("/patient/<session_id>/reject")(self.reject)
+        blueprint.post("/patient/<session_id>/restore")(self.restore)
+        blueprint.post("/patient/<session_id>/answer")(self.answer)
 
     def view(self, session_id: str) -> Response:
         consultation = self._open(session_id)
         if not self._models:
             raise NotFound("No model is in use here yet.")
-        results = consultation.assess(self._plan_for(self._models))
+        results = consultation.assess(self._plan_for(self._models), reads_text=True)
         if request.args.get("model"):
             model = self._requested_model()
         else:
@@ -52,7 +68,9 @@ class PatientRoutes:
         return PatientPage(consultation, model, results).show(
             self._pages,
             {"corrects": request.args.get("corrects", "")},
+            about=request.args.get("about", ""),
             news=_NEWS.get(request.args.get("done", "")),
+            refusal=_REFUSALS.get(request.args.get("done", "")),
             unsent="unsent" in request.args,
         )
 
@@ -69,7 +87,7 @@ class PatientRoutes:
             what_if = consultation.what_if(plan, model, results.assessments[model], form, seed)
         if is_save:
             if what_if is None or model not in what_if.results.assessments:
-                raise ServiceUnavailable("The record could not be read, so nothing was saved.")
+                raise ServiceUnavailable(NOT_READ)
             if not what_if.typed.errors:
                 is_copied = consultation.save(model, what_if, form.get("corrects"))
                 return _back_to(model, "saved" if what_if.typed.entries else "empty", is_copied)
@@ -82,6 +100,23 @@ class PatientRoutes:
         if entry_id not in (entry.id for entry in consultation.entries()):
             raise NotFound("This patient has no such entry.")
         return _back_to(model, "withdrawn", consultation.withdraw(entry_id))
+
+    def confirm(self, session_id: str) -> Response:
+        review, form = self._review(session_id), request.form
+        return self._after(review.confirm(form.get("proposal", ""), form.get("input", "")))
+
+    def reject(self, session_id: str) -> Response:
+        review, form = self._review(session_id), request.form
+        return self._after(review.reject(form.get("proposal", ""), form.get("input", "")))
+
+    def answer(self, session_id: str) -> Response:
+        return self._after(self._review(session_id).answer(request.form.get("answer", "")))
+
+    def restore(self, session_id: str) -> Response:
+        """Undoes the rejection of a proposal."""
+        visit, model = self._open_to_change(session_id).visit, self._requested_model()
+        is_undone = undo_rejection(self._runtime.store, visit, request.form.get("rejection", ""))
+        return _back_to(model, "restored" if is_undone else "not-rejected")
 
     def undo(self, session_id: str) -> Response:
         consultation, model = self._open_to_change(session_id), self._requested_model()
@@ -98,6 +133,13 @@ class PatientRoutes:
             raise BadRequest("Entries are not written to this EHR.")
         is_copied = consultation.copy_again(model)
         return _back_to(model, "sent" if is_copied else "", is_copied)
+
+    def _review(self, session_id: str) -> Review:
+        consultation, model = self._open_to_change(session_id), self._requested_model()
+        return Review(consultation, model, self._plan_for((model,)))
+
+    def _after(self, decided: Decided) -> Response:
+        return _back_to(self._requested_model(), decided.refusal, decided.is_copied, decided.about)
 
     def _requested_model(self) -> Model:
         return self._pages.model(request.args.get("model", ""))
@@ -135,6 +177,8 @@ def _csrf_token(ticket: Ticket) -> str:
     return hmac.new(ticket.key.encode(), b"csrf", "sha256").hexdigest()
 
 
-def _back_to(model: Model, news: str, is_copied: bool = True) -> Response:
+def _back_to(model: Model, news: str, is_copied: bool = True, about: str = "") -> Response:
+    """With `about`, the page reports on that entry or rejection, for as long as it stands."""
+    done = f"about={about}" if about else f"done={news}"
     unsent = "" if is_copied else "&unsent"
-    return redirect(f"{g.here}?model={model.id}&done={news}{unsent}", 303)
+    return redirect(f"{g.here}?model={model.id}&{done}{unsent}", 303)

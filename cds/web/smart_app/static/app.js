@@ -11,8 +11,14 @@ let timer;
 function schedule() {
   const turn = ++latest;
   document.body.classList.add("stale");
+  // These buttons leave the page, which would lose what was typed.
+  document.getElementById("prompts")?.toggleAttribute("disabled", hasTypedValues());
   clearTimeout(timer);
   timer = setTimeout(() => recalculate(turn), PAUSE);
+}
+
+function hasTypedValues() {
+  return [...form.querySelectorAll("[id^='f-']:is(input, select)")].some((field) => field.value);
 }
 
 async function recalculate(turn) {
@@ -40,6 +46,11 @@ async function recalculate(turn) {
   }
   document.body.classList.remove("stale");
 }
+
+// The next page can arrive between the halves of a double click, with another button in that place.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("#prompts button, #news button")) event.preventDefault();
+});
 
 if (form) {
   form.addEventListener("input", schedule);
