@@ -5,4 +5,5 @@ the draft orders of `orders.py` and the reasons for dismissal in `override_reaso
 `proposal_wording.py` words what reports and notes say about missing inputs.
 `questions.py` joins the answers of models that predict the same thing. `written_resources.py` has
 what an alert writes to the record. `model_page.py` and `population_page.py` write a model's page.
+`concept_list.py` describes the concepts to whoever maps a site.
 """

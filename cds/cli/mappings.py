@@ -1,4 +1,4 @@
-"""`cds mappings`: exports our terminology, and finds what a site has yet to map."""
+"""`cds mappings`: lists and exports our terminology, and finds what a site has yet to map."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from cds.cli import options
-from cds.cli.output import warn
+from cds.cli.output import print_json, warn
 from cds.core.errors import UserError
 from cds.core.file_io import make_folder, printable, read_text, write_file
 from cds.site import Site
@@ -15,7 +15,25 @@ from cds.site import Site
 
 @click.group("mappings")
 def command() -> None:
-    """Export the terminology, or find what a site has yet to map."""
+    """List or export the terminology, or find what a site has yet to map."""
+
+
+@command.command("list")
+@click.argument("concept", required=False)
+@click.option("--json", is_flag=True, help="Print one list, with every concept in full.")
+@options.site_options
+def list_concepts(concept: str | None, **flags: Any) -> None:
+    """List every concept that a code can be mapped to, or show one CONCEPT in full."""
+    from cds.advice.concept_list import concept_lines, concept_summaries
+
+    site = Site(options.settings_from(flags))
+    summaries = concept_summaries(site.terminology, site.models.values(), concept)
+    if site.settings.as_json:
+        print_json(summaries)
+        return
+    for summary in summaries:
+        for line in concept_lines(summary, is_full=concept is not None):
+            click.echo(printable(line))
 
 
 @command.command("export")
@@ -61,4 +79,5 @@ def gaps(path: Path, **flags: Any) -> None:
         # Excel reads CSV as UTF-8 only when it starts with a byte order mark.
         write_file(out, "\ufeff" + "".join(coverage.suggestions.csv_lines()))
         click.echo(f"\nWrote {out}. Put yes under `confirmed` in each row that is right, and load")
-        click.echo("its folder with --mappings. The other rows map nothing.")
+        click.echo("its folder with --mappings. The other rows map nothing. Where `confirmed` says")
+        click.echo("`decide`, read the row's note first: it may be something else.")

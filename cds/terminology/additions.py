@@ -12,6 +12,7 @@ from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 from cds.core.errors import UserError
+from cds.terminology.dead_mappings import check_code, check_target, check_unit, check_word
 from cds.terminology.index import Code, Concept, Terminology, plain_words
 from cds.terminology.reserved import Reserved
 from cds.terminology.schema import AnswerEntry, ConceptEntry, MappingFile
@@ -150,6 +151,10 @@ class Merge:
             )
         if not code or not code.isprintable():
             raise ValueError(f"the code {code!r} is empty or holds an invisible character")
+        check_code(self._base, system, code)
+        for meaning in new.meanings if not new.equals else ():
+            if meaning.answer is None:
+                check_target(self._base, system, meaning.concept)
         if any(meaning.answer for meaning in new.meanings):
             self._answers.append(new._replace(system=system, code=code))
         names = [meaning.concept for meaning in new.meanings if meaning.answer is None]
@@ -195,6 +200,7 @@ class Merge:
         if not plain_words(new.word):
             raise ValueError(f"{new.word!r} holds no word")
         self._holder(new.meaning).words.append(new.word)
+        check_word(self._base.concepts[new.meaning.concept], new.meaning.answer, new.word)
         if new.meaning.answer:
             self._answers.append(new)
 
@@ -202,6 +208,7 @@ class Merge:
         entry = self._entry(new.concept)
         if entry.kind != "quantity":
             raise ValueError(f"{new.concept} is not a quantity, so it has no units")
+        check_unit(new.unit)
         if new.factor is not None and new.factor <= 0:
             raise ValueError(f"the factor must be above 0, not {new.factor:g}")
         known = Units(entry, self.file.unit_words).find(new.unit)

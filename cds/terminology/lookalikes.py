@@ -1,187 +1,191 @@
-"""Says what an unmapped code, unit or answer looks like, for `cds mappings gaps` to propose.
+"""Says which concept an unmapped code looks like, for `cds mappings gaps` to propose.
 
 Nothing here maps anything: a person confirms each proposal. The rules are strict even so, since a
-wrong proposal that is confirmed gives a wrong score. The lists of words are in `names.toml`.
+wrong proposal that is confirmed gives a wrong score. A name fits a concept when it holds all the
+terms of one of the concept's names. Each of its other terms is then one of three things:
+
+- harmless, as "serum" is for albumin;
+- a sign of something else, as "urine" is, so that the name does not fit after all;
+- unknown, so that the fit is in doubt and a person has to decide.
 """
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatch
 from functools import cache
 from itertools import combinations
-from pathlib import Path
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from pydantic import BeforeValidator
-
-from cds.core.toml_files import Strict, read_toml
-from cds.terminology.index import Concept, Terminology, plain_words
+from cds.terminology.dimensions import dimension, has_factor, split_unit
+from cds.terminology.index import Concept, Terminology
 from cds.terminology.schema import Category
 from cds.terminology.units import plain_spelling
-
-Words: TypeAlias = Annotated[frozenset[str], BeforeValidator(str.split)]
-
-_WORD = re.compile(r"[^\W_]+")
-
-
-class WordLists(Strict):
-    """The contents of `names.toml`, which explains each list."""
-
-    joining: Words
-    neutral_in_events: Words
-    neutral_in_tests: Words
-    other: Words
-    no_answer: Words
-    negating: Words
-    other_for: dict[str, Words]
-    names: dict[str, list[str]]
-
-
-@cache
-def _word_lists() -> WordLists:
-    return WordLists.model_validate(read_toml(Path(__file__).with_name("names.toml")))
-
-
-def _words_of(text: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(text.lower()))
-
-
-# Units
-
-_VOLUME = r"(100)?[dcmun]?l|cc|[dc]?m3"
-# Units as `plain_spelling` writes them. Moles and grams are alike, as one factor converts them.
-_MEASURED = {
-    "number": r"|#|m|mil+|mio|tsd|tausend|[mgt]pt",
-    "substance": r"[kdcmunpf]?(g|mol|eq|val)",
-    "activity": r"[kmun]?(i?[ue]|kat)",
-    "copies": r"copies|copias|kopien",
-    "volume": _VOLUME,
-    "dose": r"[cm]?gy|rads?",
-    "share": r"%|\u2030|prozent|fraction",
-    "time": r"(day|week|wk|month|mo|year|yr)s?",
-    "cycles": r"cycles|ct|cq",
-}
-_PER = {"": r"", "volume": _VOLUME, "weight": r"k?g"}
-_POWER_OF_TEN = re.compile(r"^10\*\d+")
-_GRAMS_PERCENT = re.compile(r"(?<=g)%$")
-_BARE_SYMBOL = re.compile(r"(?!log|ln)[^\W\d_][\w/.]*", re.IGNORECASE)
-
-
-class Dimension(NamedTuple):
-    """What a unit measures: `mg/dL` and `mmol/L` are both a substance per volume."""
-
-    measured: str
-    per: str
-
-
-def dimension(unit: str, words: Mapping[str, str]) -> Dimension | None:
-    """None for an unfamiliar unit, a logarithm, and text that is no unit, such as `-40%`."""
-    top, slash, bottom = _GRAMS_PERCENT.sub("/dl", plain_spelling(unit, words)).partition("/")
-    measured, per = _kind(_POWER_OF_TEN.sub("", top), _MEASURED), _kind(bottom, _PER)
-    if measured is None or per is None or not (bottom if slash else top):
-        return None
-    return Dimension(measured, per)
-
-
-def _kind(text: str, patterns: Mapping[str, str]) -> str | None:
-    return next((kind for kind, pattern in patterns.items() if re.fullmatch(pattern, text)), None)
-
-
-def has_factor(unit: str, concept: Concept, words: Mapping[str, str]) -> bool:
-    """Whether one factor can turn the unit into the quantity's own."""
-    listed = filter(None, [concept.entry.unit, *concept.entry.units])
-    own = {dimension(spelling, words) for spelling in listed} - {None}
-    found = dimension(unit, words)
-    if own:
-        return found in own
-    # A site's own quantity, such as a pressure: all that can be checked is the unit's form.
-    return found is None and bool(_BARE_SYMBOL.fullmatch(re.sub(r"[][{}]", "", unit)))
-
-
-# Codes
+from cds.terminology.vocabulary import (
+    NameRule,
+    Terms,
+    allowed_terms,
+    terms_of,
+    terms_of_each,
+    without_numbers,
+    word_lists,
+    words_of,
+)
 
 # A LOINC name has a property in brackets and a method after "by". SNOMED's ends with a tag.
 _PROPERTY = re.compile(r"\[[^][]*\]")
-_METHOD = re.compile(r" by .*")
 _SEMANTIC_TAG = re.compile(r"\((disorder|finding|procedure|observable entity|product|substance)\)")
 _LOINC_NAME = re.compile(r"\] in ")
 _YEARS = ("a", "y", "yr", "yrs", "year")
-_COUNT_LABELS = ("1", "#", "count", "score", "point", "points", "pts")
+_COUNT_LABELS = ("1", "#", "count", "score", "point", "points", "pts", "cycles", "courses")
 _LOINC_CODE = re.compile(r"\d+-\d")
 # A shorter word, or one with a digit, may be only a laboratory's mnemonic.
 _REAL_WORD = re.compile(r"[^\W\d_]{4,}")
+_MOST_UNKNOWN_TERMS = 3
+_LONGEST_NAME = 300
+
+
+class Fit(NamedTuple):
+    """How well a code's names fit a concept. Of two fits, the lesser is the better."""
+
+    unknown: int = 0
+    """How many terms of a name the concept does not account for."""
+    doubt: str = ""
+    """Why a person has to decide. It is empty if the names leave no doubt."""
+    values: str = ""
+    """A pattern that each of the code's values must hold."""
+
+
+class _Name(NamedTuple):
+    """One of a code's names, or of a concept's."""
+
+    terms: Terms
+    core: Terms
+    """The terms that are left without LOINC's property and method, and SNOMED's tag."""
+    text: str
+
+
+def _name(text: str, *, is_test: bool) -> _Name:
+    core = _SEMANTIC_TAG.sub(" ", text.lower())
+    if is_test and " in " in core.partition(" by ")[0]:
+        core = core.partition(" by ")[0]
+    return _Name(terms_of(text), terms_of(_PROPERTY.sub(" ", core)), text)
 
 
 class _Naming:
-    """The names of one concept. A name's *core* is its words, less those that change nothing."""
+    """The names of one concept."""
 
     def __init__(self, concept: Concept) -> None:
-        lists, self.concept = _word_lists(), concept
-        self._is_test = concept.is_result or concept.entry.kind == "list"
-        neutral = lists.neutral_in_tests if self._is_test else lists.neutral_in_events
-        self._neutral = neutral | lists.joining
+        lists, entry, self.concept = word_lists(), concept.entry, concept
+        is_drug = entry.kind == "drug"
+        self._rule = rule = lists.concepts.get(concept.id) or NameRule(closed=not is_drug)
+        self._is_test = concept.is_result or entry.kind == "list"
+        self._has_numbers = rule.numbers or is_drug
+        kind = "result" if self._is_test else entry.kind
+        self._neutral = neutral = terms_of_each(lists.neutral["any"].union(lists.neutral[kind]))
+        self._harmless = neutral | allowed_terms(rule)
         # An event's id is not used as a name, since it may be an abbreviation with other meanings.
-        short = [concept.entry.title, *lists.names.get(concept.id, ())]
-        short += [concept.id] if self._is_test else []
-        displays = [name for codes in concept.entry.codes.values() for name in codes.values()]
+        short = [entry.title, *rule.names, *([concept.id] if self._is_test else [])]
+        displays = [name for codes in entry.codes.values() for name in codes.values()]
         # A short name needs all its words: "protein S" is not "protein".
-        self._names = {(self._core(name), _words_of(name) - lists.joining) for name in short}
-        self._names |= {(self._core(name), self._core(name)) for name in displays}
-        self._vocabulary = _words_of(" ".join([*short, *displays]))
+        names = [*map(terms_of, short), *(self._core_of(name) - neutral for name in displays)]
+        self._names = dict.fromkeys(filter(None, names), Fit())
+        for name, values in rule.names_if_values.items():
+            self._names[terms_of(name)] = Fit(values=values.pattern)
+        for name, doubt in rule.doubtful.items():
+            self._names[terms_of(name)] = Fit(doubt=doubt)
+        self.vocabulary = frozenset[str]().union(*self._names)
         self._properties = set(_PROPERTY.findall(" ".join(concept.codes.values()).lower()))
-        self._other = lists.other - self._vocabulary
-        self._other_here = lists.other_for.get(concept.id, frozenset())
+        other = lists.other if self._is_test else lists.other_in_events
+        self._other = terms_of_each(other) - self.vocabulary - allowed_terms(rule)
+        self._never = self._other | terms_of_each(rule.never)
 
-    def _core(self, name: str) -> frozenset[str]:
-        text = _SEMANTIC_TAG.sub(" ", _PROPERTY.sub(" ", name.lower()))
-        return _words_of(_METHOD.sub("", text) if self._is_test else text) - self._neutral
+    def _core_of(self, display: str) -> Terms:
+        core = _name(display, is_test=self._is_test).core
+        return core - self._numbered(core) if self.concept.entry.kind == "drug" else core
 
-    def is_named(self, name: str) -> bool:
-        core, words = self._core(name), _words_of(name)
-        used = (own for own, needed in self._names if own <= core and needed <= words)
-        return bool(core) and core == frozenset().union(*used)
+    def _numbered(self, terms: Terms) -> Terms:
+        return terms - without_numbers(terms) if self._has_numbers else frozenset()
 
-    def is_contradicted(self, name: str) -> bool:
-        if not _words_of(name).isdisjoint(self._other | self._other_here):
-            return True
-        if self._is_test and not self._properties.issuperset(_PROPERTY.findall(name.lower())):
-            return True
-        core = self._core(name)
-        says_something = core & self._vocabulary or any(map(_REAL_WORD.fullmatch, core))
-        return bool(says_something) and not self.is_named(name)
+    def fit(self, names: Collection[_Name], panel: Terms) -> Fit | None:
+        """The worst fit among the names. Those that fit nothing must be mere mnemonics."""
+        if not panel.isdisjoint(self._other) or any(map(self._is_something_else, names)):
+            return None
+        fits = [(self._fit_of(name), name) for name in names]
+        if any(fit is None and self._says_something(name) for fit, name in fits):
+            return None
+        return max((fit for fit, _ in fits if fit is not None), default=None)
 
-    def can_be_in(self, panel: str) -> bool:
-        return _words_of(panel).isdisjoint(self._other)
+    def _is_something_else(self, name: _Name) -> bool:
+        properties = _PROPERTY.findall(name.text.lower()) if self._is_test else ()
+        return not (name.terms.isdisjoint(self._never) and self._properties.issuperset(properties))
+
+    def _says_something(self, name: _Name) -> bool:
+        core = name.core - self._neutral
+        is_ours = not core.isdisjoint(self.vocabulary | self._harmless)
+        return is_ours or any(map(_REAL_WORD.fullmatch, core))
+
+    def _fit_of(self, name: _Name) -> Fit | None:
+        held = {own: fit for own, fit in self._names.items() if own <= name.core}
+        if not held:
+            return None
+        rest = name.core - self._harmless.union(*held) - self._numbered(name.core)
+        if len(rest) > (0 if self._rule.closed else _MOST_UNKNOWN_TERMS):
+            return None
+        # A doubtful name counts if it adds something to the sure ones, as "2022" does to "ELN".
+        sure = [own for own, fit in held.items() if fit == Fit()]
+        settled = self._harmless.union(*sure) if sure else frozenset()
+        fit = max((fit for own, fit in held.items() if not own <= settled), default=Fit())
+        if not rest:
+            return fit
+        if fit.doubt and not sure:
+            return None
+        written = [word for word in words_of(name.text) if terms_of(word) & rest] or sorted(rest)
+        doubt = f"Its name also says: {', '.join(written)}. {fit.doubt}".strip()
+        return Fit(len(rest), doubt, fit.values)
 
 
 class Lookalikes:
-    """A code fits when a concept's own names account for every word of one of its names, and none
-    of its other names says anything else.
-
-    So `AST (SGOT)` is AST, while `albumin/globulin` and `hemoglobin A1c` are nothing.
-    """
+    """`AST (SGOT)` fits AST, while `albumin/globulin` and `hemoglobin A1c` fit nothing."""
 
     def __init__(self, concepts: Iterable[Concept], unit_words: Mapping[str, str] = {}) -> None:
-        self._namings = list(map(_Naming, concepts))
+        unwanted = word_lists().never_proposed
+        self._concepts = [c for c in concepts if not any(fnmatch(c.id, name) for name in unwanted)]
         self._unit_words = unit_words
+        self._namings = cache(self._namings_in)
+
+    def _namings_in(self, category: Category | None) -> list[_Naming]:
+        sought = ("result", "list") if category == "result" else (category,)
+        return [_Naming(concept) for concept in self._concepts if concept.category in sought]
+
+    def unit_in(self, names: Iterable[str]) -> str:
+        """The unit that a result's names give, as `Dose (x10^6/kg)` does."""
+        units = (split_unit(name[:_LONGEST_NAME], self._unit_words)[1] for name in names)
+        return next(filter(None, units), "")
 
     def find(
         self, category: Category | None, names: Collection[str], unit: str, panel: str = ""
-    ) -> list[Concept]:
-        """The concepts that a code with these names fits, among those of a category.
+    ) -> dict[str, Fit]:
+        """The concepts of a category that a code with these names fits, by id.
 
         For an Observation's component, `panel` is the wording of the Observation itself. A `list`
         is sought among results, as the test whose answers it holds.
         """
-        sought = ("result", "list") if category == "result" else (category,)
-        return [
-            naming.concept
-            for naming in self._namings
-            if naming.concept.category in sought
-            and any(map(naming.is_named, names))
-            and not any(map(naming.is_contradicted, names))
-            and naming.can_be_in(panel)
+        if any(len(name) > _LONGEST_NAME for name in names):
+            return {}
+        is_test = category == "result"
+        if is_test:
+            unit = unit or self.unit_in(names)
+            names = [split_unit(name, self._unit_words)[0] for name in names]
+        read = [_name(name, is_test=is_test) for name in names]
+        terms = frozenset[str]().union(*(name.core for name in read))
+        around = terms_of(panel[:_LONGEST_NAME])
+        return {
+            naming.concept.id: fit
+            for naming in self._namings(category)
+            if not terms.isdisjoint(naming.vocabulary)
+            and (fit := naming.fit(read, around)) is not None
             and self._can_have(naming.concept, unit)
-        ]
+        }
 
     def _can_have(self, concept: Concept, unit: str) -> bool:
         if not unit or concept.units.find(unit):
@@ -190,6 +194,8 @@ class Lookalikes:
             # A count's unit is never checked again, so an age in months would be read as years.
             spelling = plain_spelling(unit, self._unit_words)
             return spelling in (_YEARS if concept.entry.unit == "years" else _COUNT_LABELS)
+        if concept.entry.kind in ("choice", "date", "text"):
+            return False
         # The unit tells a count from a percentage. An unfamiliar one may just be the site's own.
         return (
             concept.entry.kind != "quantity"
@@ -216,60 +222,3 @@ def is_published(terminology: Terminology, system: str, code: str) -> bool:
 def is_official(display: str) -> bool:
     """Whether this has the form of LOINC's or SNOMED's full name, and not of a site's label."""
     return bool(_LOINC_NAME.search(display) or _SEMANTIC_TAG.search(display))
-
-
-# Answers
-
-# A bound, a range or a doubt: `<2`, `0-1`, `+/-`, `positive?`, `N/A`.
-_NOT_ONE_ANSWER = re.compile(r"[<>\u2264\u2265\u00b1?]|\+ ?/? ?-|\d ?([-\u2013/]|to) ?\d|^n/[ad]$")
-
-
-def possible_answers(concept: Concept, text: str) -> list[str]:
-    """The answers that a site's own code or word could be mapped to.
-
-    It may be in any language, so that is all of them, unless the text is plainly not one answer.
-    """
-    lists = _word_lists()
-    named, rest = _mentioned(concept, text)
-    if (
-        not plain_words(text)
-        or _NOT_ONE_ANSWER.search(text.lower())
-        or not rest.isdisjoint(lists.no_answer)
-        or len(named) > 1
-        # "Not A" is no other answer in particular, unless the answers are yes and no.
-        or (named and "no" not in concept.answers and not rest.isdisjoint(lists.negating))
-        # As an answer, "0.5% of cells" would lose its number.
-        or (concept.entry.kind == "quantity" and any(map(str.isdigit, text)))
-    ):
-        return []
-    return list(concept.answers)
-
-
-def named_answers(terminology: Terminology, concept: Concept, text: str) -> list[str]:
-    """The answer that the text names, if it says nothing else.
-
-    It may add words from the concept's own names, but no others, and never "non" or "not".
-    """
-    named, rest = _mentioned(concept, text)
-    if not named or not possible_answers(concept, text):
-        return []
-    (answer,), lists = named, _word_lists()
-    own = [concept.entry.title, *concept.codes.values()]
-    own += [word for word, answers in concept.answer_words.items() if answer in answers]
-    for name, entry in terminology.answer_entries(concept.id):
-        if name == answer:
-            own += [display for codes in entry.codes.values() for display in codes.values()]
-    harmless = (_words_of(" ".join(own)) | lists.joining | lists.neutral_in_events) - lists.negating
-    return [answer] if rest <= harmless else []
-
-
-def _mentioned(concept: Concept, text: str) -> tuple[set[str], frozenset[str]]:
-    """The answers whose words are in the text, and its other words."""
-    rest, answers = f" {plain_words(text)} ", set[str]()
-    # The longest go first, so that "not detected" is not also "detected".
-    for phrase in sorted(concept.answer_words, key=len, reverse=True):
-        # A lone sign or letter inside a text is punctuation, or part of something else.
-        if (len(phrase) > 1 or concept.entry.kind == "choice") and f" {phrase} " in rest:
-            answers.update(concept.answer_words[phrase])
-            rest = rest.replace(f" {phrase} ", " ")
-    return answers, _words_of(rest)

@@ -43,13 +43,15 @@ from cds.terminology.schema import Codes, ConceptEntry, Factor, MappingFile, Sea
 COLUMNS = (
     "confirmed", "kind", "concept", "system", "code", "display", "unit", "factor", "answer", "word",
 )  # fmt: skip
-REMARKS = ("results", "patients", "seen_units", "note")
+REMARKS = ("samples", "results", "patients", "seen_units", "note")
 """The columns that `cds mappings gaps` adds for its reader. They are ignored here."""
 
 _NEEDED_COLUMN = {"code": "code", "order": "code", "unit": "unit", "answer": "answer"}
 """For each `kind` of row, the column that it must fill in."""
+UNDECIDED = "decide"
+"""What `cds mappings gaps` writes under `confirmed` where a plain yes would not be safe."""
 _YES = ("yes", "y", "true", "1", "x")
-_NO = ("", "no", "n", "false", "0")
+_NO = ("", "no", "n", "false", "0", UNDECIDED)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _MANGLED = {
     "a date": re.compile(
@@ -90,6 +92,8 @@ def _check_row(row: Row) -> None:
     for column, partner in (("factor", "unit"), ("word", "answer")):
         if row[column] and not row[partner]:
             raise row.error(f"the row has a {column} but no {partner}")
+    if row["answer"] and not (row["code"] or row["word"]):
+        raise row.error("the row has an answer but no code or word that stands for it")
     if row["code"] or row["word"]:
         return
     if row["system"]:

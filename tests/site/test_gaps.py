@@ -83,7 +83,7 @@ def test_athenas_local_codes(tmp_path):
 )
 def test_lookalikes(names, unit, expected):
     found = Lookalikes(default_site().terminology.concepts.values()).find("result", names, unit)
-    assert [concept.id for concept in found] == expected
+    assert list(found) == expected
 
 
 def test_nothing_readable_is_an_error(tmp_path):

@@ -89,6 +89,32 @@ def test_a_sites_system_does_not_pass_for_a_standard_one(mapped):
     assert not mapped(toml=FORMS["toml"]).terminology.systems.is_standard(LAB)
 
 
+MISSPELT = (
+    "http://loinc.com", "http://www.loinc.org", "http://lonic.org", "http://snomed.org/sct",
+    "http://www.nlm.nih.gov/research/umls/rxnrom", "http://hl7.org/fhir/sid/icd10cm",
+    "urn:riskhooks:inputs",
+)  # fmt: skip
+MALFORMED = "htp://lab.example", "http:/lab.example", "urn:oid:1..2", "urn:oid:", f"<{LAB}>"
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        *("http://hl7.org/fhir/sid/icd-9-cm", "http://snomed.info/sct/731000124108", "urn:lab"),
+        *("http://terminology.hl7.org/CodeSystem/v3-RoleClass", "urn:oid:2.16.840.1.113883.6.2"),
+        *("http://www.ama-assn.org/go/hcpcs", "https://fhir.cerner.com/ec2458f2/codeSet/72"),
+    ],
+)
+def test_a_system_that_only_resembles_a_listed_one(mapped, system):
+    site = mapped(csv=f"{HEADER}albumin,{system},A")
+    assert (system, "A") in site.terminology.concepts["albumin"].codes
+
+
+def test_a_misspelling_that_the_server_really_sends(mapped):
+    site = mapped(csv=f"{HEADER}albumin,{MISSPELT[0]},A", toml=f'systems.x.uri = "{MISSPELT[0]}"')
+    assert (MISSPELT[0], "A") in site.terminology.concepts["albumin"].codes
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
@@ -107,6 +133,18 @@ def test_a_sites_system_does_not_pass_for_a_standard_one(mapped):
         ("atg,,,,,no,Positive", "also means the answer 'yes'"),
         (f"tp53-order,{LAB},A\ntp53-order,{LAB},B", "line 3: .* already has the order code 'A'"),
         ("albumin,,A", "neither a URI"),
+        *((f"albumin,{system},A", "line 2: .* misspelling of") for system in MISSPELT),
+        *((f"albumin,{system},A", "not a well-formed URI") for system in MALFORMED),
+        (f"albumin,{LAB},{LAB}|A", "starts with its system"),
+        ("mcl,icd-10-cm,C83.1*", "not one code"),
+        ("albumin,loinc,1751-7 2862-1", "not one code"),
+        ("allogeneic-transplant,rxnorm,1", "rxnorm codes drugs, but .* kind procedure"),
+        ("albumin,icd-10-cm,X1", "never read from such a code"),
+        (f"yes-no,{LAB},A", "needs one of them: yes, no"),
+        (f"any-encounter,{LAB},A", "takes no codes"),
+        (f"albumin,{LAB},A,,,yes", "has no answer 'yes'"),
+        ("albumin,,,g/L,,yes", "an answer but no code or word"),
+        ("atg,,,,,no,<5", "never as a word"),
         (f"albumin,{LAB},", "has no code"),
         *((f"albumin,{LAB},{code}", "into a date") for code in ("Jul-51", "7/1/1751", "3-Feb")),
         (f"albumin,{LAB},1.2E+10", "into a number"),
@@ -127,6 +165,7 @@ def test_a_mistake_in_a_csv(mapped, rows, message):
         ("csv", f"kind,concept,system,code\nanswer,sex,{LAB},A", "needs its answer"),
         ("toml", "concepts.albumen.units.x = 1", "concepts.albumen: there is no concept"),
         ("toml", "concepts.albumin.plausible = [0, 70]", "albumin.plausible: the concept exists"),
+        ("toml", 'concepts.albumin.words = ["alb"]', "only an answer can have words"),
         ("toml", "concepts.albumin.code = 1", "code: not a known key"),
         ("toml", "concepts.albumin.units.x = -1", "units.x: .* greater than 0"),
         ("toml", 'concepts.albumin.order_as = ["loinc", "1751-7"]', "not an order"),

@@ -10,8 +10,8 @@ from cds.chart.measurements import read_value
 from cds.chart.resource_types import types_holding
 from cds.exports.unmapped.suggestions import Suggestions
 from cds.fhir.stories import LOINC, SNOMED
+from cds.terminology.dimensions import has_factor
 from cds.terminology.index import INPUT_SYSTEM
-from cds.terminology.lookalikes import has_factor
 from tests.support import default_site, shared
 
 LAB = "https://lab.example/codes"
@@ -144,14 +144,13 @@ def test_a_value_that_is_none_of_the_answers(concept, texts):
     [
         ("small-cell-histology", named("Small cell neuroendocrine carcinoma"), "small-cell"),
         ("b-symptoms", named("Ja"), "yes, no"),
-        ("b-symptoms", named("Not present"), "yes, no"),
         ("donor-relation", named("Mutter"), "mother, father, sibling, child, collateral"),
     ],
 )
 def test_a_value_that_may_be_an_answer(concept, value, offered):
     (row,) = rows(result(ours(concept), valueCodeableConcept=value))
     assert f"answer: {offered}. Otherwise leave it" in row["note"]
-    assert (row["code"], row["answer"]) == ("X", "")
+    assert (row["code"], row["answer"], row["confirmed"]) == ("X", "", "decide")
 
 
 def test_an_answer_code_that_comes_with_any_text():

@@ -8,7 +8,8 @@ from pathlib import Path
 from cds.assessment.assessment import Status
 from cds.exports.file_records import lines_with
 from cds.exports.scan.scanned_export import scan_export
-from cds.exports.unmapped.suggestions import Suggestions
+from cds.exports.unmapped.suggester import Suggestion
+from cds.exports.unmapped.suggestions import Sightings, Suggestions
 from cds.models.model import Model
 from cds.site import Site
 
@@ -55,6 +56,7 @@ class MappingCoverage:
             yield from _coverage_lines(model, counts, len(roster.everyone))
         yield ""
         yield from _suggestion_lines(self.suggestions)
+        yield from self.suggestions.misplaced()
 
 
 def _coverage_lines(model: Model, counts: _ModelCoverage, patients: int) -> Iterator[str]:
@@ -71,12 +73,28 @@ def _coverage_lines(model: Model, counts: _ModelCoverage, patients: int) -> Iter
 
 def _suggestion_lines(suggestions: Suggestions) -> Iterator[str]:
     found = suggestions.found
-    yield "Not mapped, but they look like:" if found else "Nothing unmapped looks like an input."
-    for suggestion, seen in sorted(found.items()):
-        code = f"{suggestion.system}|{suggestion.code}" if suggestion.code else ""
-        what = code or suggestion.unit or suggestion.word or "absent, so it cannot be mapped"
-        units = "".join(f", {unit}" for unit in sorted(seen.units) if unit)
-        yield (
-            f"  {suggestion.concept}: {suggestion.kind} {what} "
-            f'"{seen.display}" (seen: {seen.results:,}{units})'
-        )
+    if not found:
+        yield "Nothing unmapped looks like an input."
+    for heading, is_in_doubt in (("Not mapped, but they look like:", False), ("To decide:", True)):
+        rows = [row for row in found.items() if bool(row[1].doubt) == is_in_doubt]
+        if rows:
+            yield heading
+        for suggestion, seen in rows:
+            yield from _lines_of(suggestion, seen)
+
+
+def _lines_of(suggestion: Suggestion, seen: Sightings) -> Iterator[str]:
+    code = f"{suggestion.system}|{suggestion.code}" if suggestion.code else ""
+    what = code or suggestion.unit or suggestion.word or "absent, so it cannot be mapped"
+    units = "".join(f", {unit}" for unit in sorted(seen.units) if unit)
+    yield (
+        f"  {suggestion.concept}: {suggestion.kind} {what} "
+        f'"{seen.display}" (seen: {seen.results:,}{units})'
+    )
+    details = {
+        "values": seen.samples(),
+        "unit, from its name": seen.named_unit(),
+        "answer": suggestion.answer,
+        "why": seen.doubt,
+    }
+    yield from (f"      {label}: {text}" for label, text in details.items() if text)

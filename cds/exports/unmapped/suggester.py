@@ -1,31 +1,29 @@
 """What one code, unit or answer in a record suggests mapping.
 
-A `Suggestion` becomes a row that a person confirms with one word, so nothing is suggested that
-would give a wrong value if it were confirmed without much thought.
+A `Suggestion` becomes a row that a person confirms with one word. So one that could give a wrong
+value if it were confirmed without much thought is not made, or else carries its doubt.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from cds.chart import resources as fhir
 from cds.chart.measurements import Rejected, as_recorded, read_value
 from cds.chart.resource_types import RESOURCE_TYPES
+from cds.chart.scales import steps_described
 from cds.core.amounts import parse_amount
+from cds.core.values import Values
+from cds.exports.unmapped.code_uses import CodeUse, codes_of
 from cds.models.phrases import quote
 from cds.site import Site
-from cds.terminology.index import PATIENT, Code, Concept
-from cds.terminology.lookalikes import (
-    Lookalikes,
-    dimension,
-    has_factor,
-    is_official,
-    is_published,
-    named_answers,
-    possible_answers,
-)
+from cds.terminology.dimensions import dimension, has_factor
+from cds.terminology.index import PATIENT, Code, Concept, plain_words
+from cds.terminology.likely_answers import likely_answer, named_answers, possible_answers
+from cds.terminology.lookalikes import Fit, Lookalikes, is_official, is_published
 
-_ANSWER_NOTE = (
+_WHICH_ANSWER = (
     "Only if it always means one of these, enter that answer: {}. Otherwise leave it unconfirmed."
 )
 
@@ -39,63 +37,74 @@ class Suggestion(NamedTuple):
     code: str = ""
     unit: str = ""
     word: str = ""
+    answer: str = ""
 
 
 class NotedSuggestion(NamedTuple):
-    """A suggestion, with what to tell the person who confirms it."""
-
     suggestion: Suggestion
-    note: str
-    display: str = ""
-    """What to show in place of the code's own names."""
-
-
-def codes_of(coded: fhir.CodeableConcept | None) -> list[Code]:
-    codings = coded.coding if coded else ()
-    return [(c.system, c.code.strip()) for c in codings if c.system and c.code and c.code.strip()]
+    doubt: str = ""
+    """What a person has to decide or fill in, if a plain yes will not do."""
 
 
 class Suggester:
     def __init__(self, site: Site) -> None:
         self._terminology = terminology = site.terminology
         self._unit_words = terminology.file.unit_words
-        used = {name for model in site.models.values() for name in model.deciding_concepts}
+        used = {name for model in site.models.values() for name in model.all_concepts}
         self.used = {name: terminology.concepts[name] for name in sorted(used - {PATIENT})}
         self._inputs = {name for model in site.models.values() for name in model.inputs}
-        wanted = {name: c for name, c in self.used.items() if c.entry.kind != "panel"}
+        wanted = {name: c for name, c in self.used.items() if c.entry.kind not in ("panel", "list")}
         # A result such as a blood group belongs in the list that donor and recipient share.
         for concept in [c for c in wanted.values() if c.is_result]:
             lists = (terminology.concepts[name] for name in concept.entry.includes)
             wanted |= {c.id: c for c in lists if c.entry.kind == "list"}
-        self._lookalikes = cache(Lookalikes(wanted.values(), self._unit_words).find)
+        self._lookalikes = Lookalikes(wanted.values(), self._unit_words)
+        self._find = lru_cache(2**14)(self._lookalikes.find)
 
-    def lookalikes(
-        self, resource_type: str, coded: fhir.CodeableConcept, unit: str, panel: str
-    ) -> list[Concept]:
+    def fits(self, use: CodeUse, unit: str) -> dict[str, Fit]:
         """The concepts that an unmapped code's names resemble.
 
         A published code means what its standard says, however a site labels it.
         Urine albumin's LOINC code can be labelled "Albumin", so such a code needs its full name.
         """
-        for coding in coded.coding:
+        for coding in use.coded.coding:
             is_labelled = not is_official(coding.display or "")
             if is_labelled and self._is_published(coding.system or "", coding.code or ""):
-                return []
-        return self._lookalikes(
-            RESOURCE_TYPES[resource_type].holds, tuple(coded.wording()), unit, panel
-        )
+                return {}
+        category = RESOURCE_TYPES[use.resource_type].holds
+        return self._find(category, tuple(use.coded.wording()), unit, use.panel)
 
     def _is_published(self, system: str, code: str) -> bool:
         return bool(code) and is_published(self._terminology, system, code.strip())
 
-    def units_of(self, part: fhir.Valued) -> list[str]:
+    def is_read_by_name(self, use: CodeUse) -> bool:
+        """Whether it is a type of Encounter whose name is enough, so that it needs no code."""
+        if use.resource_type != "Encounter":
+            return False
+        concepts = self._terminology.concepts
+        kinds = (concepts[name] for name in self._terminology.concepts_in["encounter"])
+        words = {plain_words(word) for kind in kinds for word in kind.entry.words}
+        return not words.isdisjoint(map(plain_words, use.coded.wording()))
+
+    def readers_of(self, concept: Concept) -> list[Concept]:
+        """The concepts as which a code of this one is read. A list has no values of its own."""
+        if concept.entry.kind != "list":
+            return [concept]
+        return [c for c in self.used.values() if c.is_result and concept.id in c.entry.includes]
+
+    def units_of(self, part: fhir.Valued) -> tuple[str, ...]:
         """The ways in which a result states its unit."""
         if quantity := part.value_quantity:
-            return [u.strip() for u in (quantity.unit, quantity.code) if u and u.strip()]
+            return tuple([u.strip() for u in (quantity.unit, quantity.code) if u and u.strip()])
         amount = parse_amount(part.value_string or "")
         rest = amount.unit if amount else ""
         # What follows a number in a text is often no unit: "+/- 5", "/10", "(hemolysed)".
-        return [rest] if dimension(rest, self._unit_words) else []
+        return (rest,) if rest and dimension(rest, self._unit_words) else ()
+
+    def unit_in_name(self, use: CodeUse, concept: Concept) -> str:
+        """The unit that the code's name gives, if the concept knows it."""
+        unit = self._lookalikes.unit_in(use.coded.wording())
+        return unit if concept.entry.kind == "quantity" and concept.units.find(unit) else ""
 
     def for_unit(
         self, concepts: Sequence[Concept], units: Sequence[str]
@@ -116,20 +125,29 @@ class Suggester:
         """Suggests mapping a result's value, if no concept that has its code can read it."""
         asked = [concept for concept in concepts if concept.answers]
         text, coded = as_recorded(part), part.value_codeable_concept
-        if not (coded or part.value_string) or any(_reads(concept, part) for concept in asked):
+        if not (coded or part.value_string) or any(reading(concept, part) for concept in asked):
             return
-        codes = codes_of(coded)
-        if not codes and (parse_amount(text) or text != quote(text)):
-            return  # A number or a narrative is not a word for an answer.
+        codes, texts = codes_of(coded), (coded and coded.wording()) or [text]
+        if not codes and text != quote(text):
+            return  # A narrative is not a word for an answer.
         for concept in asked:
-            if answers := self._answers(concept, (coded and coded.wording()) or [text], codes):
-                note = _ANSWER_NOTE.format(", ".join(answers))
-                suggestion = Suggestion(concept.id, "answer", word=text)
-                if codes:
-                    suggestion = Suggestion(concept.id, "answer", *codes[0])
-                yield NotedSuggestion(suggestion, note, text)
+            row = Suggestion(concept.id, "answer", word=text)
+            row = Suggestion(concept.id, "answer", *codes[0]) if codes else row
+            if answer := self._answer(concept, texts):
+                yield NotedSuggestion(row._replace(answer=answer))
+            elif (codes or not parse_amount(text)) and (
+                answers := self._possible_answers(concept, texts, codes)
+            ):
+                yield NotedSuggestion(row, _WHICH_ANSWER.format(", ".join(answers)))
 
-    def _answers(self, concept: Concept, texts: Sequence[str], codes: Sequence[Code]) -> list[str]:
+    def _answer(self, concept: Concept, texts: Sequence[str]) -> str | None:
+        """The answer that every one of the value's texts plainly means."""
+        meant = {likely_answer(concept, text) or _described(concept, text) for text in texts}
+        return meant.pop() if len(meant) == 1 else None
+
+    def _possible_answers(
+        self, concept: Concept, texts: Sequence[str], codes: Sequence[Code]
+    ) -> list[str]:
         """The concept's answers that every one of the value's texts could mean."""
         # A choice that is no input lists only what a model looks out for, such as one histology.
         is_partial = concept.entry.kind == "choice" and concept.id not in self._inputs
@@ -141,6 +159,14 @@ class Suggester:
         return [answer for answer in concept.answers if all(answer in some for some in allowed)]
 
 
+def _described(concept: Concept, text: str) -> str | None:
+    """The step of a scale whose label this is, where the text gives no number to contradict it."""
+    steps = steps_described(concept, text)
+    has_number = any(word.isdigit() and len(word) == 1 for word in plain_words(text).split())
+    is_plain = len(steps) == 1 and not has_number and possible_answers(concept, text)
+    return steps.pop() if is_plain else None
+
+
 def _factor_note(concept: Concept) -> str:
     unit = concept.entry.unit or ""
     own = concept.units.find(unit)
@@ -149,9 +175,8 @@ def _factor_note(concept: Concept) -> str:
     return f"Enter the factor that turns it into {unit}."
 
 
-def _reads(concept: Concept, part: fhir.Valued) -> bool:
-    try:
-        read_value(concept, part)
-    except Rejected:
-        return False
-    return True
+def reading(concept: Concept, part: fhir.Valued) -> Values:
+    """The values that the result allows. There are none if it cannot be used."""
+    with suppress(Rejected):
+        return read_value(concept, part)
+    return ()

@@ -1,42 +1,39 @@
 """Finds the codes, units and answers in an export that look like ours but are not mapped.
 
-A mapping applies to every use of a code, so a code is suggested only if all its uses agree.
+A mapping applies to every use of a code, so a code is suggested only if all its uses agree. The
+export is first tallied, and each different use is then looked at once.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
-from cds.chart.measurements import as_recorded
+from cds.chart.measurements import amount_in, as_recorded
 from cds.chart.references import aliases_of
-from cds.chart.resource_types import code_table, is_void
+from cds.chart.resource_types import code_table, types_holding
 from cds.core.csv_files import AsText, csv_line, read_table
 from cds.exports.scan.record_keys import is_deferred, name_of
-from cds.exports.unmapped.suggester import NotedSuggestion, Suggester, Suggestion, codes_of
+from cds.exports.unmapped.code_uses import CodeUse, Tally, code_uses, codes_of
+from cds.exports.unmapped.suggester import NotedSuggestion, Suggester, Suggestion, reading
 from cds.models.phrases import quote
 from cds.site import Site
-from cds.terminology.index import Code, Concept, plain_words
-from cds.terminology.lookalikes import narrowest
-from cds.terminology.site_files import COLUMNS, REMARKS
+from cds.terminology.index import OWN_SYSTEMS, Code, Concept, plain_words
+from cds.terminology.lookalikes import Fit, narrowest
+from cds.terminology.site_files import COLUMNS, REMARKS, UNDECIDED
 
 # A spreadsheet drops leading zeros, rounds long numbers and reads `12-1` as a date.
 _FRAGILE_CODE = re.compile(r"0\d+|\d{12,}|\d+([-/.eE]\d+)+")
 _CHECK = "Check that it is the same thing, and for a test the same specimen."
 _UNCODED = "It cannot be mapped until the EHR sends a system and a code."
-
-
-class _CodeUse(NamedTuple):
-    """One use of a code: a resource, or a component of an Observation."""
-
-    resource_type: str
-    coded: fhir.CodeableConcept
-    valued: fhir.Valued | None = None
-    panel: str = ""
+_NO_UNIT = "Its results have no unit. Enter theirs under `unit`, such as {}."
+_UNREADABLE = "None of its values can be read as this concept."
+_MOST_SAMPLES = 5
 
 
 @dataclass(slots=True)
@@ -44,136 +41,272 @@ class Sightings:
     """Where and how often the thing that a suggestion is about was seen."""
 
     display: str
-    note: str
+    doubt: str = ""
     results: int = 0
     patients: set[str | None] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
-    rests_on: set[tuple[str, Code] | None] = field(default_factory=set)
-    """The unmapped codes, by resource type, that it was seen under; None for any other."""
+    named_units: set[str] = field(default_factory=set)
+    """What a code's names give as the unit, where its results give none."""
+    values: Counter[str] = field(default_factory=Counter)
 
-    def add(self, patient: str | None, unit: str, rests_on: tuple[str, Code] | None) -> None:
-        self.results += 1
-        self.patients.add(patient)
-        self.units.add(unit)
-        self.rests_on.add(rests_on)
+    def samples(self) -> str:
+        return " | ".join(value for value, _ in self.values.most_common(_MOST_SAMPLES))
+
+    def named_unit(self) -> str:
+        return min(self.named_units) if len(self.named_units) == 1 else ""
+
+
+class _Usage(NamedTuple):
+    """All the uses that have the same codes, names and unit."""
+
+    tally: Tally
+    units: tuple[str, ...]
+    mapped: list[Concept]
+    fits: dict[str, Fit]
+
+    def values(self) -> list[tuple[fhir.Valued, Tally]]:
+        return [(each.use.valued, each) for each in self.tally.values.values() if each.use.valued]
 
 
 class Suggestions:
+    """Scan every page before asking what was `found`."""
+
     def __init__(self, site: Site) -> None:
         self._terminology = site.terminology
         self._suggester = Suggester(site)
-        self._seen: dict[Suggestion, Sightings] = {}
-        self._fits: dict[tuple[str, Code], frozenset[str]] = {}
-        """For each code, the concepts that every use of it has looked like."""
-        self._wordings: dict[tuple[str, Code], set[str]] = defaultdict(set)
-        """For each concept and code of an answer, the texts that came with it."""
+        self._usages: dict[Hashable, _Usage | None] = {}
+        """None stands for a use that has nothing to do with any model."""
+        self._fits: dict[tuple[str, Code], dict[str, Fit]] = {}
+        """For each code, the concepts that every use of it has looked like, with the worst fit."""
+        self._places: dict[tuple[Code, str], set[str]] = defaultdict(set)
+        """For each code that the site has mapped, and its concept, the types that it was in."""
         self.subjects: set[str] = set()
         """The address of every patient whom a resource has named."""
-
-    @property
-    def found(self) -> dict[Suggestion, Sightings]:
-        return {new: seen for new, seen in self._seen.items() if self._stands(new, seen)}
-
-    def _stands(self, new: Suggestion, seen: Sightings) -> bool:
-        """Whether a suggestion still holds, now that every use of its code has been seen."""
-        if len(self._wordings.get((new.concept, self._code(new.system, new.code)), ())) > 1:
-            return False
-        return any(key is None or new.concept in self._meanings(key) for key in seen.rests_on)
-
-    def _meanings(self, key: tuple[str, Code]) -> list[str]:
-        fits = [self._terminology.concepts[name] for name in self._fits[key]]
-        return [concept.id for concept in narrowest(fits)]
-
-    def _code(self, system: str, code: str) -> Code:
-        return self._terminology.systems.uri(system), code
 
     def scan(self, page: Page, subjects: Mapping[str, str]) -> None:
         """Adds a page's resources. `subjects` gives the address behind each deferred name."""
         aliases = aliases_of(page)
         for resource in page.resources:
-            if isinstance(resource, fhir.Observation | fhir.Clinical) and is_void(resource):
-                continue
             name = name_of(getattr(resource, "subject", None), aliases)
             patient = subjects.get(name) if is_deferred(name) else name
             if patient and patient.startswith("Patient/"):
                 self.subjects.add(patient)
-            for use in _code_uses(resource):
-                self._add_use(use, patient)
+            for use in code_uses(resource):
+                units = self._suggester.units_of(use.valued) if use.valued else ()
+                codings = [(c.system, c.code, c.display) for c in use.coded.coding]
+                key = use.resource_type, use.coded.text, use.panel, units, *codings
+                if key not in self._usages:
+                    self._usages[key] = self._new_usage(use, units)
+                if usage := self._usages[key]:
+                    usage.tally.add(use, patient)
 
-    def _add_use(self, use: _CodeUse, patient: str | None) -> None:
-        suggester, codes = self._suggester, codes_of(use.coded)
-        units = suggester.units_of(use.valued) if use.valued else []
-        unit, names = next(iter(units), ""), use.coded.wording()
+    def _new_usage(self, use: CodeUse, units: tuple[str, ...]) -> _Usage | None:
+        suggester = self._suggester
+        self._note_places(use)
+        if suggester.is_read_by_name(use):
+            return None
         mapped = code_table(self._terminology, use.resource_type).find(use.coded.coding)
-        fits = [] if mapped else suggester.lookalikes(use.resource_type, use.coded, unit, use.panel)
-        keys = [(use.resource_type, self._code(*code)) for code in codes]
-        if names or mapped:
+        fits = {} if mapped else suggester.fits(use, units[0] if units else "")
+        if mapped or use.coded.wording():
             # A use that another of its codes has mapped already shows what the code means too.
-            self._narrow(keys, frozenset([*mapped, *(concept.id for concept in fits)]))
+            self._narrow(use, dict.fromkeys(mapped, Fit()) | fits)
+        used = [suggester.used[name] for name in mapped if name in suggester.used]
+        return _Usage(Tally(use), units, used, fits) if fits or (used and use.valued) else None
 
-        noted = _code_suggestions(codes, fits, unit)
-        if use.valued:
-            concepts = [suggester.used[name] for name in mapped if name in suggester.used]
+    def _keys(self, use: CodeUse) -> list[tuple[str, Code]]:
+        uri = self._terminology.systems.uri
+        return [(use.resource_type, (uri(system), code)) for system, code in codes_of(use.coded)]
+
+    def _narrow(self, use: CodeUse, fits: dict[str, Fit]) -> None:
+        for key in self._keys(use):
+            before = self._fits.get(key, fits)
+            self._fits[key] = {name: max(fits[name], before[name]) for name in before.keys() & fits}
+
+    def _note_places(self, use: CodeUse) -> None:
+        terminology = self._terminology
+        local = [c for c in use.coded.coding if not terminology.systems.is_standard(c.system)]
+        for coding in local:
+            for table in terminology.tables.values():
+                for name in table.find([coding]):
+                    code = coding.system or "", coding.code or ""
+                    self._places[code, name].add(use.resource_type)
+
+    def misplaced(self) -> Iterator[str]:
+        """A line for each mapped code that was seen only where none of its concepts is read."""
+        concepts = self._terminology.concepts
+        read_in = {key: set(types_holding(concepts[key[1]])) for key in self._places}
+        working = {key[0] for key, seen in self._places.items() if seen & read_in[key]}
+        for (code, name), seen in sorted(self._places.items()):
+            if code not in working and read_in[code, name]:
+                yield (
+                    f"Never matches: {quote(code[1])} is mapped to {name}, which is read from "
+                    f"{' or '.join(sorted(read_in[code, name]))}, but it is the code of "
+                    f"{' and '.join(sorted(seen))} resources."
+                )
+
+    @cached_property
+    def found(self) -> dict[Suggestion, Sightings]:
+        """Those that need no decision come first."""
+        usages = [usage for usage in self._usages.values() if usage]
+        for usage in usages:
+            self._drop_fits_with_other_values(usage)
+        rows = _Rows()
+        for usage in usages:
+            self._add_rows(rows, usage)
+        return rows.standing()
+
+    def _drop_fits_with_other_values(self, usage: _Usage) -> None:
+        """For example, "HLA match" is a grade if its values are like `5/10`, but not if like 5."""
+        texts = [as_recorded(part) for part, _ in usage.values()]
+        for name, fit in list(usage.fits.items()):
+            if fit.values and not all(re.search(fit.values, text) for text in texts):
+                del usage.fits[name]
+                self._narrow(usage.tally.use, usage.fits)
+
+    def _best_fits(self, usage: _Usage) -> list[tuple[Concept, Fit]]:
+        keys = self._keys(usage.tally.use)
+        fits = self._fits.get(keys[0], {}) if keys else usage.fits
+        ranks = {name: (fit.unknown, bool(fit.doubt)) for name, fit in fits.items()}
+        best = [name for name, rank in ranks.items() if rank == min(ranks.values())]
+        concepts = narrowest([self._terminology.concepts[name] for name in best])
+        return [(concept, fits[concept.id]) for concept in concepts if concept.id in usage.fits]
+
+    def _add_rows(self, rows: "_Rows", usage: _Usage) -> None:
+        suggester, codes = self._suggester, codes_of(usage.tally.use.coded)
+        readers = list(usage.mapped)
+        for concept, fit in self._best_fits(usage):
             if codes:
-                concepts += fits
-            self._note_wording(concepts, use.valued)
-            noted += suggester.for_unit(concepts, units)
-            noted += suggester.for_answer(concepts, use.valued)
-        for suggestion, note, display in noted:
-            shown = quote(display or " / ".join(dict.fromkeys(names)))
-            seen = self._seen.setdefault(suggestion, Sightings(shown, note))
-            seen.add(patient, quote(unit), keys[0] if keys and fits else None)
+                self._add_code(rows, usage, concept, fit.doubt)
+                readers += suggester.readers_of(concept)
+            elif not fit.doubt and (not usage.units or concept.units.find(usage.units[0])):
+                rows.add(NotedSuggestion(Suggestion(concept.id, "code"), _UNCODED), usage)
+        for concept in self._lacking_a_unit(usage):
+            self._add_code(rows, usage, concept, "")
+        for noted in suggester.for_unit(readers, usage.units):
+            rows.add(noted, usage)
+        for part, value in usage.values():
+            rows.note_wording(readers, part)
+            for noted in suggester.for_answer(readers, part):
+                rows.add(noted, usage, value)
 
-    def _narrow(self, keys: list[tuple[str, Code]], concepts: frozenset[str]) -> None:
-        for key in keys:
-            self._fits[key] = self._fits.get(key, concepts) & concepts
+    def _lacking_a_unit(self, usage: _Usage) -> list[Concept]:
+        """The concepts of a code that is mapped, but whose numbers lack the unit that they need."""
+        numbers = [part for part, _ in usage.values() if _is_bare_number(part)]
+        codes = codes_of(usage.tally.use.coded)
+        if not (numbers and codes) or codes[0][0] in OWN_SYSTEMS:
+            return []
+        if any(reading(concept, part) for concept in usage.mapped for part in numbers):
+            return []
+        return [concept for concept in usage.mapped if _needs_unit(concept, numbers[0])]
 
-    def _note_wording(self, concepts: list[Concept], valued: fhir.Valued) -> None:
-        """A code such as `OTHER` comes with many texts, and mapping it would override them all."""
-        coded = valued.value_codeable_concept
-        for code in codes_of(coded) if coded and coded.wording() else ():
-            for concept in concepts:
-                self._wordings[concept.id, self._code(*code)].add(plain_words(as_recorded(valued)))
+    def _add_code(self, rows: "_Rows", usage: _Usage, concept: Concept, doubt: str) -> None:
+        suggester, use = self._suggester, usage.tally.use
+        readers, unit = suggester.readers_of(concept), ""
+        bare = [part for part, _ in usage.values() if _is_bare_number(part)]
+        for reader in readers if bare else ():
+            if unit := suggester.unit_in_name(use, reader):
+                # A list has no unit, so the row is for the one of its readers that has this unit.
+                concept, readers = reader, [replace(reader, assumed_unit=reader.units.find(unit))]
+                break
+        shown = [(self._sample(readers, part), value.count) for part, value in usage.values()]
+        if bare and not unit and _needs_unit(concept, bare[0]):
+            doubt = f"{doubt} {_NO_UNIT.format(concept.entry.unit)}".strip()
+        elif shown and not any(self._may_be_read(readers, usage, p) for p, _ in usage.values()):
+            doubt = doubt or _UNREADABLE
+        suggestion = Suggestion(concept.id, "code", *codes_of(use.coded)[0])
+        seen = rows.add(NotedSuggestion(suggestion, doubt), usage)
+        seen.named_units.update([unit] if unit else [])
+        for sample, count in shown:
+            seen.values[sample] += count
+
+    def _may_be_read(self, readers: Sequence[Concept], usage: _Usage, part: fhir.Valued) -> bool:
+        """Whether the value can be read as it is, or once its unit or answer is mapped."""
+        suggester = self._suggester
+        return (
+            any(reading(reader, part) for reader in readers)
+            or any(suggester.for_unit(readers, usage.units))
+            or any(noted.suggestion.answer for noted in suggester.for_answer(readers, part))
+        )
+
+    def _sample(self, readers: Sequence[Concept], part: fhir.Valued) -> str:
+        """A value as it was charted and, where that differs, the answer that it would give."""
+        text = quote(as_recorded(part))
+        proposed = [noted.suggestion.answer for noted in self._suggester.for_answer(readers, part)]
+        worded = [
+            reader for reader in readers if reader.entry.kind in ("choice", "yes-no", "count")
+        ]
+        values = next(filter(None, (reading(reader, part) for reader in worded)), proposed[:1])
+        meaning = " or ".join(f"{v:g}" if isinstance(v, float) else str(v) for v in values)
+        return f"{text} = {meaning}" if meaning and meaning != text.lower() else text
 
     def csv_lines(self) -> Iterator[str]:
         columns = COLUMNS + REMARKS
         yield csv_line(columns)
-        for suggestion, seen in sorted(self.found.items()):
+        for suggestion, seen in self.found.items():
             cells: dict[str, str | int] = {
                 **suggestion._asdict(),
+                "confirmed": UNDECIDED if seen.doubt else "",
+                "unit": suggestion.unit or seen.named_unit(),
                 "display": seen.display,
+                "samples": AsText(seen.samples()) if seen.values else "",
                 "results": seen.results,
                 "patients": len(seen.patients - {None}),
                 "seen_units": ", ".join(sorted(seen.units - {""})),
-                "note": seen.note,
+                "note": seen.doubt or (_CHECK if suggestion.kind == "code" else ""),
             }
             if _FRAGILE_CODE.fullmatch(suggestion.code):
                 cells["code"] = AsText(suggestion.code)
             yield csv_line(cells.get(column) for column in columns)
 
 
-def _code_suggestions(codes: list[Code], fits: list[Concept], unit: str) -> list[NotedSuggestion]:
-    if codes:
-        return [NotedSuggestion(Suggestion(c.id, "code", *codes[0]), _CHECK) for c in fits]
-    readable = (c for c in narrowest(fits) if not unit or c.units.find(unit))
-    return [NotedSuggestion(Suggestion(c.id, "code"), _UNCODED) for c in readable]
+class _Rows:
+    """The suggestions so far, each with all the uses that gave rise to it."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Suggestion, Sightings] = {}
+        self._wordings: dict[tuple[str, Code], set[str]] = defaultdict(set)
+        """For each concept and code of an answer, the texts that came with it."""
+
+    def add(self, noted: NotedSuggestion, usage: _Usage, value: Tally | None = None) -> Sightings:
+        """`value` is given for a suggestion that is about one value, and not about its code."""
+        tally = value or usage.tally
+        names = " / ".join(dict.fromkeys(tally.use.coded.wording()))
+        display = as_recorded(tally.use.valued) if value and tally.use.valued else names
+        seen = self._seen.setdefault(noted.suggestion, Sightings(quote(display)))
+        seen.doubt = seen.doubt or noted.doubt
+        seen.results += tally.count
+        seen.patients |= tally.patients
+        seen.units.update(map(quote, usage.units[:1]))
+        return seen
+
+    def note_wording(self, concepts: Sequence[Concept], part: fhir.Valued) -> None:
+        coded = part.value_codeable_concept
+        for code in codes_of(coded) if coded and coded.wording() else ():
+            for concept in concepts:
+                self._wordings[concept.id, code].add(plain_words(as_recorded(part)))
+
+    def standing(self) -> dict[Suggestion, Sightings]:
+        """A code such as `OTHER` comes with many texts, and mapping it would override them all."""
+        rows = sorted(self._seen.items(), key=lambda row: (bool(row[1].doubt), row[0]))
+        return {
+            new: seen
+            for new, seen in rows
+            if len(self._wordings.get((new.concept, (new.system, new.code)), ())) < 2
+        }
+
+
+def _is_bare_number(part: fhir.Valued) -> bool:
+    amount, quantity = amount_in(part), part.value_quantity
+    return bool(amount and not amount.unit and not (quantity and (quantity.unit or quantity.code)))
+
+
+def _needs_unit(concept: Concept, part: fhir.Valued) -> bool:
+    entry = concept.entry
+    has_one = entry.unit_optional or concept.under_code(part.code.coding).assumed_unit
+    return entry.kind == "quantity" and not has_one
 
 
 def holds_decisions(path: Path) -> bool:
     """Whether a CSV is more than a list of suggestions that nobody has answered."""
-    return any(row.cells.get("confirmed", "yes") for row in read_table(path, ["concept"]))
-
-
-def _code_uses(resource: fhir.Known) -> list[_CodeUse]:
-    match resource:
-        case fhir.Observation():
-            panel = " ".join(resource.code.wording())
-            parts = [_CodeUse("Observation", part.code, part, panel) for part in resource.component]
-            return [_CodeUse("Observation", resource.code, resource), *parts]
-        case fhir.Condition() | fhir.Treatment():
-            return [_CodeUse(type(resource).__name__, resource.code)]
-        case fhir.DrugUse() if resource.medication_codeable_concept:
-            return [_CodeUse("MedicationRequest", resource.medication_codeable_concept)]
-        case fhir.Medication():
-            return [_CodeUse("MedicationRequest", resource.code)]
-    return []
+    rows = read_table(path, ["concept"])
+    return any(row.cells.get("confirmed", "yes") not in ("", UNDECIDED) for row in rows)

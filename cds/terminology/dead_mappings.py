@@ -1,0 +1,116 @@
+"""Refuses a site's mapping that could never match a record, since it would fail in silence.
+
+Each check raises a `ValueError` that gives the cause. Nothing is refused for being merely unusual:
+servers do send codes that no standard lists, under systems that are only their own.
+"""
+
+import re
+from difflib import SequenceMatcher
+
+from cds.terminology.index import (
+    ANY_ENCOUNTER,
+    FLAG,
+    OWN_SYSTEMS,
+    YES_NO,
+    Concept,
+    Terminology,
+    plain_system,
+    plain_words,
+)
+
+_WEB_ADDRESS = re.compile(r"https?://[^/:]\S*")
+_MEANT_AS_A_WEB_ADDRESS = re.compile(r"h[htps]{2,5}:|www\.")
+_STRAY_MARK = re.compile(r"""^["'<(]|[,;"'>]$|[\u200b-\u200f\ufeff]""")
+_SCHEME_AND_DOMAIN_ENDING = re.compile(r"^http://(www\.)?|\.(org|com|net|info|gov)\b")
+_MORE_THAN_ONE_CODE = re.compile(r"[\s,;|%]|\*$|\.[xX]$")
+_BOUND = re.compile(r"\s*(?:[<>\u2264\u2265]|=[<>]|-\d)")
+_LONGEST_UNIT = 200
+
+# For the systems that code one sort of thing: that sort, and the kinds that cannot have its codes.
+_MEASURES = ("quantity", "count")
+_NEVER_CODED_IN = {
+    "rxnorm": ("drugs", (*_MEASURES, "condition", "procedure", "encounter")),
+    "atc": ("drugs", (*_MEASURES, "condition", "encounter")),
+    "icd-10": ("diagnoses", (*_MEASURES, "drug")),
+    "icd-10-cm": ("diagnoses", (*_MEASURES, "drug")),
+    "icd-10-pcs": ("procedures", (*_MEASURES, "drug", "encounter")),
+    "act": ("classes of encounter", (*_MEASURES, "drug", "condition")),
+}
+_SINGLE_CODE_SYSTEMS = ("loinc", "rxnorm", "atc", "cpt", "icd-10", "icd-10-cm", "icd-10-pcs")
+
+
+def check_code(known: Terminology, system: str, code: str) -> None:
+    """`system` is a URI. One that a TOML file lists under `systems` is taken as it is written."""
+    if all(system != entry.uri for entry in known.file.systems.values()):
+        _check_unlisted_system(known, system)
+    if code.lower().startswith(f"{system.lower()}|"):
+        raise ValueError(f"the code {code!r} starts with its system: give only what follows the |")
+    if system in map(known.systems.uri, _SINGLE_CODE_SYSTEMS) and _MORE_THAN_ONE_CODE.search(code):
+        raise ValueError(f"{code!r} is not one code: give each code in full, and on its own")
+
+
+def _check_unlisted_system(known: Terminology, system: str) -> None:
+    plain = plain_system(system)
+    if system in OWN_SYSTEMS:
+        return
+    way_out = "if your server really sends it, list it under `systems` in a TOML file"
+    if _is_malformed(plain):
+        raise ValueError(f"the system {system!r} is not a well-formed URI ({way_out})")
+    listed = (entry.uri for entry in known.file.systems.values() if not entry.local)
+    for uri in (*listed, *OWN_SYSTEMS):
+        if _is_misspelling(plain, plain_system(uri)):
+            raise ValueError(f"the system {system!r} looks like a misspelling of {uri} ({way_out})")
+
+
+def _is_malformed(system: str) -> bool:
+    if system.startswith("urn:oid:"):
+        # Some servers put a name where the OID belongs, so only a broken number is refused.
+        return bool(re.fullmatch(r"\.?|[\d.,]*(\.\.|,)[\d.,]*|[\d.]+\.", system[len("urn:oid:") :]))
+    is_broken = _MEANT_AS_A_WEB_ADDRESS.match(system) and not _WEB_ADDRESS.fullmatch(system)
+    return bool(is_broken or _STRAY_MARK.search(system) or system.endswith(":"))
+
+
+def _is_misspelling(system: str, standard: str) -> bool:
+    """An edition or version of a standard, and its neighbour at the same publisher, are not."""
+    if system.startswith((f"{standard}/", f"{standard}|", f"{standard}-")):
+        return False
+    is_hl7s = "hl7." in standard and system.rpartition("/")[0] == standard.rpartition("/")[0]
+    if is_hl7s:
+        return re.sub(r"\W", "", system) == re.sub(r"\W", "", standard)
+    if standard.startswith("urn:oid:") or re.findall(r"\d", system) != re.findall(r"\d", standard):
+        return False
+    ours, theirs = (_SCHEME_AND_DOMAIN_ENDING.sub("", uri) for uri in (standard, system))
+    # The longer a URI, the more of it is shared with other systems, so the edits are counted too.
+    same = sum(block.size for block in SequenceMatcher(None, ours, theirs).get_matching_blocks())
+    return max(len(ours), len(theirs)) - same <= (1 if len(ours) < len("snomed/sct") else 2)
+
+
+def check_target(known: Terminology, system: str, name: str) -> None:
+    """Refuses a code for a concept that is never looked for under such a code."""
+    concept = known.concepts[name]
+    if name in (YES_NO, FLAG):
+        answers = ", ".join(concept.answers)
+        raise ValueError(f"{name} only holds answers, so its code needs one of them: {answers}")
+    if name == known.built_in(ANY_ENCOUNTER):
+        raise ValueError(f"every Encounter is {name}, whatever its code, so it takes no codes")
+    for short_name, (coded, kinds) in _NEVER_CODED_IN.items():
+        if system == known.systems.uri(short_name) and concept.entry.kind in kinds:
+            raise ValueError(
+                f"{short_name} codes {coded}, but {name} is of kind {concept.entry.kind}, "
+                "so it is never read from such a code"
+            )
+
+
+def check_word(concept: Concept, answer: str | None, word: str) -> None:
+    if answer and _BOUND.match(word):
+        raise ValueError(
+            f"{word!r} is read as a number or a bound and never as a word, "
+            f"so it would only make {plain_words(word)!r} mean {answer}"
+        )
+    if not answer and concept.entry.kind in (*_MEASURES, "choice", "date"):
+        raise ValueError(f"{concept.id} is found by its codes, and only an answer can have words")
+
+
+def check_unit(unit: str) -> None:
+    if not unit.strip() or not unit.isprintable() or len(unit) >= _LONGEST_UNIT:
+        raise ValueError(f"the unit {unit[:40]!r} is empty, too long or not all printable")
