@@ -127,6 +127,10 @@ def concept_lines(summary: ConceptSummary, *, is_full: bool) -> Iterator[str]:
     }
     yield from (f"  {label}: {', '.join(texts)}" for label, texts in details.items() if texts)
     yield from (f"    {_code_text(code)}" for code in summary["codes"] if is_full or code["site"])
+    yield from _answer_lines(answers, is_full=is_full)
+
+
+def _answer_lines(answers: list[ListedAnswer], *, is_full: bool) -> Iterator[str]:
     for answer in answers:
         codes = [code for code in answer["codes"] if is_full or code["site"]]
         if is_full or codes:

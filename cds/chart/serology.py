@@ -102,10 +102,13 @@ def call(
     is_only_normal = flagged == {"normal"} and not placed and "<" not in amount.comparator
     if not said or is_only_normal:
         return Call(None, "it is a number with no flag or range that says positive or negative")
-    steps = [f"flagged {' and '.join(sorted(flagged))}"] if flagged else []
-    if placed and zones:
-        steps.insert(0, _position(placed, zones, amount))
-    return Call(_ANSWERS[said.pop()], f"from a number that is {', and '.join(steps)}")
+    return Call(_ANSWERS[said.pop()], _working(amount, flagged, placed, zones))
+
+
+def _working(amount: Amount, flags: set[str], placed: str | None, zones: list[_Zone] | None) -> str:
+    steps = [_position(placed, zones, amount)] if placed and zones else []
+    steps += [f"flagged {' and '.join(sorted(flags))}"] if flags else []
+    return f"from a number that is {', and '.join(steps)}"
 
 
 def _position(placed: str, zones: list[_Zone], amount: Amount) -> str:
@@ -131,16 +134,19 @@ def _labels_in(text: str) -> set[str]:
 def _placed(amount: Amount, zones: list[_Zone]) -> str | None:
     """The label of the amount's zone. Between zones or across them, it is equivocal."""
     low, high = _stretch(amount)
-    labels = {zone.label for zone in zones}
     if touched := [zone for zone in zones if zone.low <= high and low <= zone.high]:
-        label = touched[0].label
-        is_inside = any(zone.low <= low and high <= zone.high for zone in touched)
-        return label if is_inside and all(z.label == label for z in touched) else _EQUIVOCAL
-    if _NEGATIVE not in labels:
+        return _label_of(touched, low, high)
+    if all(zone.label != _NEGATIVE for zone in zones):
         # Under a positive zone there may be an equivocal one, so only a flag can say negative.
         return None
     top = math.nextafter(max(zone.high for zone in zones), math.inf)
     return _POSITIVE if low > top or (low == top and amount.comparator) else _EQUIVOCAL
+
+
+def _label_of(touched: list[_Zone], low: float, high: float) -> str:
+    labels = {zone.label for zone in touched}
+    is_inside = any(zone.low <= low and high <= zone.high for zone in touched)
+    return labels.pop() if is_inside and len(labels) == 1 else _EQUIVOCAL
 
 
 def _stretch(amount: Amount) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 from cds.core.errors import UserError
-from cds.terminology.dead_mappings import check_code, check_target, check_unit, check_word
+from cds.terminology.dead_mappings import check_code, check_targets, check_unit, check_word
 from cds.terminology.index import Code, Concept, Terminology, plain_words
 from cds.terminology.reserved import Reserved
 from cds.terminology.schema import AnswerEntry, ConceptEntry, MappingFile
@@ -144,22 +144,14 @@ class Merge:
     def _add_code(self, new: NewCode) -> None:
         holders = [self._holder(meaning) for meaning in new.meanings]
         system, code = self._base.systems.uri(new.system), new.code.strip()
-        if ":" not in system or len(system.split()) > 1:
-            raise ValueError(
-                f"the system {new.system!r} is neither a URI, such as urn:oid:1.2.3 or "
-                "https://lab.example/codes, nor a listed short name, such as loinc"
-            )
-        if not code or not code.isprintable():
-            raise ValueError(f"the code {code!r} is empty or holds an invisible character")
         check_code(self._base, system, code)
-        for meaning in new.meanings if not new.equals else ():
-            if meaning.answer is None:
-                check_target(self._base, system, meaning.concept)
         if any(meaning.answer for meaning in new.meanings):
             self._answers.append(new._replace(system=system, code=code))
         names = [meaning.concept for meaning in new.meanings if meaning.answer is None]
         if new.equals:
             names = [name for name in names if self._reserved.holds(name, new.equals)]
+        else:
+            check_targets(self._base, system, names)
         self._claim((system, code), names)
         for holder in holders:
             if (system, code) not in self._base.systems.flatten(holder.codes):

@@ -41,6 +41,13 @@ _SINGLE_CODE_SYSTEMS = ("loinc", "rxnorm", "atc", "cpt", "icd-10", "icd-10-cm", 
 
 def check_code(known: Terminology, system: str, code: str) -> None:
     """`system` is a URI. One that a TOML file lists under `systems` is taken as it is written."""
+    if ":" not in system or len(system.split()) > 1:
+        raise ValueError(
+            f"the system {system!r} is neither a URI, such as urn:oid:1.2.3 or "
+            "https://lab.example/codes, nor a listed short name, such as loinc"
+        )
+    if not code or not code.isprintable():
+        raise ValueError(f"the code {code!r} is empty or holds an invisible character")
     if all(system != entry.uri for entry in known.file.systems.values()):
         _check_unlisted_system(known, system)
     if code.lower().startswith(f"{system.lower()}|"):
@@ -85,8 +92,13 @@ def _is_misspelling(system: str, standard: str) -> bool:
     return max(len(ours), len(theirs)) - same <= (1 if len(ours) < len("snomed/sct") else 2)
 
 
-def check_target(known: Terminology, system: str, name: str) -> None:
+def check_targets(known: Terminology, system: str, names: list[str]) -> None:
     """Refuses a code for a concept that is never looked for under such a code."""
+    for name in names:
+        _check_target(known, system, name)
+
+
+def _check_target(known: Terminology, system: str, name: str) -> None:
     concept = known.concepts[name]
     if name in (YES_NO, FLAG):
         answers = ", ".join(concept.answers)

@@ -44,7 +44,7 @@ _MOST_UNKNOWN_TERMS = 3
 _LONGEST_NAME = 300
 
 
-class Fit(NamedTuple):
+class Likeness(NamedTuple):
     """How well a code's names fit a concept. Of two fits, the lesser is the better."""
 
     unknown: int = 0
@@ -88,11 +88,11 @@ class _Naming:
         displays = [name for codes in entry.codes.values() for name in codes.values()]
         # A short name needs all its words: "protein S" is not "protein".
         names = [*map(terms_of, short), *(self._core_of(name) - neutral for name in displays)]
-        self._names = dict.fromkeys(filter(None, names), Fit())
+        self._names = dict.fromkeys(filter(None, names), Likeness())
         for name, values in rule.names_if_values.items():
-            self._names[terms_of(name)] = Fit(values=values.pattern)
+            self._names[terms_of(name)] = Likeness(values=values.pattern)
         for name, doubt in rule.doubtful.items():
-            self._names[terms_of(name)] = Fit(doubt=doubt)
+            self._names[terms_of(name)] = Likeness(doubt=doubt)
         self.vocabulary = frozenset[str]().union(*self._names)
         self._properties = set(_PROPERTY.findall(" ".join(concept.codes.values()).lower()))
         other = lists.other if self._is_test else lists.other_in_events
@@ -106,7 +106,7 @@ class _Naming:
     def _numbered(self, terms: Terms) -> Terms:
         return terms - without_numbers(terms) if self._has_numbers else frozenset()
 
-    def fit(self, names: Collection[_Name], panel: Terms) -> Fit | None:
+    def fit(self, names: Collection[_Name], panel: Terms) -> Likeness | None:
         """The worst fit among the names. Those that fit nothing must be mere mnemonics."""
         if not panel.isdisjoint(self._other) or any(map(self._is_something_else, names)):
             return None
@@ -124,7 +124,7 @@ class _Naming:
         is_ours = not core.isdisjoint(self.vocabulary | self._harmless)
         return is_ours or any(map(_REAL_WORD.fullmatch, core))
 
-    def _fit_of(self, name: _Name) -> Fit | None:
+    def _fit_of(self, name: _Name) -> Likeness | None:
         held = {own: fit for own, fit in self._names.items() if own <= name.core}
         if not held:
             return None
@@ -132,16 +132,16 @@ class _Naming:
         if len(rest) > (0 if self._rule.closed else _MOST_UNKNOWN_TERMS):
             return None
         # A doubtful name counts if it adds something to the sure ones, as "2022" does to "ELN".
-        sure = [own for own, fit in held.items() if fit == Fit()]
+        sure = [own for own, fit in held.items() if fit == Likeness()]
         settled = self._harmless.union(*sure) if sure else frozenset()
-        fit = max((fit for own, fit in held.items() if not own <= settled), default=Fit())
+        fit = max((fit for own, fit in held.items() if not own <= settled), default=Likeness())
         if not rest:
             return fit
         if fit.doubt and not sure:
             return None
         written = [word for word in words_of(name.text) if terms_of(word) & rest] or sorted(rest)
         doubt = f"Its name also says: {', '.join(written)}. {fit.doubt}".strip()
-        return Fit(len(rest), doubt, fit.values)
+        return Likeness(len(rest), doubt, fit.values)
 
 
 class Lookalikes:
@@ -164,7 +164,7 @@ class Lookalikes:
 
     def find(
         self, category: Category | None, names: Collection[str], unit: str, panel: str = ""
-    ) -> dict[str, Fit]:
+    ) -> dict[str, Likeness]:
         """The concepts of a category that a code with these names fits, by id.
 
         For an Observation's component, `panel` is the wording of the Observation itself. A `list`

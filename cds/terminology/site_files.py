@@ -92,10 +92,14 @@ def _check_row(row: Row) -> None:
     for column, partner in (("factor", "unit"), ("word", "answer")):
         if row[column] and not row[partner]:
             raise row.error(f"the row has a {column} but no {partner}")
-    if row["answer"] and not (row["code"] or row["word"]):
+    if not (row["code"] or row["word"]):
+        _check_unit_row(row)
+
+
+def _check_unit_row(row: Row) -> None:
+    """A row with no code and no word can only add a unit."""
+    if row["answer"]:
         raise row.error("the row has an answer but no code or word that stands for it")
-    if row["code"] or row["word"]:
-        return
     if row["system"]:
         raise row.error("the row has no code")
     if not row["unit"]:

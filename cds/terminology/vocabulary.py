@@ -60,8 +60,8 @@ def words_of(text: str) -> list[str]:
 
 
 def _stems(text: str) -> tuple[str, ...]:
-    """The words that matter, without a plural's ending."""
-    words = (word for word in words_of(text) if word not in word_lists().joining)
+    """The words, without a plural's ending."""
+    words = words_of(text)
     return tuple(word.removesuffix("s") if len(word) > len("aids") else word for word in words)
 
 
@@ -80,7 +80,7 @@ def terms_of(text: str) -> Terms:
         phrase = next(filter(synonyms.__contains__, phrases), stems[start : start + 1])
         terms.update(synonyms.get(phrase, phrase))
         start += len(phrase)
-    return frozenset(terms)
+    return frozenset(terms - word_lists().joining)
 
 
 @cache

@@ -21,7 +21,7 @@ from cds.site import Site
 from cds.terminology.dimensions import dimension, has_factor
 from cds.terminology.index import PATIENT, Code, Concept, plain_words
 from cds.terminology.likely_answers import likely_answer, named_answers, possible_answers
-from cds.terminology.lookalikes import Fit, Lookalikes, is_official, is_published
+from cds.terminology.lookalikes import Likeness, Lookalikes, is_official, is_published
 
 _WHICH_ANSWER = (
     "Only if it always means one of these, enter that answer: {}. Otherwise leave it unconfirmed."
@@ -61,7 +61,7 @@ class Suggester:
         self._lookalikes = Lookalikes(wanted.values(), self._unit_words)
         self._find = lru_cache(2**14)(self._lookalikes.find)
 
-    def fits(self, use: CodeUse, unit: str) -> dict[str, Fit]:
+    def fits(self, use: CodeUse, unit: str) -> dict[str, Likeness]:
         """The concepts that an unmapped code's names resemble.
 
         A published code means what its standard says, however a site labels it.
@@ -127,18 +127,22 @@ class Suggester:
         text, coded = as_recorded(part), part.value_codeable_concept
         if not (coded or part.value_string) or any(reading(concept, part) for concept in asked):
             return
+        # A narrative is not a word for an answer.
+        if codes_of(coded) or text == quote(text):
+            yield from filter(None, (self._answer_row(concept, part) for concept in asked))
+
+    def _answer_row(self, concept: Concept, part: fhir.Valued) -> NotedSuggestion | None:
+        text, coded = as_recorded(part), part.value_codeable_concept
         codes, texts = codes_of(coded), (coded and coded.wording()) or [text]
-        if not codes and text != quote(text):
-            return  # A narrative is not a word for an answer.
-        for concept in asked:
-            row = Suggestion(concept.id, "answer", word=text)
-            row = Suggestion(concept.id, "answer", *codes[0]) if codes else row
-            if answer := self._answer(concept, texts):
-                yield NotedSuggestion(row._replace(answer=answer))
-            elif (codes or not parse_amount(text)) and (
-                answers := self._possible_answers(concept, texts, codes)
-            ):
-                yield NotedSuggestion(row, _WHICH_ANSWER.format(", ".join(answers)))
+        row = Suggestion(concept.id, "answer", word=text)
+        if codes:
+            row = Suggestion(concept.id, "answer", *codes[0])
+        if answer := self._answer(concept, texts):
+            return NotedSuggestion(row._replace(answer=answer))
+        if not codes and parse_amount(text):
+            return None
+        answers = self._possible_answers(concept, texts, codes)
+        return NotedSuggestion(row, _WHICH_ANSWER.format(", ".join(answers))) if answers else None
 
     def _answer(self, concept: Concept, texts: Sequence[str]) -> str | None:
         """The answer that every one of the value's texts plainly means."""

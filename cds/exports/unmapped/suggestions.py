@@ -24,7 +24,7 @@ from cds.exports.unmapped.suggester import NotedSuggestion, Suggester, Suggestio
 from cds.models.phrases import quote
 from cds.site import Site
 from cds.terminology.index import OWN_SYSTEMS, Code, Concept, plain_words
-from cds.terminology.lookalikes import Fit, narrowest
+from cds.terminology.lookalikes import Likeness, narrowest
 from cds.terminology.site_files import COLUMNS, REMARKS, UNDECIDED
 
 # A spreadsheet drops leading zeros, rounds long numbers and reads `12-1` as a date.
@@ -33,6 +33,7 @@ _CHECK = "Check that it is the same thing, and for a test the same specimen."
 _UNCODED = "It cannot be mapped until the EHR sends a system and a code."
 _NO_UNIT = "Its results have no unit. Enter theirs under `unit`, such as {}."
 _UNREADABLE = "None of its values can be read as this concept."
+_SEVERAL_UNITS = "Its names give different units, so its results that have none cannot be used."
 _MOST_SAMPLES = 5
 
 
@@ -48,6 +49,8 @@ class Sightings:
     named_units: set[str] = field(default_factory=set)
     """What a code's names give as the unit, where its results give none."""
     values: Counter[str] = field(default_factory=Counter)
+    is_readable: bool = False
+    """Whether any of a code's values can be read as the concept."""
 
     def samples(self) -> str:
         return " | ".join(value for value, _ in self.values.most_common(_MOST_SAMPLES))
@@ -62,7 +65,7 @@ class _Usage(NamedTuple):
     tally: Tally
     units: tuple[str, ...]
     mapped: list[Concept]
-    fits: dict[str, Fit]
+    fits: dict[str, Likeness]
 
     def values(self) -> list[tuple[fhir.Valued, Tally]]:
         return [(each.use.valued, each) for each in self.tally.values.values() if each.use.valued]
@@ -76,7 +79,7 @@ class Suggestions:
         self._suggester = Suggester(site)
         self._usages: dict[Hashable, _Usage | None] = {}
         """None stands for a use that has nothing to do with any model."""
-        self._fits: dict[tuple[str, Code], dict[str, Fit]] = {}
+        self._fits: dict[tuple[str, Code], dict[str, Likeness]] = {}
         """For each code, the concepts that every use of it has looked like, with the worst fit."""
         self._places: dict[tuple[Code, str], set[str]] = defaultdict(set)
         """For each code that the site has mapped, and its concept, the types that it was in."""
@@ -109,7 +112,7 @@ class Suggestions:
         fits = {} if mapped else suggester.fits(use, units[0] if units else "")
         if mapped or use.coded.wording():
             # A use that another of its codes has mapped already shows what the code means too.
-            self._narrow(use, dict.fromkeys(mapped, Fit()) | fits)
+            self._narrow(use, dict.fromkeys(mapped, Likeness()) | fits)
         used = [suggester.used[name] for name in mapped if name in suggester.used]
         return _Usage(Tally(use), units, used, fits) if fits or (used and use.valued) else None
 
@@ -117,7 +120,7 @@ class Suggestions:
         uri = self._terminology.systems.uri
         return [(use.resource_type, (uri(system), code)) for system, code in codes_of(use.coded)]
 
-    def _narrow(self, use: CodeUse, fits: dict[str, Fit]) -> None:
+    def _narrow(self, use: CodeUse, fits: dict[str, Likeness]) -> None:
         for key in self._keys(use):
             before = self._fits.get(key, fits)
             self._fits[key] = {name: max(fits[name], before[name]) for name in before.keys() & fits}
@@ -163,7 +166,7 @@ class Suggestions:
                 del usage.fits[name]
                 self._narrow(usage.tally.use, usage.fits)
 
-    def _best_fits(self, usage: _Usage) -> list[tuple[Concept, Fit]]:
+    def _best_fits(self, usage: _Usage) -> list[tuple[Concept, Likeness]]:
         keys = self._keys(usage.tally.use)
         fits = self._fits.get(keys[0], {}) if keys else usage.fits
         ranks = {name: (fit.unknown, bool(fit.doubt)) for name, fit in fits.items()}
@@ -208,16 +211,14 @@ class Suggestions:
                 # A list has no unit, so the row is for the one of its readers that has this unit.
                 concept, readers = reader, [replace(reader, assumed_unit=reader.units.find(unit))]
                 break
-        shown = [(self._sample(readers, part), value.count) for part, value in usage.values()]
         if bare and not unit and _needs_unit(concept, bare[0]):
             doubt = f"{doubt} {_NO_UNIT.format(concept.entry.unit)}".strip()
-        elif shown and not any(self._may_be_read(readers, usage, p) for p, _ in usage.values()):
-            doubt = doubt or _UNREADABLE
         suggestion = Suggestion(concept.id, "code", *codes_of(use.coded)[0])
         seen = rows.add(NotedSuggestion(suggestion, doubt), usage)
         seen.named_units.update([unit] if unit else [])
-        for sample, count in shown:
-            seen.values[sample] += count
+        for part, value in usage.values():
+            seen.values[self._sample(readers, part)] += value.count
+            seen.is_readable |= self._may_be_read(readers, usage, part)
 
     def _may_be_read(self, readers: Sequence[Concept], usage: _Usage, part: fhir.Valued) -> bool:
         """Whether the value can be read as it is, or once its unit or answer is mapped."""
@@ -287,6 +288,11 @@ class _Rows:
 
     def standing(self) -> dict[Suggestion, Sightings]:
         """A code such as `OTHER` comes with many texts, and mapping it would override them all."""
+        for seen in self._seen.values():
+            if len(seen.named_units) > 1:
+                seen.doubt = seen.doubt or _SEVERAL_UNITS
+            if seen.values and not seen.is_readable:
+                seen.doubt = seen.doubt or _UNREADABLE
         rows = sorted(self._seen.items(), key=lambda row: (bool(row[1].doubt), row[0]))
         return {
             new: seen
