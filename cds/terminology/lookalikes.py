@@ -104,7 +104,11 @@ class _Naming:
         return core - self._numbered(core) if self.concept.entry.kind == "drug" else core
 
     def _numbered(self, terms: Terms) -> Terms:
-        return terms - without_numbers(terms) if self._has_numbers else frozenset()
+        """The terms that are only a number, or a number joined to a harmless word."""
+        if not self._has_numbers:
+            return frozenset()
+        numbered = terms - without_numbers(terms)
+        return frozenset(t for t in numbered if without_numbers(frozenset([t])) <= self._harmless)
 
     def fit(self, names: Collection[_Name], panel: Terms) -> Likeness | None:
         """The worst fit among the names. Those that fit nothing must be mere mnemonics."""

@@ -5,6 +5,7 @@ A name's *terms* are its words in one spelling, in no order: "Pre-BMT disease st
 """
 
 import re
+import string
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -38,6 +39,7 @@ class WordLists(Strict):
     """The contents of `names.toml`, which explains each list."""
 
     never_proposed: Words
+    read_as_variants: Words
     joining: Words
     neutral: dict[str, Words]
     other: Words
@@ -95,5 +97,5 @@ def allowed_terms(rule: NameRule) -> Terms:
 
 
 def without_numbers(terms: Terms) -> Terms:
-    """Leaves out doses and stages: `70mg` goes, and `bu4` becomes `bu`."""
-    return frozenset(term.rstrip("0123456789") for term in terms if not term[0].isdigit())
+    """Leaves out doses and stages: `70` goes, `70mg` becomes `mg`, and `bu4` becomes `bu`."""
+    return frozenset(term.strip(string.digits) for term in terms) - {""}

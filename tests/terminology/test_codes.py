@@ -15,6 +15,7 @@ CPT = "http://www.ama-assn.org/go/cpt"
 # A reference concept, and everything that each of its codes must mean: `concept` or
 # `concept=answer`.
 MEANINGS = {
+    "marrow_report": "marrow-report",
     "hla_a": "hla-a", "hla_b": "hla-b", "hla_drb1": "hla-dr", "hla_genotype": "hla-genotype",
     "hla_a_donor": "donor-hla-a", "hla_b_donor": "donor-hla-b", "hla_drb1_donor": "donor-hla-dr",
     **{name: name for name in (
@@ -116,7 +117,6 @@ LEFT_OUT = {
     "A total is not a dose per kilogram.": "cd34_total mnc_total",
     "It is not specific to residual disease, so a site must opt in.": "mrd_flow_proxy",
     "Karnofsky 70 falls on either side of ECOG 2.": "karnofsky",
-    "A narrative is not a yes or no.": "marrow_report",
     "It is neither positive nor negative, so the result is rejected.": "indeterminate",
     "The code does not show that a B symptom's definition is met.": (
         "fever night_sweats weight_loss"
@@ -220,10 +220,8 @@ def test_no_look_alike_means_what_it_imitates():
 
 
 def luhn_holds(code):
-    digits = [int(digit) for digit in reversed(code.removeprefix("LA").replace("-", ""))]
-    if code.startswith("LA"):
-        # Each letter counts as its character code less 48, unsplit.
-        digits += [ord("A") - 48, ord("L") - 48]
+    # A letter, as in an answer's LA or a part's LP, counts as its character code less 48, unsplit.
+    digits = [ord(character) - 48 for character in reversed(code.replace("-", ""))]
     return sum(2 * d - 9 * (d // 5) if i % 2 else d for i, d in enumerate(digits)) % 10 == 0
 
 

@@ -13,6 +13,7 @@ from cds.chart import resources as fhir
 from cds.chart.measurements import Rejected, as_recorded, read_value
 from cds.chart.resource_types import RESOURCE_TYPES
 from cds.chart.scales import steps_described
+from cds.chart.variants import plain_variants
 from cds.core.amounts import parse_amount
 from cds.core.values import Values
 from cds.exports.unmapped.code_uses import CodeUse, codes_of
@@ -22,6 +23,7 @@ from cds.terminology.dimensions import dimension, has_factor
 from cds.terminology.index import PATIENT, Code, Concept, plain_words
 from cds.terminology.likely_answers import likely_answer, named_answers, possible_answers
 from cds.terminology.lookalikes import Likeness, Lookalikes, is_official, is_published
+from cds.terminology.vocabulary import word_lists
 
 _WHICH_ANSWER = (
     "Only if it always means one of these, enter that answer: {}. Otherwise leave it unconfirmed."
@@ -106,6 +108,14 @@ class Suggester:
         unit = self._lookalikes.unit_in(use.coded.wording())
         return unit if concept.entry.kind == "quantity" and concept.units.find(unit) else ""
 
+    def can_read(self, concepts: Sequence[Concept], part: fhir.Valued) -> bool:
+        """Whether one of the concepts can use the value as it stands."""
+        genes = (concept.id for concept in concepts if concept.id in word_lists().read_as_variants)
+        variants = (v for name in genes for v in plain_variants(self._terminology, name, part))
+        return any(reading(concept, part) for concept in concepts) or any(
+            variant.answer != "unclear" for variant in variants
+        )
+
     def for_unit(
         self, concepts: Sequence[Concept], units: Sequence[str]
     ) -> Iterator[NotedSuggestion]:
@@ -125,7 +135,7 @@ class Suggester:
         """Suggests mapping a result's value, if no concept that has its code can read it."""
         asked = [concept for concept in concepts if concept.answers]
         text, coded = as_recorded(part), part.value_codeable_concept
-        if not (coded or part.value_string) or any(reading(concept, part) for concept in asked):
+        if not (coded or part.value_string) or self.can_read(asked, part):
             return
         # A narrative is not a word for an answer.
         if codes_of(coded) or text == quote(text):

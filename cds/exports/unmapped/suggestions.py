@@ -198,7 +198,7 @@ class Suggestions:
         codes = codes_of(usage.tally.use.coded)
         if not (numbers and codes) or codes[0][0] in OWN_SYSTEMS:
             return []
-        if any(reading(concept, part) for concept in usage.mapped for part in numbers):
+        if any(self._suggester.can_read(usage.mapped, part) for part in numbers):
             return []
         return [concept for concept in usage.mapped if _needs_unit(concept, numbers[0])]
 
@@ -224,7 +224,7 @@ class Suggestions:
         """Whether the value can be read as it is, or once its unit or answer is mapped."""
         suggester = self._suggester
         return (
-            any(reading(reader, part) for reader in readers)
+            suggester.can_read(readers, part)
             or any(suggester.for_unit(readers, usage.units))
             or any(noted.suggestion.answer for noted in suggester.for_answer(readers, part))
         )
@@ -244,12 +244,13 @@ class Suggestions:
         columns = COLUMNS + REMARKS
         yield csv_line(columns)
         for suggestion, seen in self.found.items():
+            samples = seen.samples()
             cells: dict[str, str | int] = {
                 **suggestion._asdict(),
                 "confirmed": UNDECIDED if seen.doubt else "",
                 "unit": suggestion.unit or seen.named_unit(),
                 "display": seen.display,
-                "samples": AsText(seen.samples()) if seen.values else "",
+                "samples": AsText(samples) if _FRAGILE_CODE.fullmatch(samples) else samples,
                 "results": seen.results,
                 "patients": len(seen.patients - {None}),
                 "seen_units": ", ".join(sorted(seen.units - {""})),
