@@ -24,6 +24,7 @@ from tests.genetics.records import (
     variant,
 )
 from tests.support import answer
+from tests.support.hooks import assessments
 from tests.support.stories import AML, says
 
 YES = "Positive"
@@ -183,6 +184,8 @@ def test_fusions(karyotype, fusion, is_found, expected):
     ("quantity", "expected"),
     [
         ({"value": 0.7, "unit": "Ratio"}, {A}),
+        ({"value": 0.7, "code": "1"}, {A}),
+        ({"value": 0.7, "code": "{ratio}", "unit": "1"}, {A}),
         ({"value": 0.5, "comparator": "<"}, {I}),
         ({"value": 0.2, "comparator": ">"}, {I, A}),
         ({"value": 40, "unit": "%"}, {I, A}),
@@ -206,6 +209,14 @@ def test_a_stated_group_beats_the_derived_one_and_the_card_says_that_they_differ
     found = answer(plain(patient(eln_risk=A), npm1=YES), AML, 10)
     assert found["inputs"]["eln-risk"]["value"] == A
     assert says(found, "ELN 2017")
+
+
+def test_a_hook_fetches_the_genetics(connected, ehr):
+    story = plain(patient(), runx1=None)
+    variant(story, "runx1", change="p.R320*")
+    ehr.resources = story.resources
+    found = assessments(connected.cards(story.id, AML, fhirServer=ehr.url))[AML]
+    assert found["inputs"]["eln-risk"]["value"] == A
 
 
 def test_no_text_of_a_gene_result_hides_what_the_karyotype_shows():
