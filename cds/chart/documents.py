@@ -179,13 +179,11 @@ def _document(
         return None
     codes = [*(_codes(report) if report else ()), *_codes(resource)]
     kind = _kind(chart.terminology, codes)
-    titles = [text for code in codes for text in code.wording()]
-    titles += [kind.entry.title] if kind else []
     results = _results_of(chart, resource) if isinstance(resource, fhir.DiagnosticReport) else []
     return Document(
         fhir.address(resource),
         _name(report or resource, kind),
-        "; ".join(dict.fromkeys(titles)),
+        _title(codes, kind),
         first,
         kind is not None,
         texts,
@@ -234,6 +232,12 @@ def _kind(terminology: Terminology, codes: Sequence[fhir.CodeableConcept]) -> Co
         if kind.id in listed or any(f" {words} " in f" {wording} " for words in kind.entry.words):
             return kind
     return None
+
+
+def _title(codes: Sequence[fhir.CodeableConcept], kind: Concept | None) -> str:
+    """The kind's title is added because a code may come with no words."""
+    titles = [text for code in codes for text in code.wording()]
+    return "; ".join(dict.fromkeys([*titles, kind.entry.title] if kind else titles))
 
 
 def _name(resource: _Written, kind: Concept | None) -> str:

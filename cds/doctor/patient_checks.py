@@ -29,6 +29,9 @@ def check_patient(
     # All the answers are kept for comparing, so they share one call's memory.
     with one_allowance():
         yield from _check_searches(new_client, plan, patient_id, zone)
+    for search in (REPORTS, NOTES) if report_prefetch(plan.models) else ():
+        with one_allowance():
+            yield _check_text(new_client(), search, patient_id)
 
 
 def _check_searches(
@@ -52,8 +55,6 @@ def _check_searches(
         comparison = Comparison(new_client(), plan, kind, patient_id, usual)
         yield from _compared(comparison, kind, has_failed=has_failed)
         record += comparison.seen.values()
-    if report_prefetch(plan.models):
-        yield from (_check_text(new_client(), search, patient_id) for search in (REPORTS, NOTES))
     if zone:
         yield _offsets(record, zone)
 

@@ -62,7 +62,8 @@ def texts_of(files: Sequence[AttachedFile], seconds: float) -> list[str | None]:
 
 
 def _tidied(text: str) -> str | None:
-    if len(text) > MOST_CHARACTERS or text.isspace() or "\0" in text:
+    text = text.rstrip("\0")  # These are padding. Anywhere else, one shows that it is not text.
+    if len(text) > MOST_CHARACTERS or not text.strip() or "\0" in text:
         return None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

@@ -176,7 +176,7 @@ def test_every_format_is_read_and_a_bad_file_costs_only_itself():
         ),
         (rb"{\rtf1\ansi{\fonttbl{\f0 Arial;}}\f0 Ki-67 index\~43%.\par}", "text/rtf"),
         ("Ki-67 index 44%.\r\n".encode("utf-16"), "text/plain"),
-        ("Caf\xe9. Ki-67 index \u2013 45%.".encode("cp1252"), "TEXT/PLAIN"),
+        ("Caf\xe9. Ki-67 index \u2013 45%.\0".encode("cp1252"), "TEXT/PLAIN"),
     ]
     for day, (content, content_type) in enumerate(files):
         story.report(PATHOLOGY, day, None, presentedForm=[story.attachment(content, content_type)])
