@@ -16,7 +16,6 @@ from cds.core.errors import UserError as UserError
 from cds.exports.datasets import Dataset
 from cds.exports.reader import read_dataset, warnings_about
 from cds.models.model import Model
-from cds.proposer import Proposer
 from cds.settings import load_settings
 from cds.site import Site as Site
 
@@ -84,8 +83,12 @@ def _assess(site: Site, chart: Chart, models: list[Model], day: date | None) -> 
         raise UserError("this chart was read with another site's mappings; read it with this site")
     assess_on_day = partial(site.assess, day=day)
     found = {model: assess_on_day(model, chart) for model in models}
-    proposer = Proposer(chart, chart.library, assess_on_day, site.settings.timezone)
-    return list((found | proposer.propose(found).assessments).values())
+    if any(assessment.lacks_inputs for assessment in found.values()):
+        from cds.proposer import Proposer  # Few patients need it.
+
+        proposer = Proposer(chart, chart.library, assess_on_day, site.settings.timezone)
+        found |= proposer.propose(found).assessments
+    return list(found.values())
 
 
 def assess_all(site: Site, chart: Chart, *, as_of: date | str | None = None) -> list[Assessment]:

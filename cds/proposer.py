@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -25,6 +25,8 @@ from cds.core.logs import log_fault
 from cds.models.model import Model
 from cds.text.attachments import AttachedFile, format_of, texts_of
 from cds.text.mentions import find_mentions
+
+T = TypeVar("T")
 
 MOST_DOCUMENTS = 500
 MOST_ATTACHED = 20 * MIB
@@ -64,7 +66,7 @@ class Proposer:
 
     def propose(self, found: Mapping[Model, Assessment]) -> Proposed:
         """The documents are read once, for all the models together."""
-        lacking = {model: a for model, a in found.items() if a.missing or a.narrowed}
+        lacking = {model: a for model, a in found.items() if a.lacks_inputs}
         try:
             wants = [Wants(model, self._chart, a, self._zone) for model, a in lacking.items()]
             readers = [each for each in wants if each.inputs]
@@ -72,15 +74,19 @@ class Proposer:
             answers = {each.model: self._answer(each, reading) for each in wants}
         except Exception as error:
             log_fault("reading text", error)
-            answers = {m: (replace(a, notes=[*a.notes, _FAILED]), []) for m, a in lacking.items()}
+            answers = {model: _failed(assessment) for model, assessment in lacking.items()}
         return Proposed(
             {model: answer for model, (answer, _) in answers.items()},
             {model: offers for model, (_, offers) in answers.items()},
         )
 
     def _answer(self, wants: Wants, reading: _Reading) -> tuple[Assessment, list[Offer]]:
-        claims = [*wants.dates_of_signs(), *reading.claims]
-        answer, offers = propose(wants, claims, partial(self._trial, wants.model))
+        try:
+            claims = [*self._fetching(wants.dates_of_signs), *reading.claims]
+            answer, offers = propose(wants, claims, partial(self._trial, wants.model))
+        except Exception as error:  # One model's failure must not cost another its proposals.
+            log_fault("trying proposals", error)
+            return _failed(wants.found)
         notes = list(reading.failures) if wants.inputs else []
         if count := len(list(filter(wants.inputs_for, reading.unread))):
             which = "1 report or note" if count == 1 else f"{count} reports or notes"
@@ -88,10 +94,13 @@ class Proposer:
         return replace(answer, notes=[*answer.notes, *notes]), offers
 
     def _trial(self, model: Model, entries: Sequence[Entry]) -> Assessment:
-        """A new value can make a model read a part of the record that it had no use for."""
+        return self._fetching(lambda: self._assess(model, with_entries(self._chart, entries)))
+
+    def _fetching(self, step: Callable[[], T]) -> T:
+        """Takes a step that may read a part of the record which the assessment had no use for."""
         while self._seconds_left() > -_SECONDS_TO_WEIGH:
             try:
-                return self._assess(model, with_entries(self._chart, entries))
+                return step()
             except Unread as unread:
                 if not self._library.fetch(unread.parts):
                     raise
@@ -155,6 +164,10 @@ class Proposer:
             elif text not in texts[address]:
                 texts[address].append(text)
         return texts, unread
+
+
+def _failed(found: Assessment) -> tuple[Assessment, list[Offer]]:
+    return replace(found, notes=[*found.notes, _FAILED]), []
 
 
 def _chosen(document: Document) -> Sequence[Attachment]:

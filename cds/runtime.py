@@ -146,7 +146,7 @@ class Runtime:
     ) -> None:
         """The app shows every assessment. A hook reads no text for one that gets no card."""
         found = {m: a for m, a in results.assessments.items() if with_notes or is_shown(a)}
-        if not any(each.missing or each.narrowed for each in found.values()):
+        if not any(each.lacks_inputs for each in found.values()):
             return
         library = ServerLibrary(record, reports, self.settings.deadline, with_notes=with_notes)
         proposer = Proposer(record.chart, library, self.site.assess, self.settings.timezone)

@@ -147,3 +147,7 @@ class Assessment(_Json):
     absent_types: list[str] = []
     """The resource types that the model reads and the EHR does not provide."""
     actions: list[Due] = []
+
+    @property
+    def lacks_inputs(self) -> bool:
+        return bool(self.missing or self.narrowed)

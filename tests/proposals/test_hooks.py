@@ -11,6 +11,7 @@ from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.store.tables import metadata
 from cds.text import attachments
+from tests.support import shared
 from tests.support.documents import (
     FINAL_DIAGNOSIS,
     PATHOLOGY,
@@ -188,3 +189,11 @@ def test_a_converter_is_stopped_when_time_runs_out():
     slow = attachments.AttachedFile("application/pdf", pdf(drawn("x") * 200_000, pages=50))
     plain = attachments.AttachedFile("text/plain", b"kept")
     assert attachments.texts_of([slow, plain], seconds=0.5) == [None, "kept"]
+
+
+def test_a_sign_that_the_assessment_did_not_need_is_fetched_for_its_date(ehr):
+    bundle = json.loads(shared("records", "aml-infusion-only.json").read_text())
+    ehr.resources = [entry["resource"] for entry in bundle["entry"]]
+    service = Service(as_of="2027-01-04", fhir_server=[ehr.url], deadline=60)
+    found = assessments(service.cards("e3-aml-infusion", fhirServer=ehr.url))["aml-relapse"]
+    assert values(found) == [("transplant-date", "2026-12-10")]
