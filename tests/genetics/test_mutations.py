@@ -45,7 +45,7 @@ YES = "Positive"
         ({"npm1": YES, "runx1": None, "asxl1": None, "cebpa": None}, {F}),
         ({"npm1": YES, "tp53": YES}, {F, A}),
         ({"npm1": YES, "tp53": None}, {F, A}),
-        ({"npm1": YES, "karyotype": "45,XX,-7[20]"}, {A}),
+        ({"npm1": YES, "karyotype": "45,XX,-7[20]"}, {F, A}),
         ({"tp53": YES, "karyotype": "46,XX,inv(16)(p13q22)[20]"}, {F, A}),
         ({"npm1": YES, "flt3": None}, {F, I}),
         ({"npm1": YES, "flt3": YES}, {F, I}),
