@@ -150,8 +150,10 @@ class Case:
         derivation = self.model.inputs[name].derived
         if derivation is None or self.day_zero.day is None:
             return Derived()
+        is_named = view.donor is not None and self.donor.is_named
+        if view.donor and self.donor.gaps and not is_named and self.model.inputs[name].outside:
+            return Derived()  # What could not be read may name another donor.
         if (name, view.donor) not in self._derived:
-            is_named = view.donor is not None and self.donor.is_named
             clues = Clues(view, self.diagnoses, name, partial(_as_stated, view), is_named)
             self._derived[name, view.donor] = derive(derivation, clues)
         return self._derived[name, view.donor]

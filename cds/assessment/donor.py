@@ -14,7 +14,7 @@ From step 2 on, nobody is the donor whose own relation contradicts the stated on
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cds.assessment.inputs import read_fact
@@ -79,13 +79,19 @@ def find_donor(rule: DonorRule, timeline: Timeline, concepts: Iterable[str]) -> 
 
     in_question = [donor.person] if donor.person else donor.possible
     failed += unread + read_records(chart, in_question)
-    gaps = [f"A relative's record could not be read. {chart.failed[part]}" for part in failed]
-    for address in (a for person in in_question for a in chart.family.addresses_of(person)):
-        gaps += record.gaps if (record := chart.family.records.get(address)) else ()
     descriptions = {person: _description(rule, timeline.with_donor(person)) for person in people}
+    return donor._replace(candidates=descriptions, gaps=tuple(_gaps(chart, donor, failed)))
+
+
+def _gaps(chart: Chart, donor: Donor, failed: Iterable[str]) -> Iterator[str]:
+    for part in failed:
+        yield f"A relative's record could not be read. {chart.failed[part]}"
     if donor.person and chart.could_not_read(donor.person):
-        gaps.append(f"{donor.person} could not be read, to tell their relation and sex.")
-    return donor._replace(candidates=descriptions, gaps=tuple(gaps))
+        yield f"{donor.person} could not be read, to tell their relation and sex."
+    for person in donor.possible or [donor.person]:
+        for address in chart.family.addresses_of(person):
+            if record := chart.family.records.get(address):
+                yield from record.gaps
 
 
 def _marked(timeline: Timeline, recorded: set[str]) -> set[str]:

@@ -219,6 +219,10 @@ def _rejections(
     return [distinct[key] for key in sorted(distinct)]
 
 
+def _is_a_source(address: str, answer: Assessment) -> bool:
+    return any(address in value.sources for value in (answer.inputs | answer.narrowed).values())
+
+
 def with_donor(case: Case, answer: Assessment) -> Assessment:
     """Says whose results were used or, if the record does not settle that, asks."""
     if not any(map(case.depends_on_donor, case.model.slots.values())):
@@ -227,6 +231,9 @@ def with_donor(case: Case, answer: Assessment) -> Assessment:
     if donor.person and len(donor.candidates) > 1:
         name = donor.candidates[donor.person]
         notes = [f"The donor is {name}. Other relatives' results are not used."]
+    elif donor.person and not donor.is_named and _is_a_source(donor.person, answer):
+        name = donor.candidates[donor.person]
+        notes = [f"{name} is taken to be the donor, as the only relative with results."]
     elif donor.candidates and not donor.person:
         people = "; ".join(donor.candidates.values())
         use = "The donor's inputs range over theirs" if donor.possible else "They are not used"

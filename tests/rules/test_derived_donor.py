@@ -10,7 +10,18 @@ from cds.fhir.stories import LOINC, coded
 from tests.support import answer
 from tests.support.ehr import Ehr, outcome
 from tests.support.hooks import Service, assessments
-from tests.support.stories import AML, EBV, EBV_IGG, OPEN, OUT, relative, says, transplant, used
+from tests.support.stories import (
+    ALLOGENEIC,
+    AML,
+    EBV,
+    EBV_IGG,
+    OPEN,
+    OUT,
+    relative,
+    says,
+    transplant,
+    used,
+)
 
 A, B, DR, ABO = ((LOINC, code) for code in ("57290-9", "57291-7", "57293-3", "883-9"))
 DONOR_CODES = [(LOINC, code) for code in ("96613-5", "96618-4", "96662-2")]
@@ -201,6 +212,17 @@ def test_ways_to_chart_a_donors_typing(chart):
     assert "rejected" not in answer(story, EBV, 10)
 
 
+@pytest.mark.parametrize(("results", "text"), [(1, "0 or 1"), (2, "0")])
+def test_a_lone_allele_is_homozygous_only_if_it_is_reported_twice(results, text):
+    story = transplant(**UNSTATED | {"donor_type": "haploidentical"})
+    typed(story, ["A*02:01, A*02:01", *OWN[1:]])
+    typed(story, OWN[1:], codes=DONOR_CODES[1:])
+    for _ in range(results):
+        lone = story.result(DONOR_CODES[0], -40, None, valueString="A*02:01")
+        lone["code"]["coding"] += coded((LOINC, "51938-9"))["coding"]
+    assert answer(story, EBV, 10)["inputs"]["hla-mismatches"]["text"] == text
+
+
 def test_an_unreadable_typing_is_listed():
     found = answer(with_donor("SON", ["See scanned report"]), EBV, 10)
     assert [each["reason"] for each in found["rejected"]] == ["it is not written as an HLA typing"]
@@ -217,8 +239,22 @@ def test_several_typed_relatives_give_a_set_until_one_is_marked():
 
 def test_a_mark_may_be_from_an_earlier_transplant():
     story = with_donor("FTH", is_marked=True)
-    story.procedure(("http://snomed.info/sct", "425843001"), -400)
+    story.procedure(ALLOGENEIC, -400)
     assert donor_type(story) is None
+
+
+def test_a_typing_between_two_transplants_may_be_the_first_donors():
+    story = transplant(**UNSTATED)
+    story.procedure(ALLOGENEIC, -400)
+    typed(story, OWN, day=-430)
+    typed(story, HALF, day=-50)
+    add_relative(story, "BRO", HALF)
+    assert used(story, EBV, "hla-mismatches") == 2
+
+
+def test_the_card_says_when_the_donor_is_only_inferred():
+    assert says(answer(with_donor("SON", HALF), EBV, 10), "is taken to be the donor")
+    assert not says(answer(with_donor("SON", HALF, is_marked=True), EBV, 10), "is taken to be")
 
 
 # A donor who is a Patient too.
@@ -309,6 +345,14 @@ def test_a_donor_who_cannot_be_read_is_a_gap(failure):
     found = from_server(story, None, intercept)[EBV]
     assert "hla-mismatches" in found["missing"]
     assert "A relative's record could not be read" in found["gaps"][0]
+
+
+def test_a_matched_sister_rules_nobody_out_while_other_relatives_are_unread():
+    def intercept(seen):
+        return (500, outcome()) if seen.query and seen.kind == "RelatedPerson" else None
+
+    found = from_server(with_donor("SIS", OWN), None, intercept)[AML]
+    assert (found["missing"][0], len(found["gaps"])) == ("donor-type", 1)
 
 
 def test_a_server_that_refuses_to_search_relatives_still_gives_the_typed_one():

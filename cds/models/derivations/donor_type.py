@@ -81,20 +81,27 @@ def _never_half_matched(kinship: Kinship, *, is_named: bool) -> Derived:
     return Derived((answer,), kinship.sources, working=f"the donor is {who}")
 
 
+def _contradiction(match: HlaMatch) -> str | None:
+    """Why the typings rule out even a half match, or cannot be trusted."""
+    if disputed := [each.locus for each in match.loci if each.is_disputed]:
+        return f", but the typings of HLA-{listed(disputed)} contradict each other"
+    if apart := [each.locus for each in match.loci if each.shares is False]:
+        return f", but shares no allele at HLA-{listed(apart)}"
+    return None
+
+
 def _by_typing(match: HlaMatch, *, is_parent_or_child: bool) -> _Conclusion:
-    loci = match.loci
-    if disputed := [each.locus for each in loci if each.is_disputed]:
-        return _Conclusion((), f", but the typings of HLA-{listed(disputed)} contradict each other")
-    if apart := [each.locus for each in loci if each.shares is False]:
-        return _Conclusion((), f", but shares no allele at HLA-{listed(apart)}")
-    if loci and all(each.is_matched and each.shares for each in loci):
-        # A parent or child can match by chance. Units then register them as either type.
+    if why := _contradiction(match):
+        return _Conclusion((), why)
+    shares = bool(match.loci) and all(each.shares for each in match.loci)
+    if shares and all(each.is_matched for each in match.loci):
+        # A parent or child can match by chance, and is then a full match as well as a half.
         types = (_HALF, _FULL) if is_parent_or_child else (_FULL,)
         return _Conclusion(types, ", and matches at HLA-A, B and DR")
     if is_parent_or_child:
         return _Conclusion((_HALF,), "")
-    if any(each.differs for each in loci) and all(each.shares for each in loci):
+    if not any(each.differs for each in match.loci):
+        return _Conclusion((_HALF, _FULL), ", and no typing tells a half match from a full one")
+    if shares:
         return _Conclusion((_HALF,), f", and shares an allele at each locus: {match.summary()}")
-    if any(each.differs for each in loci):
-        return _Conclusion((), ", and differs, but is not typed well enough to show a shared half")
-    return _Conclusion((_HALF, _FULL), ", and no typing tells a half match from a full one")
+    return _Conclusion((), ", and differs, but is not typed well enough to show a shared half")

@@ -6,7 +6,7 @@ the reverse. Each way gives every answer that the typings allow, so a vague typi
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple, TypeAlias
 
 from cds.models.derivations.hla_notation import FAMILIES, MOST_GENOTYPES, Allele, Copy, Genotype
@@ -59,8 +59,8 @@ def mismatch_counts(matches: Sequence[LocusMatch]) -> set[int]:
 
 
 def compare(locus: str, patient: Reports, donor: Reports) -> LocusMatch:
-    reports = (*patient, *donor)
-    pool = _Pool(locus, {a for report in reports for pair in report for c in pair for a in c})
+    copies = chain.from_iterable(chain(*patient, *donor))
+    pool = _Pool(locus, set().union(*copies))
     own, theirs = pool.agreed(patient), pool.agreed(donor)
     unknown = [(pool.everything, pool.everything)]
     pairs = list(product(own or unknown, theirs or unknown))

@@ -207,14 +207,10 @@ class _CopyReader:
     def _parts_copies(self, locus: str, allele: Allele) -> bool:
         """`A2/A24` is two antigens, but `A23/24` may be one of a broad antigen's two splits."""
         assert self._last
-        if self._joiner != "/" or not self._is_serology or _has_protein(allele):
+        if self._joiner != "/" or not self._is_serology or allele.protein is not None:
             return False
         families = {self._last.family, allele.family}
         return len(families) == 2 and not any(map(families.issubset, _BROAD[locus].values()))
-
-
-def _has_protein(allele: Allele | None) -> bool:
-    return allele is not None and allele.protein is not None
 
 
 def _alleles(
@@ -226,17 +222,21 @@ def _alleles(
         raise NotATyping(_UNREADABLE)
     if fields:
         named = [Allele(int(digits), int(fields[0]))]
-    elif last and _has_protein(last) and len(digits) <= 3 and not token["star"]:
-        named = [Allele(last.family, int(digits))]  # `A*02:01/05` ends with A*02:05.
-    elif len(digits) <= 2:
-        named = _antigen(locus, int(digits))
-    elif len(digits) == 3 or is_antigen:
-        named = [Allele(int(digits[:-2]))]  # A variant of an antigen, such as DR103 or A2403.
     else:
-        named = [_without_colons(locus, int(digits[:2]), int(digits[2:4]))]
+        named = _one_field(locus, digits, None if token["star"] else last, is_antigen=is_antigen)
     if any(allele.family not in FAMILIES[locus] for allele in named):
         raise NotATyping(f"it names an antigen that HLA-{locus} does not have")
     return [variant for allele in named for variant in _with_suffix(allele, token["letters"])]
+
+
+def _one_field(locus: str, digits: str, last: Allele | None, *, is_antigen: bool) -> list[Allele]:
+    if last and last.protein is not None and len(digits) <= 3:
+        return [Allele(last.family, int(digits))]  # `A*02:01/05` ends with A*02:05.
+    if len(digits) <= 2:
+        return _antigen(locus, int(digits))
+    if len(digits) == 3 or is_antigen:
+        return [Allele(int(digits[:-2]))]  # A variant of an antigen, such as DR103 or A2403.
+    return [_without_colons(locus, int(digits[:2]), int(digits[2:4]))]
 
 
 def _antigen(locus: str, number: int) -> list[Allele]:

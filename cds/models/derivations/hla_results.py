@@ -1,6 +1,7 @@
 """Finds the patient's and the donor's HLA typings in the chart, and compares them.
 
-A patient's blood takes on the donor's type, so only their typings up to day 0 count.
+A patient's blood takes on the donor's type, so only their typings up to the day of their first
+allogeneic transplant count.
 """
 
 import math
@@ -34,6 +35,7 @@ _LOCUS_OF = {"hla-a": "A", "hla-b": "B", "hla-dr": "DR", "hla-typing": None, _AN
 _OF_DONOR = "donor-"
 _DONOR_TYPINGS = [_OF_DONOR + name for name in _LOCUS_OF]
 TYPINGS = [*_LOCUS_OF, *_DONOR_TYPINGS]
+_GRAFTS = ("allogeneic-transplant", "untyped-transplant")
 _MOST_RESULTS = 60
 
 
@@ -73,6 +75,7 @@ def _state(match: LocusMatch) -> str:
 class _Typed(NamedTuple):
     result: Result
     typing: Typing
+    part: Valued
 
 
 class _Filed(NamedTuple):
@@ -86,7 +89,7 @@ def hla_match(timeline: Timeline) -> HlaMatch:
     own, theirs = _results(timeline)
     if not theirs:
         return HlaMatch()
-    own_typed, own_unusable = _read(timeline, own, (-math.inf, 0))
+    own_typed, own_unusable = _read(timeline, own, (-math.inf, _first_graft(timeline)))
     their_typed, their_unusable = _read(timeline, theirs, (timeline.episode_starts, math.inf))
     unusable = own_unusable + their_unusable
     reports = {locus: (_reports(own_typed, locus), _reports(their_typed, locus)) for locus in LOCI}
@@ -99,6 +102,15 @@ def hla_match(timeline: Timeline) -> HlaMatch:
         latest(timeline, used).when,
         unusable,
     )
+
+
+def _first_graft(timeline: Timeline) -> int:
+    """The day of the first transplant that may have been from a donor."""
+    if timeline.episode_starts == -math.inf:
+        return 0
+    names = map(timeline.chart.terminology.built_in, _GRAFTS)
+    dates = (event.when for name in names for event in timeline.happened(name))
+    return min([0, *(timeline.days(when)[0] for when in dates if when)])
 
 
 def is_typed(timeline: Timeline) -> bool:
@@ -127,9 +139,11 @@ def _read(
     timeline: Timeline, results: Sequence[_Filed], window: Window
 ) -> tuple[list[_Typed], list[UnusableResult]]:
     typed, unusable = [], []
-    texts = [(r, *each) for r, name in results for each in _texts(timeline, r, name)]
-    is_too_much = len(texts) > _MOST_RESULTS or sum(len(t) for _, t, _ in texts) > LONGEST_TYPING
-    for result, text, locus in sorted(texts, key=lambda each: (each[0].source, each[1])):
+    parts = [(r, *each) for r, name in results for each in _parts(timeline, r, name)]
+    is_too_much = (
+        len(parts) > _MOST_RESULTS or sum(len(_text(p)) for _, p, _ in parts) > LONGEST_TYPING
+    )
+    for result, part, locus in sorted(parts, key=lambda each: each[0].source):
         is_inside = timeline.falls_in(result, window)
         if is_inside is False:
             continue
@@ -140,15 +154,15 @@ def _read(
                 raise NotATyping("its date does not show that it is from the right time")
             if len(result.parts) > 1:
                 raise NotATyping("its versions disagree")
-            if typing := parse_typing(text, locus):
-                typed.append(_Typed(result, typing))
+            if typing := parse_typing(_text(part), locus):
+                typed.append(_Typed(result, typing, part))
         except NotATyping as why:
             unusable.append(UnusableResult(result, str(why)))
     return typed, unusable
 
 
-def _texts(timeline: Timeline, result: Result, name: str) -> Iterator[tuple[str, str | None]]:
-    """Each text in which a result gives alleles, and the locus that its code or gene names."""
+def _parts(timeline: Timeline, result: Result, name: str) -> Iterator[tuple[Valued, str | None]]:
+    """Each part in which a result gives alleles, and the locus that its code or gene names."""
     terminology = timeline.chart.terminology
     components = result.resource.component if result.part is result.resource else ()
     locus, text = _LOCUS_OF[name], _text(result.part)
@@ -159,12 +173,12 @@ def _texts(timeline: Timeline, result: Result, name: str) -> Iterator[tuple[str,
         if locus is None and "hla" not in text.lower():
             return
     if text:
-        yield text, locus
+        yield result.part, locus
         return
     for part in components:
         is_filed = terminology.donor_table.find(part.code.coding)
-        if not is_filed and "*" in (text := _text(part)):
-            yield text, locus
+        if not is_filed and "*" in _text(part):
+            yield part, locus
 
 
 def _text(part: Valued) -> str:
@@ -176,14 +190,13 @@ def _text(part: Valued) -> str:
 def _reports(typed: Sequence[_Typed], locus: str) -> list[list[Genotype]]:
     """Two results from one moment, with the same lone allele, are the locus's two copies."""
     reports: list[list[Genotype]] = []
-    lone: dict[object, list[Genotype]] = defaultdict(list)
-    for result, typing in typed:
+    lone: dict[tuple[When | None, Genotype], set[int]] = defaultdict(set)
+    for result, typing, part in typed:
         genotypes = typing.get(locus, [])
         if len(genotypes) == 1 and not genotypes[0][1]:
-            lone[result.when, genotypes[0]] += genotypes
+            lone[result.when, genotypes[0]].add(id(part))  # A result may have two of the codes.
         elif genotypes:
             reports.append(genotypes)
-    for alike in lone.values():
-        copy, unreported = alike[0]
+    for (_, (copy, unreported)), alike in lone.items():
         reports.append([(copy, copy if len(alike) == 2 else unreported)])
     return reports

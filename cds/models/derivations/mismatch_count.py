@@ -39,6 +39,6 @@ class MismatchCount(Derivation):
 
     def page_text(self, model: "Model") -> str:
         return (
-            "the HLA typings of the donor, and of the patient up to day 0, as every count that "
-            "either direction and either resolution allows"
+            "the HLA typings of the donor, and of the patient before any transplant, as every "
+            "count that either direction and either resolution allows"
         )
