@@ -175,7 +175,9 @@ class Record:
         """With no server to search, only the relatives who were prefetched are found."""
         prefetched = self._prefetched_relatives() if part == RELATIVES_PART else None
         is_alone = isinstance(self.client, str) and not part.startswith(RECORD_PART)
-        if is_alone or (prefetched and _is_whole(prefetched)):
+        # An EHR that prefetches every search but this one has refused it already.
+        unsent = {RELATIVES_PART, *self.plan.searches} - self._prefetch.keys()
+        if is_alone or unsent == {part} or (prefetched and _is_whole(prefetched)):
             file_family_part(self.chart, part, [prefetched] if prefetched else [])
         else:
             self._submit(part, fetcher(self.chart, part))
