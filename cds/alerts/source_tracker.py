@@ -98,9 +98,23 @@ class SourceTracker:
             return None
         if address not in map(fhir.address, page.contents()):
             raise FetchError(f"a {kind} has vanished from its search, and cannot be read by id")
+        if any(map(self._is_a_relatives, page.contents())):
+            # It is still there. If the relatives were searched for, then a search has lost it.
+            if self.chart.family.relatives is not None:
+                self.unconfirmed.add(address)
+            return None
         for resource in page.contents():
             self._check_not_merged_away(resource)
         return page
+
+    def _is_a_relatives(self, resource: fhir.Known) -> bool:
+        """Whether it is a RelatedPerson, or a sound result that was never in this record."""
+        if not isinstance(resource, fhir.Observation):
+            return isinstance(resource, fhir.RelatedPerson)
+        chart, address = self.chart, fhir.address(resource)
+        was_own = not self._seen or any(address in held for held in self._seen.values())
+        is_own = chart.address_of(resource.subject) in {f"Patient/{i}" for i in chart.person.ids}
+        return not (was_own or is_own or is_void(resource))
 
     def _check_not_merged_away(self, resource: fhir.Known) -> None:
         """A resource that has moved was misfiled, unless its new Patient has replaced this one."""
@@ -160,9 +174,7 @@ class SourceTracker:
         resource = self.chart.received().get(address or "")
         if not isinstance(resource, fhir.Observation | fhir.Clinical):
             return address in self._gone
-        # A result that is in a donor's own record has not been moved there.
         own = {f"Patient/{patient}" for patient in self.chart.person.ids}
-        own.update(self.chart.family.records)
         return is_void(resource) or self.chart.address_of(resource.subject) not in {*own, None}
 
     def values_of(self, source: str) -> set[str]:

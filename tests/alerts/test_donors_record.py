@@ -17,9 +17,17 @@ def story(ward):
     return story
 
 
-def test_an_empty_search_of_the_donors_record_corrects_nothing(ward, story):
-    ward.ehr.intercept = lambda seen: (200, NOTHING) if seen.query.get("patient") == "two" else None
+@pytest.mark.parametrize("search", ["Observation?patient=two", "link=Related", "RelatedPerson?"])
+def test_an_empty_search_for_the_donor_corrects_nothing(ward, story, search):
+    ward.ehr.intercept = lambda seen: (200, NOTHING) if search in seen.target else None
     assert ward.watch() == []
+
+
+def test_a_retraction_in_the_donors_record_corrects_the_alert(ward, story):
+    for resource in story.resources:
+        if resource.get("subject") == {"reference": "Patient/two"} and "valueString" in resource:
+            resource["status"] = "entered-in-error"
+    assert ward.watch() == [("correction", EBV)]
 
 
 def test_a_retraction_in_the_patients_record_still_corrects_the_alert(ward, story):

@@ -86,7 +86,7 @@ _TOKEN = re.compile(
     | (?P<number> (?P<star>\*\ ?)? (?P<digits>\d+) (?P<fields>(?::\d+){0,3})
                   (?P<letters>:[A-Z]{2,6}(?![A-Z*\d])|[A-Z]*) (?P<broken>:|\.\d)? )
     | (?P<word> [^\W\d_]+ )
-    | (?P<mark> [^\s,;:.+~&=*\u2013\u2014-] )
+    | (?P<mark> [^\s\x00,;:.+~&=*\u2013\u2014-] )
     """,
     re.VERBOSE,
 )
