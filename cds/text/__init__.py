@@ -1,6 +1,6 @@
 """Finds the values that reports and notes state, by the patterns in `mappings/text/`.
 
-- `attachments` turns a document into plain text.
+- `attachments` and `converter` turn a document into plain text.
 - `mentions` is the way in: it gives each value, and where the text states it.
 - `pattern_files` loads the word lists and rules for one input.
 - `lexicon` cuts text into `tokens`, with `line_breaks` and `numerals` for the hard parts.

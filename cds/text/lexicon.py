@@ -23,9 +23,10 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\f\v\x85\u2028\u2029", "\n")
     | dict(zip("[]\uff08\uff09\uff1a\uff0c\uff1c\uff1e\u207a\t", "()():,<>+|", strict=True))
 )
-_PIECE = re.compile(rf"[^\W\d]+|{DIGITS}|[\r\n]\s*|[^\s']")
+_EMPTY_BOX = re.compile(r"\[ \]|^_{2,4}(?= +[^ xX])", re.MULTILINE)
+_PIECE = re.compile(rf"[^\W\d]+|{DIGITS}|[\r\n]\s*|\.{{4,}}|[^\s']")
 _CODE = re.compile(r"[^\W\d]{1,12}(?:\d{1,6}|-\d{1,3}(?![\d.,-]{0,6}\s?%))[^\W_]{0,12}")
-_MARKS = {".": END, "!": END, "|": CELL}
+_MARKS = {".": END, "!": END, "|": CELL, "....": CELL}
 _LONGEST_ACRONYM = 5
 
 
@@ -63,7 +64,7 @@ class Lexicon:
         branch.tags[key] = branch.tags.get(key, frozenset()) | {name, "_".join(pieces).lower()}
 
     def tokens(self, text: str) -> list[Token]:
-        text = text.translate(_PLAIN)
+        text = _EMPTY_BOX.sub(lambda box: "\u2610".ljust(len(box[0])), text).translate(_PLAIN)
         pieces = list(_PIECE.finditer(text))
         tokens = [Token(0, 0, frozenset({END}))]
         for index, piece in enumerate(pieces):
@@ -102,4 +103,4 @@ def _unlisted(text: str, piece: re.Match[str]) -> Token | None:
         return None
     if 1 < len(word) <= _LONGEST_ACRONYM and not word[1:].islower():
         return Token(start, end, frozenset({CODE, word.lower()}))
-    return Token(start, end, frozenset({_MARKS.get(word, word.lower())}))
+    return Token(start, end, frozenset({_MARKS.get(word[:4], word.lower())}))

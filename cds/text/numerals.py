@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from cds.core.amounts import parse_amount
-from cds.text.tokens import CODE, END, NUMBER, PERCENT, POWER, SCALED, Numeral, Token
+from cds.text.tokens import BOUND, CODE, END, NUMBER, PERCENT, POWER, SCALED, Numeral, Token
 
 DIGITS = r"(?:\d{1,12}(?:[.,\u00b7]\d{1,6}){0,3}|(?<![\w.%)])\.\d{1,6})"
 _TIMES = r"[x\u00d7*\u00b7\u2715\u2217]"
 _RAISED = "\u2074\u2075\u2076\u2077\u2078\u2079"
-_MARKED = rf"(?:\s?(?:\^|\*\*?|e\+?|exp)\s?[({{]?0?[4-9][)}}]?|\([4-9]\)|\s?[{_RAISED}])"
+_MARKED = rf"(?:\s?(?:\^|\*\*?|e\+?|exp)\s?[({{]?0?[4-9][)}}]?|\s?\([4-9]\)|\s?[{_RAISED}])"
 # A superscript is often lost, so that 10^6 arrives as 106. Only a times sign shows that it was one.
 _POWER = rf"(?:{_TIMES}\s{{0,3}}10(?:{_MARKED}|\s?[4-9])|10{_MARKED})(?![.,]?\d)"
 _NUMERAL = re.compile(
@@ -61,7 +61,7 @@ def join_numerals(tokens: Sequence[Token]) -> list[Token]:
             taken, whole = _range(recent, token) or _bound(recent, token) or _headed(recent, token)
         elif joined and (last := joined[-1]).numeral and token.has(*_TRAILING):
             numeral = last.numeral._replace(comparator=_comparator(token, _TRAILING))
-            taken, whole = 1, last._replace(end=token.end, numeral=numeral)
+            taken, whole = 1, Token(last.start, token.end, last.tags | {BOUND}, numeral)
         joined[len(joined) - taken :] = [whole]
     return joined
 
@@ -78,11 +78,11 @@ def _range(recent: list[Token], token: Token) -> tuple[int, Token] | None:
     if not (first.numeral and token.numeral and _links_range(earlier, link)):
         return None
     low, high = first.numeral, token.numeral
-    is_alike = first.has(NUMBER) or (first.tags == token.tags and low.power == high.power)
+    is_alike = first.has(NUMBER) or (token.tags <= first.tags and low.power == high.power)
     if not is_alike or low.low != low.high or low.low >= high.high:
         return None
     numeral = high._replace(low=low.low, comparator=low.comparator)
-    return 2, token._replace(start=first.start, numeral=numeral)
+    return 2, Token(first.start, token.end, token.tags | (first.tags & {BOUND}), numeral)
 
 
 def _links_range(earlier: list[Token], link: Token) -> bool:
@@ -99,7 +99,7 @@ def _bound(recent: list[Token], token: Token) -> tuple[int, Token] | None:
     if not (token.numeral and (sign := _comparator(recent[-taken], _COMPARATORS))):
         return None
     numeral = token.numeral._replace(comparator=sign)
-    return taken, token._replace(start=recent[-taken].start, numeral=numeral)
+    return taken, Token(recent[-taken].start, token.end, token.tags | {BOUND}, numeral)
 
 
 def _headed(recent: list[Token], token: Token) -> tuple[int, Token]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from cds.core.values import Interval, Value, tidy
 from cds.terminology.index import Concept
-from cds.text.pairings import paired_numbers
+from cds.text.pairings import with_pairings
 from cds.text.pattern_files import Grammar, TextRule
 from cds.text.token_patterns import TagIndex, TokenPattern
-from cds.text.tokens import OURS, THEIRS, Numeral, Token
+from cds.text.tokens import Numeral, Token
 
 NUMBER_RULE, EMPTY_RULE = "number", "nothing"
 
@@ -16,10 +16,7 @@ class Passage:
     def __init__(self, grammar: Grammar, text: str, title: str) -> None:
         self._rules = grammar.rules
         self._title = TagIndex(grammar.lexicon.tokens(title))
-        self.tokens = grammar.lexicon.tokens(text)
-        for position, is_ours in paired_numbers(text, self.tokens).items():
-            token = self.tokens[position]
-            self.tokens[position] = token._replace(tags=token.tags | {OURS if is_ours else THEIRS})
+        self.tokens = with_pairings(text, grammar.lexicon.tokens(text))
         self._index = TagIndex(self.tokens)
 
     def decisions(self) -> Iterator[tuple[int, str]]:

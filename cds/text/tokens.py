@@ -17,12 +17,14 @@ CODE = "CODE"
 """An unlisted name such as `CD20` or `EMA`, which a number beside it may belong to."""
 NUMBER, PERCENT, SCALED = "NUMBER", "PERCENT", "SCALED"
 """A number on its own, one with a percent sign, and one with a power of ten."""
+BOUND = "BOUND"
+"""A number with a comparator, which also has one of the three tags above."""
 POWER = "POWER"
 """A power of ten with no number before it, as in the heading `Dose (x10^6/kg)`."""
 OURS, THEIRS = "OURS", "THEIRS"
 """A number that its place in a list or table gives to this input, or to something else."""
 
-BUILT_IN_TAGS = (ANY, END, LINE, CELL, CODE, NUMBER, PERCENT, SCALED, POWER, OURS, THEIRS)
+BUILT_IN_TAGS = (ANY, END, LINE, CELL, CODE, NUMBER, PERCENT, SCALED, BOUND, POWER, OURS, THEIRS)
 
 
 class Numeral(NamedTuple):
