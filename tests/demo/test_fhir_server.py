@@ -20,6 +20,13 @@ def fhir(doctor):
     return f"{doctor.url}/fhir"
 
 
+# For a patient with no code of ours: a model, its tier, and the inputs that reports propose.
+AS_CHARTED = {
+    "transplant-as-charted": (AML, "high", {"mrd-flow"}),
+    "lymphoma-as-charted": (MCL, None, {"ki67", "marrow-involvement"}),
+}
+
+
 def found(url, **query):
     return [entry["resource"] for entry in requests.get(url, query).json().get("entry", ())]
 
@@ -101,6 +108,12 @@ def test_loaded_into_medplum_each_patient_is_what_the_name_says(exported):
         assert patients.keys() == PATIENTS.keys()
         for name, patient_id in patients.items():
             cards = service.post(call(patient_id, fhirServer=url)).json["cards"]
+            if name in AS_CHARTED:
+                model, tier, proposed = AS_CHARTED[name]
+                answer = assessments(cards)[model]
+                assert answer.get("tier") == tier
+                assert {each["input"] for each in answer["proposed"]} == proposed
+                continue
             word = name.partition("-")[2].replace("pending", "incomplete")
             tier = {"settled": "high", "incomplete": None}.get(word, word)
             expected = set() if name == "not-covered" else {(statuses.get(word, "scored"), tier)}
