@@ -29,6 +29,7 @@ _ranges = msgspec.json.Decoder(list[ReferenceRange] | None).decode
 _ratio = msgspec.json.Decoder(dict[str, Quantity] | None).decode
 _AS_IS = Conversion(1)
 _MORE_THAN_A_LABEL = re.compile(r"[\d+?]|\b(?:or|to|and|plus)\b", re.IGNORECASE)
+_MORE_THAN_A_UNIT = re.compile(r"[\d+?]")
 _CLAUSE = re.compile(r"[,;:()<>\u2264\u2265\d]+")
 _BOUND_AT_END = re.compile(r"[<>\u2264\u2265]=? ?\d+ ?$")
 _TAIL = 8
@@ -159,15 +160,23 @@ def working(concept: Concept, part: Valued) -> str | None:
     return called.why if called and called.answer else None
 
 
+def _written(part: Valued) -> str:
+    """The value as it was charted. A bare code is left out, since its digits are not a number."""
+    coded = part.value_codeable_concept
+    return "" if part.value_range or (coded and not coded.wording()) else as_recorded(part)
+
+
 def _serology_call(concept: Concept, part: Valued) -> Call | None:
     """None unless this is an antibody test whose value is a number or a titre."""
     if not concept.entry.serology:
         return None
-    text = as_recorded(part)
+    text = _written(part)
     match decoded(_ratio, part.value_ratio):
         case {"numerator": Quantity(value=1, comparator=None), "denominator": dilution}:
             text = f"1:{_quantity_text(dilution)}"
     if not (amount := serology_amount(text)):
+        return None
+    if not part.value_quantity and _MORE_THAN_A_UNIT.search(amount.unit):
         return None
     return call(amount, _flags_of(part), partial(answers_in, concept), ranges_of(part))
 
@@ -345,9 +354,11 @@ def _any_other_number(concept: Concept, part: Valued) -> Values:
 
 def _step_of_scale(concept: Concept, part: Valued) -> tuple[str, ...]:
     """The answer in a text such as "1 - Restricted in physically strenuous activity"."""
-    if concept.entry.kind != "count" or not concept.answers or part.value_range:
+    if concept.entry.kind != "count" or not concept.answers:
         return ()
-    text = as_recorded(part)
+    if part.value_quantity and isinstance(part.value_quantity.value, float):
+        return ()
+    text = _written(part)
     if step := labelled_step(concept, text):
         return (step,)
     amount = parse_amount(text)

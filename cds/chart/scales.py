@@ -6,7 +6,7 @@ from cds.terminology.index import Concept, plain_words
 
 _LONGEST = 400
 _NUMBERED = re.compile(
-    r"(?P<before>[^\d<>\u2264\u2265]*)(?P<step>\d+)(?![.,]\d)(?P<label>.*)", re.S
+    r"(?P<before>[^\d<>\u2264\u2265]*)(?P<step>\d+)(?:[.,]0+)?(?![.,]?\d)(?P<label>.*)", re.S
 )
 _BEFORE_A_STEP = {"grade", "score", "scale", "ps", "of"}
 _PERCENTAGE = re.compile(r"\d+ ?(?:%|percent)")

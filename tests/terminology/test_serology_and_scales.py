@@ -82,6 +82,9 @@ def limits(low=None, high=None, unit="U/mL", **more):
         ("<1:10", None, "Negative: <1:10", "no"),
         ("1:640", None, "<18", None),
         ("1:640", None, None, None),
+        *((text, None, "<18", None) for text in ("5-30", "2+", "1/640", "1 200")),
+        ({"valueRange": {"low": {"value": 5}, "high": {"value": 30}}}, None, "<18", None),
+        ({"valueCodeableConcept": {"coding": [{"code": "42425007"}]}}, None, "<18", None),
         (
             {"valueRatio": {"numerator": {"value": 1}, "denominator": {"value": 80}}},
             "H",
@@ -112,6 +115,7 @@ def test_the_working():
     [
         ("1 - Restricted in physically strenuous activity", (1,)),
         ("ECOG 1", (1,)),
+        ("1.0 points", (1,)),
         ("ECOG PS: 2", (2,)),
         ("Grade 1: Symptomatic but completely ambulatory", (1,)),
         ("0=Fully active", (0,)),
@@ -130,3 +134,9 @@ def test_a_scale(text, expected):
     assert read("ecog", text) == expected
     coded = {"valueCodeableConcept": {"text": text}}
     assert read("ecog", coded) == expected
+
+
+def test_a_scale_in_other_fields():
+    assert read("ecog", {"valueQuantity": {"value": 2, "unit": "1"}}) == (2,)
+    # A site's code for an answer is often its place in a list that starts at 1.
+    assert read("ecog", {"valueCodeableConcept": {"coding": [{"code": "1"}]}}) is None

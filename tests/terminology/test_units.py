@@ -11,7 +11,6 @@ from tests.support import answer, default_site
 
 # What UCUM cannot say: molar masses, urea as its nitrogen, and customary names.
 BEYOND_UCUM = {
-    ("flt3-itd-ratio", "1"): 1,
     ("albumin", "umol/L"): 0.00665,
     ("albumin", "g%"): 1,
     ("hemoglobin", "mmol/L"): 1.611 * 10,
