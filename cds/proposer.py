@@ -33,7 +33,7 @@ MOST_ATTACHED = 20 * MIB
 """The most bytes of text and attachments that are read for one patient."""
 _SECONDS_TO_WEIGH = 0.2  # What was found may be tried for this long after reading has to stop.
 # A search cannot be stopped, so it starts only if it would end in time on the densest text.
-_SECONDS_FOR_A_CHARACTER = 1e-5
+_SECONDS_FOR_A_CHARACTER = 1.2e-5
 _FAILED = "Reports and notes could not be searched for what is missing."
 
 

@@ -67,7 +67,7 @@ def _scopes_to_try(ehr: Ehr, configuration: SmartConfiguration, launch_scope: st
     """Returns values for `scope`, the widest first.
 
     The first has all that we want. The second leaves out the resource types that the server does
-    not list. The next do without reports and notes, and the last also without a refresh token.
+    not list. The next do without reports and notes, and the last without a refresh token.
     """
     if ehr.app_scope:
         return [f"{launch_scope} {ehr.app_scope}"]
@@ -80,8 +80,9 @@ def _scopes_to_try(ehr: Ehr, configuration: SmartConfiguration, launch_scope: st
     refresh = [_REFRESH_SCOPE] if _may_give_refresh_tokens(configuration) else []
     listed = configuration.of_listed_types(needed)
     with_text = needed + [f"patient/{resource_type}.{read}" for resource_type in TEXT_TYPES]
-    wider = with_text, configuration.of_listed_types(with_text), needed, listed
-    attempts = [*(scopes + refresh for scopes in wider), listed]
+    listed_with_text = configuration.of_listed_types(with_text)
+    wider = with_text, listed_with_text, needed, listed
+    attempts = [*(scopes + refresh for scopes in wider), listed_with_text, listed]
     return list(dict.fromkeys(map(" ".join, attempts)))
 
 
