@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment
-from cds.assessment.proposals import Claim, Offer, Wants, claim_of, propose, with_entries
+from cds.assessment.claims import Claim, claim_of, claims_of_events
+from cds.assessment.proposals import Offer, Wants, propose, with_entries
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart, Unread
 from cds.chart.documents import Document, documents_of
@@ -82,7 +83,10 @@ class Proposer:
 
     def _answer(self, wants: Wants, reading: _Reading) -> tuple[Assessment, list[Offer]]:
         try:
-            claims = [*self._fetching(wants.dates_of_signs), *reading.claims]
+            of_events = partial(
+                claims_of_events, wants.model, wants.timeline, wants.found, wants.lacking
+            )
+            claims = [*self._fetching(of_events), *reading.claims]
             answer, offers = propose(wants, claims, partial(self._trial, wants.model))
         except Exception as error:  # One model's failure must not cost another its proposals.
             log_fault("trying proposals", error)

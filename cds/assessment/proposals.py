@@ -4,7 +4,6 @@ This is a second step, after `assess`, and as pure. It changes no status, tier o
 is tried as the entry that confirming it would save, and is proposed only if that entry would count.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, tzinfo
 from typing import NamedTuple, TypeAlias
@@ -12,42 +11,28 @@ from typing import NamedTuple, TypeAlias
 from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment, Proposal
+from cds.assessment.claims import Claim
 from cds.assessment.episodes import episode_of
 from cds.assessment.input_values import describe_result
 from cds.chart.chart import Chart
 from cds.chart.dates import Calendar, iso, readable
 from cds.chart.documents import Document
 from cds.chart.entries import Entry, Episode, SourceDocument, add_entries
-from cds.chart.items import wording_of
 from cds.chart.measurements import Rejected, read_result
 from cds.chart.rejected_proposals import is_answered, proposal_key
 from cds.chart.stated_values import Stated
 from cds.chart.timeline import Timeline
-from cds.core.values import Interval
 from cds.models.model import Model
-from cds.models.phrases import number_text, quote, with_unit
-from cds.text.mentions import Mention, readable_inputs
+from cds.models.phrases import number_text, with_unit
+from cds.text.mentions import readable_inputs
 
 MOST_VALUES = 5
 """How many different values are proposed for one input."""
 _MOST_TRIED = 4 * MOST_VALUES
-_CONTEXT = 300
 _AFTER_ANY_ENTRY = 2.0**32  # In seconds since 1970. Of two entries, the later counts.
-_DATED_SIGNS = {"drug": "medication record", "procedure": "procedure record"}
 
 Trial: TypeAlias = Callable[[Sequence[Entry]], Assessment]
 """Assesses the patient as if these entries had been saved."""
-
-
-class Claim(NamedTuple):
-    """One value that one document gives for an input."""
-
-    input: str
-    stated: Stated
-    document: Document
-    quote: str
-    before: str = ""
-    after: str = ""
 
 
 class Offer(NamedTuple):
@@ -67,22 +52,6 @@ class Offer(NamedTuple):
         return self.documents[0].proposal
 
 
-def claim_of(model: Model, document: Document, text: str, mention: Mention) -> Claim:
-    value, unit = mention.value, model.concept(mention.input).entry.unit
-    if isinstance(value, Interval):
-        stated = Stated(value.low, unit, up_to=value.high)
-    else:
-        stated = Stated(value, None if isinstance(value, str) else unit, mention.comparator or None)
-    start, end = mention.quote
-    around = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
-    return Claim(mention.input, stated, document, *map(_printable, (text[start:end], *around)))
-
-
-def _printable(text: str) -> str:
-    """Control characters could move a terminal's cursor, or turn a line's direction round."""
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
-
-
 class Wants:
     """What one assessment lacks, and which documents could supply it."""
 
@@ -99,9 +68,9 @@ class Wants:
             episode=self._episode,
             episode_within=anchor.episode_within,
         )
-        self._lacking = list(dict.fromkeys([*found.deciding, *found.missing, *found.narrowed]))
+        self.lacking = list(dict.fromkeys([*found.deciding, *found.missing, *found.narrowed]))
         in_text = readable_inputs(model.terminology)
-        slots = (model.slots[name] for name in self._lacking if name in model.slots)
+        slots = (model.slots[name] for name in self.lacking if name in model.slots)
         self.inputs = {slot.name: slot.input for slot in slots if slot.input in in_text}
         """By slot, the lacking inputs that text can give."""
 
@@ -130,25 +99,9 @@ class Wants:
         is_report = document.address.startswith("DiagnosticReport/")
         return *by_day, not is_report, document.address
 
-    def dates_of_signs(self) -> list[Claim]:
-        """With no day 0, the latest record that hints at one proposes its own date."""
-        anchor, calendar = self.model.definition.anchor, self.timeline.calendar
-        if anchor.date not in self._lacking:
-            return []
-        claims = []
-        for sign in anchor.signs_seen(self.timeline):
-            concept = self.model.concept(sign.concepts[0])
-            first, last = calendar.days(sign.when) if sign.when else (0, 1)
-            if first == last and (name := _DATED_SIGNS.get(concept.entry.kind)):
-                record = Document(sign.source, name, "", first, is_of_known_kind=False)
-                words = quote(next(wording_of(sign.resource), concept.entry.title))
-                claims.append(Claim(anchor.date, Stated(iso(first)), record, words))
-        latest = max((claim.document.day for claim in claims), default=-math.inf)
-        return [claim for claim in claims if claim.document.day == latest]
-
     def offers(self, claims: Sequence[Claim], trial: Trial) -> Iterator[list[Offer]]:
         """For each lacking input, its different values, best first. One past the cap shows it."""
-        for name in self._lacking:
+        for name in self.lacking:
             offers: list[Offer] = []
             for copies in list(self._by_value(name, claims))[:_MOST_TRIED]:
                 if len(offers) <= MOST_VALUES and (offer := self._offer(name, copies, trial)):

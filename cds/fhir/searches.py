@@ -44,7 +44,7 @@ class Search:
 
 
 RELATIVES = Search("relatedPersons", "RelatedPerson", frozenset())
-"""This search is only ever prefetched. Some servers refuse it, so we read each relative by id."""
+"""Some servers refuse this search. It then finds nobody, and each relative is read by id."""
 
 
 class Plan:

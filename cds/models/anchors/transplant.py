@@ -191,9 +191,9 @@ class TransplantAnchor(Anchor):
         return [
             "Of the relatives who have results, the donor is the one whom an entry names; else the "
             f"`focus` of the {escape(facts)}; else the one marked as the donor; else the only one "
-            "with the stated relation; else the "
-            "only one, unless their relation contradicts the stated one. With no donor, inputs "
-            "range over the relatives, and the card asks who it was."
+            "with the stated relation; else the only one, unless their relation contradicts the "
+            "stated one. With no donor, inputs range over the relatives, and the card asks "
+            "who it was."
         ]
 
 
