@@ -160,14 +160,14 @@ def save_entries(
         store.lock(connection, "entries", visit.server, visit.patient)
         own = select(entries.c.content).where(_own(visit)).order_by(entries.c.made)
         old = {e.id: e for e in map(_decode, connection.scalars(own.with_for_update()))}
-        if any(conflicts(entry) for entry in old.values() if not entry.withdrawn):
+        in_force = [entry for entry in old.values() if not entry.withdrawn]
+        if any(map(conflicts, in_force)):
             raise EntryConflict
         unsaved = [entry for entry in new if entry.id not in old]
         withdrawn = [
             replace(entry, withdrawn=now, withdrawn_by=visit.user)
-            for entry in old.values()
-            if not entry.withdrawn
-            and (entry.id in withdraw or any(replaces(later, entry) for later in unsaved))
+            for entry in in_force
+            if entry.id in withdraw or any(replaces(later, entry) for later in unsaved)
         ]
         for entry in withdrawn:
             _update(connection, visit, entry)
@@ -175,11 +175,14 @@ def save_entries(
         for entry in unsaved:
             row = {"id": entry.id, "made": entry.made, "content": _encode(entry)}
             connection.execute(store.insert_new(entries), owner | row)
-        detail = {"saved": [e.id for e in new], "withdrawn": [e.id for e in withdrawn]}
-        documents = [address for entry in new for address in entry.documents]
-        confirmed = {"confirmed_from": documents} if documents else {}
-        audit.record(connection, visit, "entries", detail | confirmed)
+        audit.record(connection, visit, "entries", _audit_detail(new, withdrawn))
     return withdrawn
+
+
+def _audit_detail(new: Sequence[Entry], withdrawn: Sequence[Entry]) -> dict[str, list[str]]:
+    detail = {"saved": [e.id for e in new], "withdrawn": [e.id for e in withdrawn]}
+    documents = [address for entry in new for address in entry.documents]
+    return detail | {"confirmed_from": documents} if documents else detail
 
 
 def withdraw_retracted(store: Store, visit: Visit, documents: Collection[str]) -> None:

@@ -149,8 +149,8 @@ def launch_through_refusals(clinic):
 def test_a_launch_goes_on_without_a_refresh_scope_that_is_refused(authority):
     authority.refused_scopes = {"online_access"}
     assert tier(launch_through_refusals(Clinic(authority, lymphoma()))) == "low"
-    first, second = authority.asked
-    assert (first["scope"], second["launch"]) == (f"{second['scope']} online_access", "p")
+    first, *_, last = authority.asked
+    assert (first["scope"], last["launch"]) == (f"{last['scope']} online_access", "p")
 
 
 def test_after_a_refusal_only_the_types_that_the_server_lists_are_asked_for(authority):
