@@ -145,8 +145,9 @@ class Runtime:
         self, record: Record, results: AssessedRecord, reports: Raw | None, *, with_notes: bool
     ) -> None:
         """The app shows every assessment. A hook reads no text for one that gets no card."""
-        found = {m: a for m, a in results.assessments.items() if with_notes or is_shown(a)}
-        if not any(each.lacks_inputs for each in found.values()):
+        lacking = ((m, a) for m, a in results.assessments.items() if a.lacks_inputs)
+        found = {m: a for m, a in lacking if with_notes or is_shown(a)}
+        if not found:
             return
         library = ServerLibrary(record, reports, self.settings.deadline, with_notes=with_notes)
         proposer = Proposer(record.chart, library, self.site.assess, self.settings.timezone)

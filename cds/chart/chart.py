@@ -108,10 +108,9 @@ class Chart:
 
     def require(self, concept: str) -> None:
         """Raises `Unread` if a part that could hold the concept is outstanding."""
-        if self.outstanding:
-            parts = [part for part, concepts in self.outstanding.items() if concept in concepts]
-            if parts:
-                raise Unread(parts)
+        for concepts in self.outstanding.values():
+            if concept in concepts:
+                raise Unread(part for part, held in self.outstanding.items() if concept in held)
 
     def is_read(self, concept: str) -> bool:
         return not any(concept in concepts for concepts in self.outstanding.values())
@@ -121,17 +120,17 @@ class Chart:
         self.require(concept)
         items = self._catalogue.items.get(concept, ())
         if self._catalogue.has_revisions and items and isinstance(items[0], Result):
-            items = with_corrections(cast(Sequence[Result], items), self._catalogue.corrections)
+            items = with_corrections(cast("Sequence[Result]", items), self._catalogue.corrections)
         if identifiers := self._ignored_identifiers.get(concept):
             items = [item for item in items if not self._is_ignored(item, identifiers)]
         stated = self._stated.get(concept)
         return [*items, *stated] if stated else items
 
     def results(self, concept: str) -> Sequence[Result]:
-        return cast(Sequence[Result], self.items(concept))
+        return cast("Sequence[Result]", self.items(concept))
 
     def events(self, concept: str) -> Sequence[Event]:
-        return cast(Sequence[Event], self.items(concept))
+        return cast("Sequence[Event]", self.items(concept))
 
     def has_any(self, concepts: Iterable[str]) -> bool:
         """Whether any has an item so far. It is a hint for fetching ahead, and never raises."""
