@@ -13,6 +13,7 @@ from cds.assessment.assessment import Assessment
 from cds.assessment.proposals import Offer
 from cds.chart.chart import Chart, Unread
 from cds.chart.persons import Person
+from cds.chart.relatives import RELATIVES_PART
 from cds.core.logs import log_fault
 from cds.fhir.record import Record
 from cds.models.model import Model
@@ -88,7 +89,8 @@ def _file_likely_prefetch(record: Record) -> None:
     record.start(filter(record.is_prefetched, plan.all_screening))
     for model in plan.models:
         if record.chart.has_any(f.concept for f in model.definition.population.diagnoses):
-            record.start(filter(record.is_prefetched, plan.everything[model]))
+            relatives = [RELATIVES_PART] if model.donor_concepts else []
+            record.start(filter(record.is_prefetched, [*plan.everything[model], *relatives]))
 
 
 def _fetch(record: Record, awaited: Mapping[Model, frozenset[str]]) -> None:
