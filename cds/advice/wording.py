@@ -39,6 +39,10 @@ def _wordings(model: Model, assessment: Assessment) -> list[str]:
         headline, meaning = _headline(model, assessment), _meaning(model, assessment)
         return [f"{headline}: {meaning}", headline] if meaning else [headline]
     start = f"{model.definition.short_title} cannot be stated yet"
+    diagnosis, confirmation = assessment.diagnosis, model.definition.population.confirmed_by
+    if diagnosis and diagnosis.only_text and confirmation in assessment.deciding:
+        question = f"{model.definition.short_title}: does this model apply?"
+        return [f"{question} {diagnosis.title} is recorded only as text", question, start]
     names = [inline(model.label(name)) for name in assessment.deciding]
     needs = [f"{start}: needs {_first(names, count)}" for count in (3, 2, 1)]
     if any(proposal.input in assessment.deciding for proposal in assessment.proposed):

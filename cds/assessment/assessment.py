@@ -45,6 +45,8 @@ class Diagnosis(_Json):
 
     source: str
     title: str | None = None
+    only_text: bool = False
+    """True if it has no code that shows the disease, so that a clinician has to confirm it."""
 
 
 class Rejection(_Json):

@@ -77,7 +77,8 @@ def main_diagnosis(model: Model, diagnoses: Sequence[Item]) -> Diagnosis:
     named = [finding.concept for finding in (*population.diagnoses, *population.unconfirmed)]
     concepts = item.concepts if isinstance(item, Event) else ()
     titles = (model.concept(name).entry.title for name in named if name in concepts)
-    return Diagnosis(item.source, next(titles, None))
+    only_text = any(finding.concept in concepts for finding in population.unconfirmed)
+    return Diagnosis(item.source, next(titles, None), only_text)
 
 
 def day_zero_of(model: Model, history: History) -> DayZero:

@@ -159,4 +159,5 @@ def test_a_hook_gives_an_info_card():
     story = lymphoma_in_words()
     (card,) = Service(as_of=story.date(10)).cards_for(story, "all-models")
     assert card["indicator"] == "info"
-    assert "Does this model apply?" in card["detail"]
+    assert "Mantle cell lymphoma is recorded only as text" in card["summary"]
+    assert "does this model apply?" in card["summary"]
