@@ -8,6 +8,7 @@ the negative zone if it starts from zero. A titre such as `1:640` is read as its
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from typing import NamedTuple, TypeAlias
 
 from cds.chart.resources import CodeableConcept, Quantity, ReferenceRange
@@ -49,7 +50,15 @@ _LIMIT = (
 _LABELS = re.compile(_LABEL)
 _LABELS_AND_LIMITS = re.compile(f"{_LABEL}|{_LIMIT}")
 _ONE_IN = re.compile(r"(?<![\d.,])1 ?: ?(?=\d)")
-_PER_VOLUME = re.compile(r"\b[a-z]{1,5}/[a-z]?l\b", re.IGNORECASE)
+_LABEL_FIRST = re.compile(rf"\s*(?P<label>{_LABEL})[\s:,;=(\[-]+(?P<amount>.*)", re.IGNORECASE)
+_INDEX = "index"
+# Laboratories have many names for a signal that is divided by the cut-off's.
+_UNITS = re.compile(
+    r"(?<![a-z])(?:[a-z']{1,5}/[a-z]?l|(?P<index>index(?:_val)?|ai|isr|iv|coi|ratio|s/co|od)"
+    r"|(?P<titre>tit(?:re|er))|[aeir]?u)(?![a-z])|%"
+)
+_BRACKETS = str.maketrans("", "", "()[]{}")
+_WIDEST_STEP = Decimal("0.15")
 _LONGEST = 400
 _ROUNDING = 0.1
 
@@ -71,8 +80,11 @@ class _Zone(NamedTuple):
 
 
 def serology_amount(text: str) -> Amount | None:
-    """Reads a value such as `312 U/mL` or `<1:10`."""
-    plain, is_titre = _ONE_IN.subn("", text[:_LONGEST])
+    """Reads a value such as `312 U/mL`, `<1:10` or `Positive (312)`. A label joins the unit."""
+    text = text[:_LONGEST]
+    if labelled := _LABEL_FIRST.fullmatch(text):
+        text = f"{labelled['amount']} {labelled['label']}"
+    plain, is_titre = _ONE_IN.subn("", text)
     amount = parse_amount(plain)
     return amount._replace(unit=f"{_TITRE} {amount.unit}") if amount and is_titre else amount
 
@@ -135,12 +147,23 @@ def _placed(amount: Amount, zones: list[_Zone]) -> str | None:
     """The label of the amount's zone. Between zones or across them, it is equivocal."""
     low, high = _stretch(amount)
     if touched := [zone for zone in zones if zone.low <= high and low <= zone.high]:
+        if amount.comparator == "<" and _is_next_step(touched[0].high, max(amount.numbers)):
+            high = touched[0].high
         return _label_of(touched, low, high)
     if all(zone.label != _NEGATIVE for zone in zones):
         # Under a positive zone there may be an equivocal one, so only a flag can say negative.
         return None
     top = math.nextafter(max(zone.high for zone in zones), math.inf)
     return _POSITIVE if low > top or (low == top and amount.comparator) else _EQUIVOCAL
+
+
+def _is_next_step(limit: float, number: float) -> bool:
+    """Whether a report has no number between the two, so that `<18.0` means 17.9 or less."""
+    if not 0 < limit < number:
+        return False
+    lower, upper = (Decimal(str(each)).normalize() for each in (limit, number))
+    places = min(0, int(lower.as_tuple().exponent), int(upper.as_tuple().exponent))
+    return upper - lower <= min(Decimal(10) ** places, lower * _WIDEST_STEP)
 
 
 def _label_of(touched: list[_Zone], low: float, high: float) -> str:
@@ -176,8 +199,22 @@ def _is_comparable(span: ReferenceRange, unit: str) -> bool:
         return False
     if any(map(str.isdigit, text)) and bool(_ONE_IN.search(text)) != unit.startswith(_TITRE):
         return False
-    written = " ".join([unit, text, *(end.unit or "" for end in (span.low, span.high) if end)])
-    return len({plain_spelling(found, {}) for found in _PER_VOLUME.findall(written)}) < 2
+    stated = [unit, *(end.unit or end.code or "" for end in (span.low, span.high) if end)]
+    units = _units_in(text).union(*(_units_in(each) or _unknown_unit(each) for each in stated))
+    return len(units) < 2
+
+
+def _units_in(text: str) -> set[str]:
+    found = _UNITS.finditer(text[:_LONGEST].lower().translate(_BRACKETS))
+    return {match.lastgroup or plain_spelling(match[0], {}) for match in found}
+
+
+def _unknown_unit(unit: str) -> set[str]:
+    """A unit that is not a usual one matches only itself. A label or a flag is not a unit."""
+    words = plain_words(_LABELS.sub("", unit[:_LONGEST].lower()))
+    if words == "1":  # This is UCUM's unit for a pure number.
+        return {_INDEX}
+    return {words} if words and words not in _FLAG_OF else set()
 
 
 def _zones_of(span: ReferenceRange) -> list[_Zone] | None:
