@@ -37,6 +37,10 @@ _WORD = re.compile(r"(?<=[ .(;\]])[a-z]{2,}")
 _ISCN_WORD = re.compile(
     rf"(?:{OPERATIONS}|psu|idem|sd?l|mar|dmin|inc|cp|or|[pq]ter|cen|mat|pat|dn|[xy]+)[xc]?"
 )
+_OPENS_PROSE = re.compile(
+    r"(?:(?:ab)?normal|(?:fe)?male|karyotype|f?ish|nuc|arr|no|see|in|with|by|consistent|positive"
+    r"|present|detected|comments?|note|interpretation)\b"
+)
 _CELLS = re.compile(r"(?:\[|(?:(?<=[\dxy)])|(?<=mar))\()(cp)?(\d{1,3})(?:cells)?[\])]$")
 _COUNT = re.compile(r"(\d{2,3})(?:[~-](\d{2,3}))?(?:<(\d)n[+-]?>)?[,.]?")
 _SEX = re.compile(r"[xy]{1,8}\??c?\??")
@@ -57,6 +61,7 @@ _OTHER_METHOD = re.compile(r"\b(?:nuc ?ish|f?ish|arr)\b")
 _FISH_IN_A_CLONE = re.compile(
     r"(?:(?<=\]) ?\. ?ish[^/]{0,300}|\. ?ish[^/\[]{0,300})(?=(?:\[\w{1,5}\] ?)?/ ?\d\d[ ,~-])"
 )
+_SECOND_CLONE = re.compile(r"[\[\]]|,.*,x[xy]*(?:,|$)")
 _STRAY_CLONE = re.compile(r"\[ ?(?:cp)? ?\d{1,3} ?\]|, ?(?:x[xy]?|idem|sd?l) ?,|/ ?$")
 _NORMAL_PROBES = re.compile(r"\((?:[\w' -]{1,20}x2,?){1,8}\)|\([\w', -]{1,80}\)x2")
 _DENIAL = re.compile(r"\b(?:no|not|negative|normal|without)\b")
@@ -120,22 +125,36 @@ def _split_off_prose(text: str) -> tuple[str, str]:
     """The ISCN, without its spaces, and whatever follows it."""
     words = (word for word in _WORD.finditer(text) if not _ISCN_WORD.fullmatch(word[0]))
     end = next((word.start() for word in words if word[0] != "cells"), len(text))
-    iscn, after = text[:end].replace(" ", "").rstrip(".(;:-"), text[end:]
+    lead, after = text[:end].replace(" ", ""), text[end:]
+    iscn = lead.rstrip(".(;:-")
+    if after and not _has_ended(iscn, lead, after):
+        return text.replace(" ", ""), ""
     # A comma that leads to anything but a summary may be where the list was cut off.
     if iscn.endswith("],") or after.startswith(("normal", "male", "female")):
         iscn = iscn.rstrip(",")
     return iscn.replace("])", "]"), after
 
 
+def _has_ended(iscn: str, lead: str, after: str) -> bool:
+    """Whether the words that come `after` are prose, and not damage in the middle of a clone.
+
+    `lead` is the ISCN with the punctuation that follows it.
+    """
+    if _CELLS.search(iscn.rstrip(",)")) or _CELLS.search(iscn):
+        return True
+    is_closed = iscn.count("(") <= iscn.count(")")
+    return is_closed and bool(lead.endswith((".", ";", ":")) or _OPENS_PROSE.match(after))
+
+
 def _read_clone(text: str) -> _Clone:
-    is_counted = bool(_CELLS.search(text))
+    has_own_count = _has_own_count(text)
     text, cells = _without_cells(text)
     count = _COUNT.match(text)
     tokens = _tokens(text[count.end() :] if count else text)
     sex = tokens.pop(0) if _SEX.fullmatch(tokens[0]) else ""
     parent = _REFERENCE.fullmatch(tokens[0]) if tokens else None
     written, reach = _read_list(tokens[bool(parent) :])
-    if reach == "unreadable" and not is_counted:
+    if reach == "unreadable" and not has_own_count:
         # Its number of cells may be what was lost, so it may not be a clone at all.
         written = [Written(sign, doubted(found)) for sign, found in written]
     if parent:
@@ -149,6 +168,12 @@ def _read_clone(text: str) -> _Clone:
     return _Clone(
         [*written, Written("", unlisted)], cells, "", reach if is_explained else "unreadable"
     )
+
+
+def _has_own_count(text: str) -> bool:
+    """Damage may join two clones, and then the number of cells is only the second one's."""
+    counted = _CELLS.search(text)
+    return counted is not None and not _SECOND_CLONE.search(text[: counted.start()])
 
 
 def _without_cells(text: str) -> tuple[str, int | None]:

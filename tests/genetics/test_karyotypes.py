@@ -103,7 +103,7 @@ KARYOTYPES = {
         "46,XY,t(9;22)(q34;q11.2),inv(16)(p13q22)[20]",
         "45,XY,-7,inv(16)(p13q22)[20]",
     ],
-    tuple(OPEN): [
+    (F, I, A): [
         "46,XY,t(15;17)(q24;q21)[20]",
         "49,XY,+8,+13,t(15;17)(q22;q12),+21[20]",
         "No growth", "Culture failed", "See report", "Abnormal male karyotype", "not normal",
@@ -112,6 +112,8 @@ KARYOTYPES = {
         "46,XY,t(8;21)(q22;q22),+8[1#",
         "46,XY[10]/", "46,XY,+23[20]", "46,XY[3]//46,XX[17]", "//46,XX[20]",
         "46,XY[20] Abnormal result, see comment",
+        "46,XY zzz", "45,XY,-7 zzz ]", "45,X zzz 12]", "46,XY,t(8;21)(qzzz;q22)[1]",
+        "46,XY,inv(16)(p13.zzz", "45,XY,inv(16)(p13q22),-Y[1#,XY,+mar[3]",
         "46,XY[20].nuc ish(D7S486x1)[80/200]",
         "46,XY[20]" + " x" * LONGEST_TEXT,
     ],
@@ -169,7 +171,7 @@ def test_damaging_a_clone_can_only_widen_the_answer():
     for _ in range(200):
         text = "/".join(random_clones(rng))
         at = rng.randrange(len(text))
-        junk = rng.choice(["#", "\ufffd", "@@", "zzz", "%"])
+        junk = rng.choice(["#", "\ufffd", "@@", "zzz", " zzz ", "%"])
         damaged = text[:at] + junk + text[at + rng.randint(0, 6) :]
         assert groups_of(text) <= groups_of(damaged), (text, damaged)
 
