@@ -4,6 +4,7 @@ The result may be a plain one, whose code names the gene and whose value is an a
 such as "p.R320* (46%)". Or it may be a variant Observation, which has all that in its components.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import takewhile
@@ -13,10 +14,11 @@ from cds.chart.genetic_terms import GENE, VARIANT
 from cds.chart.items import Result
 from cds.chart.measurements import amount_in, as_recorded, flagged, stated_answers
 from cds.chart.resources import Valued
-from cds.terminology.index import Terminology
+from cds.terminology.index import Terminology, plain_words
 
 _DESCRIPTION, _FRACTION = "variant-description", "variant-fraction"
 _SIGNIFICANCE, _ALLELES = "variant-significance", "variant-alleles"
+_POLYMORPHISM = "variant-polymorphism"
 LONGEST_RESULT = 10_000
 
 Answer: TypeAlias = Literal["yes", "no", "harmless", "unclear"]
@@ -28,6 +30,15 @@ _PROTEIN = re.compile(
     rf"|(?<![\w.>-]){_AMINO_ACID}\d{{1,4}}(?:_\w|\*|fs|del|dup|ins|{_AMINO_ACID}(?:\b|fs))[\w*]{{0,80}}"
 )
 _DNA = re.compile(r"\bc\.[*-]?\d[\w>+-]{0,200}")
+_CHANGE = re.compile(f"{_DNA.pattern}|{_PROTEIN.pattern}")
+_POSITIONS = re.compile(r"(\d{1,6})(?:[+-]\d+)?(?:_[A-Za-z]{0,3}(\d{1,6}))?")
+# Laboratories place one insertion or deletion at different points of a repeated sequence.
+_CODONS_OF_DOUBT = 5
+# The words and codes that a report puts beside one change, and that cannot name another.
+_BESIDE_A_CHANGE = re.compile(
+    r"(?:rs|la)?\d+|n[mp]|hgnc|[cp]|positive|detected|identified|present|found|variant|mutation"
+    r"|gene|exon|missense|germline|h(?:etero|omo)zygous|[vm]?af|allele|frequency|fraction|for|in"
+)
 _NEXT_VARIANT = re.compile(r"\||(?<=\))[,;\n] ?(?=[A-Z][A-Z0-9]{2,7} |[cp]\.)")
 _HARMLESS = re.compile(
     r"(?i)\b(?:vo?us|(?:uncertain|unknown|unclear|undetermined) (?:clinical )?significance|benign"
@@ -87,6 +98,11 @@ class Variant(NamedTuple):
         return max(spellings, key=len)
 
     @property
+    def codons(self) -> list[tuple[int, int]]:
+        """The first and last codon of each change, in each spelling. `c.68dup` is in codon 23."""
+        return list(map(_codons, _CHANGE.findall(self.text)))
+
+    @property
     def is_fusion(self) -> bool:
         return bool(_FUSION.search(self.text)) and not self.changes
 
@@ -97,6 +113,46 @@ class Variant(NamedTuple):
         if _DUPLICATION.search(self.text):
             return None if is_other and self.answer != "no" else True
         return False if is_other or self.changes else None
+
+
+def _codons(change: str) -> tuple[int, int]:
+    match = _POSITIONS.search(change)
+    assert match  # Every spelling of a change has a position.
+    size = 3 if change.startswith("c.") else 1
+    first, last = sorted(math.ceil(int(n) / size) for n in (match[1], match[2] or match[1]))
+    return first, last
+
+
+def are_apart(codons: Sequence[tuple[int, int]]) -> bool:
+    """Whether two of the changes are too far apart to be one that is written in two ways."""
+    return bool(codons) and (
+        max(first for first, _ in codons) - min(last for _, last in codons) > _CODONS_OF_DOUBT
+    )
+
+
+def without_polymorphisms(terminology: Terminology, symbol: str, variant: Variant) -> Variant:
+    """The variant without its gene's benign polymorphisms. If that leaves nothing, it is harmless.
+
+    It is unclear if the rest of the text may be about another change, or may dispute the list.
+    """
+    concept = terminology.concepts[terminology.built_in(_POLYMORPHISM)]
+
+    def is_listed(change: str) -> bool:
+        genes = concept.answer_words.get(plain_words(change.removeprefix("p.")), ())
+        return any(concept.answers[gene].upper() == symbol for gene in genes)
+
+    benign = list(filter(is_listed, _CHANGE.findall(variant.text)))
+    if variant.answer != "yes" or not benign:
+        return variant
+    rest = Variant("yes", _CHANGE.sub(lambda m: "" if m[0] in benign else m[0], variant.text))
+    if rest.changes:
+        # A zygosity or a fraction may be the polymorphism's, so neither is kept.
+        places = set(map(_codons, benign))
+        is_another = any(all(are_apart([each, p]) for p in places) for each in rest.codons)
+        return rest if is_another else Variant("unclear")
+    words = set(plain_words(rest.text).split()) - {symbol.lower()}
+    is_alone = all(map(_BESIDE_A_CHANGE.fullmatch, words))
+    return Variant("harmless", variant.text) if is_alone else Variant("unclear")
 
 
 def plain_variants(terminology: Terminology, name: str, part: Valued) -> list[Variant]:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.genetics.records import DIAGNOSIS, GENES, A, F, I, derived, groups, patient, plain
 from tests.support import answer
-from tests.support.stories import AML, DONOR, ICD10CM, MYELOID
+from tests.support.stories import AML, DONOR, ICD10CM, MYELOID, record
 
 OPEN = {F, I, A}
 IN_REMISSION, IN_RELAPSE = (ICD10CM, "C92.01"), (ICD10CM, "C92.02")
@@ -96,3 +96,31 @@ def test_a_vague_onset(onset, normal):
         story = patient(leukemia=None)
         story.condition(MYELOID, onset)
         assert groups(plain(story, **results)) == expected
+
+
+SIGNS = [("remission-status", "cr1", None), ("mrd-flow", 0, "%"), ("induction-courses", 2, None)]
+
+
+@pytest.mark.parametrize(("name", "value", "unit"), SIGNS)
+@pytest.mark.parametrize(("after", "is_late"), [(-41, True), (0, True), (13, True), (14, False)])
+def test_a_sign_of_treatment_shows_that_a_recorded_date_is_late(name, value, unit, after, is_late):
+    for results, expected in (({}, {I}), ({"npm1": "Positive"}, {F})):
+        story = plain(recorded(MYELOID, -100), day=-100, **results)
+        record(story, name, -100 + after, value, unit)
+        assert groups(story) == (OPEN if is_late else expected)
+
+
+@pytest.mark.parametrize(("after", "expected"), [(-20, OPEN), (0, {I})])
+def test_an_onset_after_a_sign_of_treatment_is_not_trusted(after, expected):
+    story = plain(patient())
+    record(story, "mrd-flow", DIAGNOSIS + after, 40, "%")
+    assert groups(story) == expected
+    story = plain(patient())
+    story.condition(IN_REMISSION, None, recordedDate=story.time(DIAGNOSIS + after))
+    assert groups(story) == expected
+
+
+def test_an_abnormal_sample_from_before_treatment_still_dates_the_diagnosis():
+    story = plain(recorded(MYELOID, -100), MONOSOMY)
+    record(story, "remission-status", -140, "cr1")
+    assert groups(plain(story, day=-100)) == {A}

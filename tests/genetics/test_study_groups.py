@@ -46,7 +46,8 @@ def as_variants(row):
     changes = {gene: row[gene].split("|") for gene in ("runx1", "asxl1", "tp53") if row[gene]}
     changes["npm1"] = [None] * (row["npm1"] == "Positive")
     changes["flt3"] = ["ITD"] * (row["flt3_itd"] == "Positive")
-    changes["cebpa"] = [None] * {"bi": 2, "mono": 1}.get(row["cebpa_biallelic"], 0)
+    # The study says only that CEBPA is biallelic, and does not name the two variants.
+    changes["cebpa"] = {"bi": ["biallelic"], "mono": [None]}.get(row["cebpa_biallelic"], [])
     for gene in GENES:
         more = [fraction(100 * ratio / (1 + ratio), "%")] if gene == "flt3" and ratio else []
         for change in changes.get(gene, ()):

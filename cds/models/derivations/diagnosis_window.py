@@ -8,6 +8,7 @@ from pydantic import Field
 
 from cds.chart.dates import When, readable
 from cds.chart.items import Event, Item
+from cds.chart.measurements import as_recorded
 from cds.chart.timeline import Timeline
 from cds.core.toml_files import Strict
 
@@ -45,6 +46,8 @@ class DiagnosisWindow(Strict):
     relapse: str
     remission: str
     """The concepts of the Conditions that say that the disease has relapsed, or is in remission."""
+    treatment: list[str] = []
+    """The concepts of results that exist only once treatment has begun, whatever their values."""
 
     def around_diagnosis(
         self, timeline: Timeline, diagnoses: Sequence[Item], abnormal: Sequence[When]
@@ -53,17 +56,37 @@ class DiagnosisWindow(Strict):
         conditions = [item for item in diagnoses if isinstance(item, Event)]
         relapses = [c for c in conditions if self.relapse in c.concepts or c.status in _RELAPSED]
         ends = self._day_before(timeline, relapses, -1)
-        samples = sorted((w for w in abnormal if timeline.days(w)[1] <= ends), key=timeline.days)
+        samples = _up_to(timeline, abnormal, ends)
         dated = [c for c in conditions if c.when and c not in relapses]
         earliest = min(dated, key=lambda c: _rank(timeline, c), default=None)
         if earliest and _is_onset(timeline, earliest):
-            return self._from_onset(timeline, earliest, samples, ends)
+            is_late = self._is_treated_before(timeline, earliest, dated)
+            return None if is_late else self._from_onset(timeline, earliest, samples, ends)
         if timeline.episode_starts > -math.inf or not all(c.when for c in relapses):
             return None
         ends = self._day_before(
             timeline, self._remissions(dated), min(ends, self.workup_starts - 1)
         )
-        return self._without_onset(timeline, earliest, samples, ends)
+        return self._unless_late(timeline, self._without_onset(timeline, earliest, samples, ends))
+
+    def _treated(self, timeline: Timeline) -> list[When]:
+        """The times of the results that show that the disease was already being treated."""
+        results = (result for name in self.treatment for result in timeline.chart.results(name))
+        return [r.when for r in results if r.when and any(map(as_recorded, r.parts))]
+
+    def _is_treated_before(self, timeline: Timeline, onset: Event, dated: Sequence[Event]) -> bool:
+        assert onset.when
+        days = timeline.calendar.days
+        signs = self._treated(timeline) + [c.when for c in self._remissions(dated) if c.when]
+        return any(days(when)[1] < days(onset.when)[0] for when in signs)
+
+    def _unless_late(self, timeline: Timeline, found: Diagnosed | None) -> Diagnosed | None:
+        """None if there is a sign of treatment sooner than a diagnosis of that date allows."""
+        if found is None:
+            return None
+        days = timeline.calendar.days
+        soonest = days(found.when)[1] + self.normal_days_after
+        return None if any(days(when)[0] < soonest for when in self._treated(timeline)) else found
 
     def _remissions(self, conditions: Sequence[Event]) -> list[Event]:
         return [c for c in conditions if self.remission in c.concepts or c.status == "remission"]
@@ -89,7 +112,7 @@ class DiagnosisWindow(Strict):
         recorded = earliest.when if earliest else None
         if recorded:
             ends = min(ends, timeline.days(recorded)[1] + self.days_after)
-        samples = [when for when in samples if timeline.days(when)[1] <= ends]
+        samples = _up_to(timeline, samples, ends)
         if samples:
             found = self._around(timeline, samples[0], ends, "the first abnormal sample")
             # Two abnormal samples far apart may be an earlier disorder and then this one.
@@ -109,6 +132,10 @@ class DiagnosisWindow(Strict):
             when,
             dated_by,
         )
+
+
+def _up_to(timeline: Timeline, times: Sequence[When], last: float) -> list[When]:
+    return sorted((when for when in times if timeline.days(when)[1] <= last), key=timeline.days)
 
 
 def _rank(timeline: Timeline, condition: Event) -> int:

@@ -13,9 +13,11 @@ from cds.chart.timeline import Timeline
 from cds.chart.variants import (
     Answer,
     Variant,
+    are_apart,
     genes_of,
     observed_variant,
     plain_variants,
+    without_polymorphisms,
 )
 from cds.core.values import extent
 from cds.models.derivations.lesion_matches import presence_in
@@ -137,16 +139,18 @@ def gene_reports(
     observed: Sequence[Observed],
     fusions: Mapping[str, ChromosomeLesion],
 ) -> Iterator[GeneticReport]:
-    symbols = timeline.concept(timeline.chart.terminology.built_in(GENE)).answers
+    terminology = timeline.chart.terminology
+    symbols = timeline.concept(terminology.built_in(GENE)).answers
     mutations = [each for each in observed if not _is_fusion(each, fusions)]
     for name, lesion in lesions.items():
         symbol = symbols[lesion.gene].upper()
         for result, variant in _plain(timeline, lesion.result):
             if not (lesion.ratio and variant.is_duplication is False):
-                yield GeneticReport(name, result, _unless_another(variant, symbol, symbols))
+                own = _unless_another(variant, symbol, symbols)
+                yield GeneticReport(name, result, without_polymorphisms(terminology, symbol, own))
         for result, genes, variant in mutations:
             if symbol in genes and (said := _of_gene(lesion, variant)):
-                yield GeneticReport(name, result, said)
+                yield GeneticReport(name, result, without_polymorphisms(terminology, symbol, said))
         yield from _further_reports(timeline, name, lesion)
 
 
@@ -241,22 +245,35 @@ def _total_ratio(found: Sequence[Variant]) -> tuple[float, float]:
 
 
 def _on_both_alleles(reports: Sequence[GeneticReport]) -> Presence:
-    """The laboratory's word decides. Failing that, two variants in one sample are taken as both."""
+    """The laboratory's word decides. Failing that, two different variants in a sample are both."""
     stated = {report.variant.alleles for report in reports if report.variant.alleles}
     if len(stated) > 1:
         return Presence.SUSPECTED
     if stated:
         return Presence.PRESENT if stated == {2} else Presence.ABSENT
     found = [report for report in reports if report.answer == "yes"]
-    most = _most_in_a_sample(found)
-    if most > 1:
+    if _has_two_in_a_sample(found):
         return Presence.PRESENT
-    is_abundant = any((report.variant.ratio or 0) >= _RATIO_OF_TWO_ALLELES for report in found)
-    is_one = most == 1 and not is_abundant and all(r.answer != "unclear" for r in reports)
+    is_one = _is_on_one_allele(found) and all(r.answer != "unclear" for r in reports)
     return Presence.ABSENT if is_one else Presence.SUSPECTED
 
 
+def _has_two_in_a_sample(found: Sequence[GeneticReport]) -> bool:
+    samples: dict[object, list[tuple[int, int]]] = {}
+    for report in found:
+        sample = report.result.when, repr(report.result.resource.specimen)
+        samples.setdefault(sample, []).extend(report.variant.codons)
+    return any(map(are_apart, samples.values()))
+
+
+def _is_on_one_allele(found: Sequence[GeneticReport]) -> bool:
+    may_be_two = are_apart([each for report in found for each in report.variant.codons])
+    is_abundant = any((report.variant.ratio or 0) >= _RATIO_OF_TWO_ALLELES for report in found)
+    return _most_in_a_sample(found) == 1 and not (may_be_two or is_abundant)
+
+
 def _most_in_a_sample(found: Sequence[GeneticReport]) -> int:
+    """How many variants a sample may have, if each spelling is a different one."""
     samples: dict[object, set[str]] = {}
     for report in found:
         resource = report.result.resource

@@ -57,7 +57,7 @@ class GeneticRisk(Derivation):
     otherwise: str
 
     def concepts(self) -> list[str]:
-        return [*self._kinds(), VARIANT]
+        return [*self._kinds(), *self.diagnosis.treatment, VARIANT]
 
     def _kinds(self) -> dict[str, str]:
         """The kind that each concept must have."""
@@ -76,6 +76,9 @@ class GeneticRisk(Derivation):
         for concept, kind in self._kinds().items():
             if terminology.concepts[concept].entry.kind != kind:
                 yield f"{place}: '{concept}' must be a concept of kind {kind}"
+        for concept in self.diagnosis.treatment:
+            if not terminology.concepts[concept].is_result:
+                yield f"{place}: '{concept}' must be the concept of a result"
         genes = terminology.concepts[terminology.built_in(GENE)].answers
         groups = [self.otherwise, *(rule.group for rule in rules if rule.group)]
         for what, used, known in (
