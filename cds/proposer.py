@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from cds.assessment.assessment import Assessment
 from cds.assessment.claims import Claim, claim_of, claims_of_events
 from cds.assessment.proposals import Offer, Wants, propose, with_entries
-from cds.chart.bundles import Page
 from cds.chart.chart import Chart, Unread
 from cds.chart.documents import Document, documents_of
 from cds.chart.entries import Entry
@@ -49,6 +48,8 @@ class _Reading(NamedTuple):
     unread: list[Document]
     """The documents of which some part could not be read."""
     failures: Sequence[str]
+    vague: Sequence[Document] = ()
+    """The documents that hold prose and are not dated to a day."""
 
 
 class Proposer:
@@ -95,6 +96,9 @@ class Proposer:
         if count := len(list(filter(wants.inputs_for, reading.unread))):
             which = "1 report or note" if count == 1 else f"{count} reports or notes"
             notes.append(f"{which} could not be read in full, and may say what is missing.")
+        if count := len(list(filter(wants.is_too_vague, reading.vague))):
+            which = "1 report or note was" if count == 1 else f"{count} reports or notes were"
+            notes.append(f"{which} not read for want of an exact date.")
         return replace(answer, notes=[*answer.notes, *notes]), offers
 
     def _trial(self, model: Model, entries: Sequence[Entry]) -> Assessment:
@@ -112,11 +116,14 @@ class Proposer:
 
     def _read(self, wants: Sequence[Wants]) -> _Reading:
         pages, failures = self._library.holdings()
-        documents = self._documents(wants, pages)
+        calendar = max((each.timeline.calendar for each in wants), key=lambda c: c.today)
+        held = documents_of(self._chart, pages, calendar)
+        documents = _in_windows(wants, held)
         references = dict.fromkeys(r for d in documents[:MOST_DOCUMENTS] for r in _references(d))
         followed = self._library.follow(list(references)[: self._library.most_followed])
         if followed.pages:
-            documents = self._documents(wants, [*pages, *followed.pages])
+            held = documents_of(self._chart, [*pages, *followed.pages], calendar)
+            documents = _in_windows(wants, held)
 
         texts, unread = self._texts(documents[:MOST_DOCUMENTS], followed.files)
         claims: list[Claim] = []
@@ -131,20 +138,8 @@ class Proposer:
         # A routine panel lists dozens of results that no model reads, and they are no loss.
         unread.update(d.address for d in documents if d.is_of_known_kind and d.unseen_results)
         unread.update(document.address for document in documents[MOST_DOCUMENTS:])
-        return _Reading(claims, [d for d in documents if d.address in unread], failures)
-
-    def _documents(self, wants: Sequence[Wants], pages: Sequence[Page]) -> list[Document]:
-        """Those in some input's window, with the likeliest to help first."""
-        calendar = max((each.timeline.calendar for each in wants), key=lambda c: c.today)
-        ranked = []
-        for document in documents_of(self._chart, pages, calendar):
-            if distances := [
-                each.distance(document) for each in wants if each.inputs_for(document)
-            ]:
-                is_panel = bool(document.unseen_results)
-                rank = not document.is_of_known_kind, is_panel, min(distances), document.address
-                ranked.append((rank, document))
-        return [document for _, document in sorted(ranked, key=lambda pair: pair[0])]
+        vague = [d for d in held if d.further_days and _holds_prose(d)]
+        return _Reading(claims, [d for d in documents if d.address in unread], failures, vague)
 
     def _texts(
         self, documents: Sequence[Document], downloads: Mapping[str, AttachedFile]
@@ -168,6 +163,23 @@ class Proposer:
             elif text not in texts[address]:
                 texts[address].append(text)
         return texts, unread
+
+
+def _in_windows(wants: Sequence[Wants], documents: Sequence[Document]) -> list[Document]:
+    """Those in some input's window, with the likeliest to help first."""
+    ranked = []
+    for document in documents:
+        if distances := [each.distance(document) for each in wants if each.inputs_for(document)]:
+            is_panel = bool(document.unseen_results)
+            rank = not document.is_of_known_kind, is_panel, min(distances), document.address
+            ranked.append((rank, document))
+    return [document for _, document in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _holds_prose(document: Document) -> bool:
+    """An ordinary result whose value is a word, such as `negative`, is no report."""
+    is_result = document.address.startswith("Observation/") and not document.is_of_known_kind
+    return bool(document.texts or document.attachments) and not is_result
 
 
 def _failed(found: Assessment) -> tuple[Assessment, list[Offer]]:

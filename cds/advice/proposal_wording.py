@@ -1,6 +1,6 @@
 """Proposals in plain sentences. As in `wording.py`, nothing here is escaped."""
 
-from datetime import date
+from datetime import date, timedelta
 
 from cds.assessment.assessment import Assessment, Proposal
 from cds.chart.dates import readable
@@ -24,7 +24,8 @@ def consequence(model: Model, if_confirmed: str) -> str:
 def proposal_text(model: Model, assessment: Assessment, proposal: Proposal) -> str:
     """For example, `The pathology report of 30 Nov says Ki-67 45%. If confirmed: high risk.`"""
     day = readable(proposal.date)
-    if (date.fromisoformat(assessment.as_of) - date.fromisoformat(proposal.date)).days < _RECENT:
+    recent = date.fromisoformat(assessment.as_of) - timedelta(_RECENT)
+    if len(proposal.date) == len("YYYY-MM-DD") and proposal.date > recent.isoformat():
         day = day.rpartition(" ")[0]
     is_number = not proposal.text[:1].isalpha()
     label = inline(model.label(proposal.input))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cds.assessment.assessment import Assessment
-from cds.chart.dates import iso
+from cds.chart.dates import iso, readable
 from cds.chart.documents import Document
 from cds.chart.items import Event, wording_of
 from cds.chart.stated_values import Stated
@@ -16,7 +16,8 @@ from cds.chart.timeline import Timeline
 from cds.core.values import Interval
 from cds.models.model import Model
 from cds.models.phrases import quote
-from cds.text.mentions import Mention, find_mentions
+from cds.text.mentions import Mention, find_mentions, tumor_names
+from cds.text.tumors import other_tumor
 
 _CONTEXT = 300
 _RECORD_NAMES = {"drug": "medication record", "procedure": "procedure record"}
@@ -34,6 +35,9 @@ class Claim(NamedTuple):
     quote: str
     before: str = ""
     after: str = ""
+    text: str = ""
+    place: int = 0
+    """The whole text, and where the value starts in it."""
 
 
 def claim_of(model: Model, document: Document, text: str, mention: Mention) -> Claim:
@@ -44,7 +48,24 @@ def claim_of(model: Model, document: Document, text: str, mention: Mention) -> C
         stated = Stated(value, None if isinstance(value, str) else unit, mention.comparator or None)
     start, end = mention.quote
     around = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
-    return Claim(mention.input, stated, document, *map(_printable, (text[start:end], *around)))
+    quoted, before, after = map(_printable, (text[start:end], *around))
+    return Claim(mention.input, stated, document, quoted, before, after, text, mention.place[0])
+
+
+def caution_about(model: Model, claim: Claim) -> str:
+    """A sentence for a value that may be of another tumor, which its quote need not show."""
+    if not (tumors := tumor_names(model.terminology, claim.input)):
+        return ""
+    population, document = model.definition.population, claim.document
+    diagnoses = [model.concept(d.concept) for d in (*population.diagnoses, *population.unconfirmed)]
+    own = [name for each in diagnoses for name in (each.id, each.entry.title, *each.entry.names)]
+    before, after = f"{document.title}. {claim.text[: claim.place]}", claim.text[claim.place :]
+    if not (tumor := other_tumor(before, after, own, tumors)):
+        return ""
+    return (
+        f'The {document.name} of {readable(document.date)} names "{tumor}", so its '
+        f"{model.label(claim.input)} may be of another tumor."
+    )
 
 
 def _printable(text: str) -> str:

@@ -6,12 +6,13 @@ is tried as the entry that confirming it would save, and is proposed only if tha
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, tzinfo
+from math import inf
 from typing import NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment, Proposal
-from cds.assessment.claims import Claim
+from cds.assessment.claims import Claim, caution_about
 from cds.assessment.episodes import episode_of
 from cds.assessment.input_values import describe_result
 from cds.chart.chart import Chart
@@ -25,6 +26,7 @@ from cds.chart.timeline import Timeline
 from cds.models.model import Model
 from cds.models.phrases import number_text, with_unit
 from cds.text.mentions import readable_inputs
+from cds.text.quotes import on_one_line
 
 MOST_VALUES = 5
 """How many different values are proposed for one input."""
@@ -46,6 +48,8 @@ class Offer(NamedTuple):
     before: str
     after: str
     """The text on each side of the quote."""
+    caution: str = ""
+    """A reason to doubt it that the quote may not show."""
 
     @property
     def key(self) -> str:
@@ -78,15 +82,28 @@ class Wants:
         """The inputs that a document of this date can speak for."""
         return {self.inputs[name] for name in self.inputs if self._is_in_window(name, document)}
 
+    def is_too_vague(self, document: Document) -> bool:
+        """Whether it is left unread only because its date may be inside a window or outside it."""
+        may_be_inside = any(
+            opens <= document.last_day and document.day <= closes
+            for opens, closes in map(self._window, self.inputs)
+        )
+        return may_be_inside and not self.inputs_for(document)
+
     def _is_in_window(self, name: str, document: Document) -> bool:
+        opens, closes = self._window(name)
+        return max(opens, 1) <= document.day and document.last_day <= closes
+
+    def _window(self, name: str) -> tuple[float, float]:
+        """Its first and last day, as ordinals."""
         slot, anchor = self.model.slots.get(name), self.found.anchor
         if slot is None:
-            return True
+            return -inf, inf
         source = self.model.inputs[slot.input]
         opens, closes = slot.days or source.days
         if anchor and anchor.episode_starts is not None and not source.has_window:
             opens = max(opens, anchor.episode_starts)
-        return opens <= document.day - self.timeline.day_zero <= closes
+        return opens + self.timeline.day_zero, closes + self.timeline.day_zero
 
     def distance(self, document: Document) -> int:
         return abs(document.day - self.timeline.day_zero)
@@ -123,7 +140,7 @@ class Wants:
         entry = Entry(
             id=documents[0].proposal,
             input=best.input,
-            refers_to=iso(self._day_of_entry(name, best.document)),
+            refers_to=self._date_of_entry(name, best.document),
             episode=self._episode,
             author="",
             made=_AFTER_ANY_ENTRY,
@@ -136,9 +153,9 @@ class Wants:
         proposal = Proposal(
             input=name,
             text="",
-            quote=" ".join(best.quote.split()),
+            quote=on_one_line(best.quote),
             source=best.document.address,
-            date=iso(best.document.day),
+            date=best.document.date,
             document=best.document.name,
             if_confirmed=after.tier or after.status,
         )
@@ -146,14 +163,15 @@ class Wants:
             proposal = self._with_value(proposal, entry)
         except Rejected:
             return None
-        return Offer(proposal, entry, documents, best.before, best.after)
+        caution = caution_about(self.model, best)
+        return Offer(proposal, entry, documents, best.before, best.after, caution)
 
-    def _day_of_entry(self, name: str, document: Document) -> int:
+    def _date_of_entry(self, name: str, document: Document) -> str:
         """A result is of its document's day. A fact describes day 0, as one that is typed does."""
         slot = self.model.slots.get(name)
         if slot and self.model.inputs[slot.input].has_window:
-            return document.day
-        return (slot and self._episode.day) or self.timeline.calendar.today
+            return document.date
+        return iso((slot and self._episode.day) or self.timeline.calendar.today)
 
     def _counts(self, name: str, entry: Entry, after: Assessment) -> bool:
         """Whether the entry would be used, and would add to what is known."""
@@ -185,7 +203,7 @@ class Wants:
 def _source_document(claim: Claim) -> SourceDocument:
     document = claim.document
     key = proposal_key(claim.input, document.address, claim.stated)
-    return SourceDocument(document.address, iso(document.day), document.name, key)
+    return SourceDocument(document.address, document.date, document.name, key)
 
 
 def with_entries(chart: Chart, entries: Sequence[Entry]) -> Chart:
@@ -205,6 +223,7 @@ def propose(wants: Wants, claims: Sequence[Claim], trial: Trial) -> tuple[Assess
         for values in by_input
         if len(values) > MOST_VALUES
     ]
+    notes += dict.fromkeys(offer.caution for offer in offers if offer.caution)
     are_compatible = 1 < len(offers) == len(by_input)
     answer = replace(
         wants.found,

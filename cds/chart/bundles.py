@@ -20,6 +20,7 @@ from msgspec.json import Decoder
 from cds.chart.gaps import Gap
 from cds.chart.resource_types import RESOURCE_TYPES
 from cds.chart.resources import ABSENT, Element, Issue, Known, OperationOutcome, Patient
+from cds.chart.surrogates import decode_mending
 from cds.core.limits import MIB, weight
 
 T = TypeVar("T")
@@ -166,7 +167,7 @@ _raw_list = Decoder(list[Raw]).decode
 def read_page(document: bytes | Raw, most_entries: int = sys.maxsize) -> Page:
     """Raises `NotFhir` if the document is neither a Bundle nor a resource."""
     try:
-        return _read(document, most_entries, depth=0)
+        return decode_mending(lambda json: _read(json, most_entries, depth=0), document)
     except ValidationError as error:
         raise NotFhir(f"not a FHIR resource: {error}") from error
     except _MALFORMED as error:
@@ -178,7 +179,7 @@ def read_page(document: bytes | Raw, most_entries: int = sys.maxsize) -> Page:
 def decoded(decode: Callable[[bytes | Raw], T], raw: bytes | Raw) -> T | None:
     """Decodes a field that was left as raw JSON. Returns None if it is malformed."""
     try:
-        return decode(raw)
+        return decode_mending(decode, raw)
     except (*_MALFORMED, RecursionError):
         return None
 

@@ -1,7 +1,7 @@
 """A patient's documents: reports, notes, and Observations that hold prose.
 
-A document counts only if it is the patient's own, is its latest version, is neither void nor
-replaced, and is dated to a day. Nothing here fetches or converts an attachment.
+A document counts only if it is the patient's own, is its latest version, and is neither void nor
+replaced. Nothing here fetches or converts an attachment.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page, SetAside, contained, decoded
 from cds.chart.chart import Chart
-from cds.chart.dates import Calendar, When, parse_when
+from cds.chart.dates import Calendar, When, iso, parse_when
 from cds.chart.measurements import as_recorded
 from cds.chart.persons import Person
 from cds.chart.readers import plain_status, result_time
@@ -32,10 +32,17 @@ _KINDS = ("flow-report", "marrow-report", "cell-product-report", "pathology-repo
 _UNFINISHED = ("preliminary", "partial")
 # A value up to this long, such as "45%", means nothing without the name of its test.
 _LONGEST_BARE_VALUE = 40
+# A note whose period has no end is taken to be from an ongoing stay for this many days.
+_LONGEST_OPEN_STAY = 60
 
 
 class _Annotation(fhir.Element):
     text: str = ""
+
+
+class _Narrative(fhir.Element):
+    status: str = ""
+    div: str = ""
 
 
 class _NoteHead(fhir.Element):
@@ -46,6 +53,7 @@ class _NoteHead(fhir.Element):
 
 _note_head = Decoder(_NoteHead).decode
 _note = Decoder(fhir.DocumentReference).decode
+_narrative = Decoder(_Narrative).decode
 _binary = Decoder(fhir.Binary).decode
 _string = Decoder(str).decode
 _concepts = Decoder(list[fhir.CodeableConcept] | fhir.CodeableConcept).decode
@@ -61,12 +69,24 @@ class Document(Struct, frozen=True):
     title: str
     """What the record calls it, which tells what its sentences are about. It is never shown."""
     day: int
-    """The day that it describes, as an ordinal."""
+    """The first day that it may describe, as an ordinal. It is 0 if the document has no date."""
     is_of_known_kind: bool
     texts: Sequence[str] = ()
     attachments: Sequence[fhir.Attachment] = ()
     unseen_results: Sequence[str] = ()
     """The addresses of a report's results that are on none of the pages."""
+    further_days: int = 0
+    """How many days after `day` it may describe instead, if it is not dated to one."""
+    month: str = ""
+    """Its date, such as `2026-04`, if that gives only a month or a year."""
+
+    @property
+    def last_day(self) -> int:
+        return self.day + self.further_days
+
+    @property
+    def date(self) -> str:
+        return self.month or iso(self.day)
 
 
 def decode_note(note: SetAside) -> fhir.DocumentReference | None:
@@ -147,7 +167,7 @@ def _is_about(chart: Chart, resource: _Written, own: set[str]) -> bool:
 def _withdrawn_by(chart: Chart, resource: _Written, calendar: Calendar) -> Iterator[str | None]:
     """Its own address if it does not count, or else those of the notes that it replaces."""
     if isinstance(resource, fhir.DocumentReference):
-        issued = _when(resource)
+        issued = next(iter(_times_written(resource)), None)
     else:
         issued = parse_when(resource.issued)
     is_superseded = plain_status(resource.status) == "superseded"
@@ -173,13 +193,16 @@ def _document(
     texts = list(filter(None, _texts(chart, resource, is_in_report=report is not None)))
     if not texts and isinstance(resource, fhir.Observation):
         return None
-    when = _when(resource) or (_when(report) if report else None)
-    first, last = calendar.days(when) if when else (0, 1)
-    if first != last or first > calendar.today:
+    when = _when(resource, calendar) or (_when(report, calendar) if report else None)
+    first, last = calendar.days(when) if when else (0, calendar.today)
+    if first > calendar.today:
         return None
     codes = [*(_codes(report) if report else ()), *_codes(resource)]
     kind = _kind(chart.terminology, codes)
     results = _results_of(chart, resource) if isinstance(resource, fhir.DiagnosticReport) else []
+    attachments = [_completed(resource, attachment) for attachment in attachments_of(resource)]
+    if isinstance(resource, fhir.DiagnosticReport):
+        texts += _narratives(resource, is_bare=not (texts or attachments or results))
     return Document(
         fhir.address(resource),
         _name(report or resource, kind),
@@ -187,23 +210,48 @@ def _document(
         first,
         kind is not None,
         texts,
-        [_completed(resource, attachment) for attachment in attachments_of(resource)],
+        attachments,
         list(filter(is_unseen, results)),
+        min(last, calendar.today) - first,
+        calendar.label(when) if when and first != last else "",
     )
 
 
-def _when(resource: _Written) -> When | None:
-    """A report is dated by its sample. A note's period may be a whole stay, so it comes last."""
+def _narratives(report: fhir.DiagnosticReport, *, is_bare: bool) -> list[str]:
+    """Its `text.div`, unless that only repeats what is read from its other fields."""
+    found = decoded(_narrative, report.narrative) or _Narrative()
+    is_news = found.status == "additional" or (is_bare and found.status != "empty")
+    return [found.div] if found.div and is_news else []
+
+
+def _when(resource: _Written, calendar: Calendar) -> When | None:
+    """A report is dated by its sample."""
     if isinstance(resource, fhir.Observation):
         return result_time(resource)
-    if isinstance(resource, fhir.DiagnosticReport):
-        period = resource.effective_period or fhir.Period()
-        times = [resource.effective_date_time, period.start, period.end, resource.issued]
-    else:
-        period = (resource.context and resource.context.period) or fhir.Period()
-        created = [resource.created, *(part.attachment.creation for part in resource.content)]
-        times = [resource.date, *created, resource.indexed, period.end, period.start]
+    if isinstance(resource, fhir.DocumentReference):
+        return _time_of_note(resource, calendar)
+    period = resource.effective_period or fhir.Period()
+    times = [resource.effective_date_time, period.start, period.end, resource.issued]
     return next(filter(None, map(parse_when, times)), None)
+
+
+def _times_written(note: fhir.DocumentReference) -> list[When]:
+    created = [note.created, *(part.attachment.creation for part in note.content)]
+    return list(filter(None, map(parse_when, [note.date, *created, note.indexed])))
+
+
+def _time_of_note(note: fhir.DocumentReference, calendar: Calendar) -> When | None:
+    """When it was written, unless that is after the care that it describes.
+
+    Its period may be a whole stay, so a time within that is the more exact. A later time tells only
+    when it was filed, which may be years afterwards.
+    """
+    period = (note.context and note.context.period) or fhir.Period()
+    end, written = parse_when(period.end), _times_written(note)
+    if latest := end or parse_when(period.start):
+        last = calendar.days(latest)[1] + (0 if end else _LONGEST_OPEN_STAY)
+        written = [time for time in written if calendar.days(time)[0] <= last]
+    return next(iter(written), latest)
 
 
 def _codes(resource: _Written) -> list[fhir.CodeableConcept]:

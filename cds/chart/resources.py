@@ -246,9 +246,10 @@ class DiagnosticReport(Clinical):
     conclusion: Raw = ABSENT
     presented_form: Raw = ABSENT
     result: Raw = ABSENT
+    narrative: Raw = field(default=ABSENT, name="text")
 
 
-TEXT_FIELDS = ("note", "conclusion", "presented_form", "result")
+TEXT_FIELDS = ("note", "conclusion", "presented_form", "result", "narrative")
 """The fields that only proposals read, and that may be long."""
 
 

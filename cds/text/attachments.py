@@ -28,6 +28,8 @@ _FORMATS = {
 }  # fmt: skip
 _CHARSET = re.compile(r'charset="?([\w-]{1,40})', re.IGNORECASE)
 _HTML_START = re.compile(r"\s{0,200}<(?:!doctype html|html|body|div|p|table|span)[\s>]", re.I)
+# Markdown's mark for struck-out words, and HTML's in a text that is otherwise plain.
+_STRUCK = re.compile(r"(?<!~)~~(?![\s~])[^~\n]++(?<!\s)~~|<(del|s|strike)>[^<]*+</\1>", re.I)
 _CONVERTERS = threading.BoundedSemaphore(2)
 
 
@@ -65,7 +67,7 @@ def _tidied(text: str) -> str | None:
     text = text.rstrip("\0")  # These are padding. Anywhere else, one shows that it is not text.
     if len(text) > MOST_CHARACTERS or not text.strip() or "\0" in text:
         return None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _STRUCK.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _opened(file: AttachedFile) -> tuple[str, str | bytes] | None:
@@ -88,6 +90,8 @@ def _decoded(content: bytes, content_type: str) -> str:
         return content.decode("utf-16", errors="replace")
     named = _CHARSET.search(content_type)
     charset = named[1].lower() if named else ""
+    # Windows gives its own encoding this name, so browsers read it as that too.
+    charset = "windows-1252" if charset == "iso-8859-1" else charset
     is_usual = charset.startswith(("utf-16", "iso-8859-", "windows-"))
     try:
         return content.decode(charset if is_usual else "utf-8-sig")

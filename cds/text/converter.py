@@ -4,12 +4,17 @@ A few kilobytes of any of these formats can take hours or gigabytes to read, and
 stopped. So this process limits its own memory, and exits if one file takes too long. It imports
 nothing of ours, which keeps its start quick.
 
+Words that are struck out are left out, and raised digits stay raised, as in 10⁶.
+
 Its input is a MessagePack list of `[format, content]`. For each file it prints one line of JSON:
 the text, or null if there is none to be had.
 """
 
 import faulthandler
+import re
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -17,19 +22,73 @@ MOST_CHARACTERS = 200_000
 MOST_PAGES = 50
 SECONDS_FOR_A_FILE = 3
 _MOST_MEMORY = 512 * 2**20
+_RAISED = str.maketrans(
+    "0123456789", "\u2070\u00b9\u00b2\u00b3\u2074\u2075\u2076\u2077\u2078\u2079"
+)
+_XML_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
+_LINE_THROUGH = re.compile(r"text-decoration[\w-]*\s*:[^;]*line-through", re.IGNORECASE)
+_CSS_COMMENT = re.compile(r"/\*.*?\*/|<!--|-->", re.DOTALL)
+_RTF_PIECE = re.compile(r"\\([a-z]+)(-?\d+)? ?|\\'..|\\.|[{}]|[^\\{}]+", re.DOTALL)
+_RTF_UNSEEN = frozenset({"strike", "striked", "deleted", "v"})
+_RTF_STYLES = _RTF_UNSEEN | {"super"}
+_RTF_RESETS = {"plain": _RTF_STYLES, "nosupersub": {"super"}, "sub": {"super"}}
+_RTF_CHARACTERS = ("u", "endash", "emdash", "bullet", "lquote", "rquote", "ldblquote", "rdblquote")
 
 
 def _from_html(markup: str) -> str:
-    from inscriptis import get_text
+    from inscriptis.html_engine import Inscriptis
     from inscriptis.model.config import ParserConfig
+    from lxml.html import document_fromstring
 
-    return str(get_text(markup, ParserConfig(table_cell_separator=" | ")))
+    page = document_fromstring(_XML_DECLARATION.sub("", markup))
+    for element in list(_struck_elements(page)):
+        element.clear(keep_tail=True)  # An emptied cell keeps its place in a table.
+    for element in page.iter("sup"):
+        if (digits := element.text_content().strip()).isdecimal():
+            element.clear(keep_tail=True)
+            element.text = digits.translate(_RAISED)
+    return str(Inscriptis(page, ParserConfig(table_cell_separator=" | ")).get_text())
+
+
+def _struck_elements(page: Any) -> Iterator[Any]:
+    """A style sheet's selector is matched by its last part: the `span.old` of `p > span.old`."""
+    selectors = [{"del"}, {"s"}, {"strike"}]
+    for rule in _CSS_COMMENT.sub("", "".join(page.xpath("//style/text()"))).split("}"):
+        heads, _, styles = rule.rpartition("{")
+        if _LINE_THROUGH.search(styles):
+            lasts = (re.split(r"[\s>+~{]", head.strip())[-1] for head in heads.lower().split(","))
+            selectors += (set(re.findall(r"[.#:\[]?[\w-]+", last)) for last in lasts)
+    for element in page.iter("*"):
+        classes = (f".{name}" for name in element.get("class", "").lower().split())
+        names = {element.tag, f"#{element.get('id', '').lower()}", *classes}
+        is_selected = any(selector and selector <= names for selector in selectors)
+        if is_selected or _LINE_THROUGH.search(element.get("style", "")):
+            yield element
 
 
 def _from_rtf(markup: str) -> str:
-    from striprtf.striprtf import rtf_to_text
+    from striprtf.striprtf import remove_pict_groups, rtf_to_text
 
-    return str(rtf_to_text(markup, errors="replace"))
+    return str(rtf_to_text("".join(_seen_rtf(remove_pict_groups(markup))), errors="replace"))
+
+
+def _seen_rtf(markup: str) -> Iterator[str]:
+    """The markup without the characters that are struck out, deleted or hidden."""
+    groups: list[frozenset[str]] = [frozenset()]  # The styles in force in each open group.
+    for match in _RTF_PIECE.finditer(markup):
+        piece, word = match[0], match[1]
+        if piece == "{":
+            groups.append(groups[-1])
+        elif piece == "}":
+            groups = groups[:-1] or groups
+        elif word in _RTF_STYLES:
+            groups[-1] = groups[-1] - {word} if match[2] == "0" else groups[-1] | {word}
+        elif word and word not in _RTF_CHARACTERS:
+            groups[-1] = groups[-1].difference(_RTF_RESETS.get(word, ()))
+        elif groups[-1] & _RTF_UNSEEN and piece != "\\*":
+            continue
+        is_raised = "super" in groups[-1] and piece.strip().isdecimal()
+        yield piece.translate(_RAISED) if is_raised else piece
 
 
 def _from_pdf(content: bytes) -> str:

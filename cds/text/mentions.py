@@ -27,7 +27,7 @@ class Mention(NamedTuple):
     comparator: str
     """`<`, `<=`, `>`, `>=`, or empty."""
     quote: tuple[int, int]
-    """Where the sentence starts and ends in the text. A long one is cut to 200 characters."""
+    """Where the sentence starts and ends in the text. `quotes.py` says how much is taken."""
     place: tuple[int, int]
     """Where the value starts and ends."""
 
@@ -35,6 +35,14 @@ class Mention(NamedTuple):
 def readable_inputs(terminology: Terminology) -> frozenset[str]:
     """The ids of the concepts that have patterns."""
     return frozenset(_file_names(terminology))
+
+
+def tumor_names(terminology: Terminology, concept: str) -> list[str]:
+    """The tumors that a value of this input could be of. It is empty if that does not matter."""
+    from cds.text.pattern_files import pattern_file
+
+    name = _file_names(terminology).get(concept)
+    return pattern_file(name).tumors.split(",") if name and pattern_file(name).tumors else []
 
 
 def find_mentions(

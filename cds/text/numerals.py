@@ -17,6 +17,11 @@ _NUMERAL = re.compile(
     rf"(?:(?P<percent>[%\uff05]|per\s?cent\b)|(?P<power>{_POWER}|e\+?0?[4-9]\b)|(?P<million>million)))?",
     re.IGNORECASE,
 )
+# What a wrong encoding leaves of a dash, a decimal point or a comparator.
+_LOST = r"[?\x00-\x08\x0e-\x1f\x7f-\x9f\xa5\xbf\xe2\u2030\u20ac\ue000-\uf8ff\ufffd-\uffff]"
+_GAP = rf"%? {{0,3}}{_LOST}{{1,6}} {{0,3}}"
+_LOST_BEFORE = re.compile(rf"(?:\d{_GAP}|{_LOST}|\ufffd )\Z")
+_LOST_AFTER = re.compile(rf"{_GAP}\d")
 _COMPARATORS = {"UNDER": "<", "AT_MOST": "<=", "OVER": ">", "AT_LEAST": ">="}
 _TRAILING = {"OR_LESS": "<=", "OR_MORE": ">="}
 _SPELT = ("zero", "one", "two", "three", "four", "five")
@@ -32,7 +37,10 @@ def read_numeral(text: str, start: int) -> Token | None:
     if match["alone"]:
         return Token(start, match.end(), frozenset({POWER}), Numeral(1, 1, power))
     amount = parse_amount(match["digits"].replace("\u00b7", "."))
-    if not amount or len(amount.numbers) > 1:
+    is_damaged = _LOST_BEFORE.search(text, max(start - 16, 0), start) or _LOST_AFTER.match(
+        text, match.end()
+    )
+    if is_damaged or not amount or len(amount.numbers) > 1:
         return Token(start, match.end(), frozenset({CODE}))
     tag = PERCENT if match["percent"] else SCALED if power else NUMBER
     number = amount.numbers[0]
@@ -90,7 +98,9 @@ def _links_range(earlier: list[Token], link: Token) -> bool:
     if link.has("and"):
         return earlier[-1].has("between")
     if link.has("to"):
-        return not any(token.has("CHANGED") for token in earlier)
+        is_from = earlier[-1].has("from") and not any(t.has("RANGES") for t in earlier)
+        changes = ("CHANGED", "CORRECTED") if is_from else ("CHANGED",)
+        return not any(token.has(*changes) for token in earlier)
     return link.has("-", "~", "or")
 
 

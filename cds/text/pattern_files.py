@@ -30,6 +30,8 @@ class PatternFile(Strict):
     uses: list[str] = []
     triggers: str = ""
     unit: str | None = None
+    tumors: str = ""
+    """The names of other tumors that such a value could be of, with commas between them."""
     words: dict[str, str] = {}
     groups: dict[str, str] = {}
     rules: list[RuleEntry] = []

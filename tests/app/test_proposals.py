@@ -65,6 +65,15 @@ def entries(clinic):
     return saved_entries(clinic.store, [clinic.ehr.url], "p")
 
 
+def test_a_report_that_is_dated_to_a_month_can_be_confirmed(authority):
+    story = lymphoma(ki67=None)
+    report(story, day="2026-02")
+    tab = Clinic(authority, story).open(MCL)
+    confirmed = tab.post(only(tab.reply), "confirm")
+    assert tier(confirmed) == "high"
+    assert "from the pathology report of Feb 2026" in words(confirmed)
+
+
 def test_a_proposal_counts_once_confirmed_and_comes_back_once_withdrawn(authority):
     story = reported()
     source = f"DiagnosticReport/{story.resources[-1]['id']}"

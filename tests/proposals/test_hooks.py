@@ -57,6 +57,14 @@ def test_a_hook_reads_reports_once_for_all_models_and_no_notes(connected, ehr, i
     assert [s.kind for s in ehr.seen if s.kind in TEXT_TYPES] == ["DiagnosticReport", "Binary"]
 
 
+def test_half_a_character_in_a_report_costs_nothing(connected, offline, ehr):
+    story = without_ki67()
+    story.report(PATHOLOGY, 0, f"{SENTENCE} \ud83d")
+    assert values(fetched(connected, ehr, story)) == FOUND
+    cards = offline.cards(story.id, prefetch=offline.prefetch(story))
+    assert values(assessments(cards)["mcl-emipi"]) == FOUND
+
+
 def test_narrative_results_are_found_by_code_and_through_their_report(connected, ehr):
     story = without_ki67()
     story.result(FINAL_DIAGNOSIS, 0, None, valueString=SENTENCE)

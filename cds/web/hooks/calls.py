@@ -21,6 +21,7 @@ from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 from cds.advice.override_reasons import reason_for
 from cds.chart.references import relative
 from cds.chart.resources import ABSENT
+from cds.chart.surrogates import decode_mending
 from cds.core.limits import MIB
 from cds.core.toml_files import explain
 from cds.store.issued_cards import Response
@@ -104,8 +105,7 @@ def _small_field(name: str, raw: Raw) -> Any:
     return msgspec.json.decode(raw)
 
 
-def read_call(content: bytes) -> tuple[HookCall, dict[str, Raw]]:
-    """Returns the call and its prefetch, whose values stay undecoded until a model needs them."""
+def _raw_call(content: bytes | Raw) -> _RawCall:
     keys = count(1)
 
     def counted(_: type, key: str) -> _PrefetchKey:
@@ -113,10 +113,13 @@ def read_call(content: bytes) -> tuple[HookCall, dict[str, Raw]]:
             raise RequestEntityTooLarge(f"prefetch has more than {_MOST_PREFETCH_KEYS:,} keys.")
         return _PrefetchKey(key)
 
+    return msgspec.json.decode(content, type=_RawCall, dec_hook=counted)
+
+
+def read_call(content: bytes) -> tuple[HookCall, dict[str, Raw]]:
+    """Returns the call and its prefetch, whose values stay undecoded until a model needs them."""
     try:
-        fields = msgspec.structs.asdict(
-            msgspec.json.decode(content, type=_RawCall, dec_hook=counted)
-        )
+        fields = msgspec.structs.asdict(decode_mending(_raw_call, content))
         prefetch = fields.pop("prefetch") or {}
         call = {name: _small_field(name, raw) for name, raw in fields.items()}
         return HookCall.model_validate(call), prefetch

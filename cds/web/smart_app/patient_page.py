@@ -178,7 +178,8 @@ def _being_corrected(entries: list[ListedEntry], entry_id: str | None) -> Listed
 
 
 def _field_for(entry: Entry, fields: list[Field]) -> Field | None:
-    day = date.fromisoformat(entry.refers_to)
+    # An entry that was confirmed from a report may be dated only to a month or a year.
+    day = date.fromisoformat(f"{entry.refers_to}-01-01"[: len("YYYY-MM-DD")])
     same = (field for field in fields if field.concept.id == entry.input)
     return next((field for field in same if not field.window or field.window.holds(day)), None)
 
