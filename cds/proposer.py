@@ -126,20 +126,29 @@ class Proposer:
             documents = _in_windows(wants, held)
 
         texts, unread = self._texts(documents[:MOST_DOCUMENTS], followed.files)
-        claims: list[Claim] = []
-        for document in documents:
-            inputs = set().union(*(each.inputs_for(document) for each in wants))
-            for text in texts[document.address]:
-                if self._seconds_left() <= len(text) * _SECONDS_FOR_A_CHARACTER:
-                    unread.add(document.address)
-                    continue
-                found = find_mentions(self._chart.terminology, text, inputs, document.title)
-                claims += (claim_of(wants[0].model, document, text, m) for m in found)
+        claims, unsearched = self._claims(wants, documents, texts)
+        unread |= unsearched
         # A routine panel lists dozens of results that no model reads, and they are no loss.
         unread.update(d.address for d in documents if d.is_of_known_kind and d.unseen_results)
         unread.update(document.address for document in documents[MOST_DOCUMENTS:])
         vague = [d for d in held if d.further_days and _holds_prose(d)]
         return _Reading(claims, [d for d in documents if d.address in unread], failures, vague)
+
+    def _claims(
+        self, wants: Sequence[Wants], documents: Sequence[Document], texts: Mapping[str, list[str]]
+    ) -> tuple[list[Claim], set[str]]:
+        """What the texts say, and the addresses of the documents that there was no time for."""
+        unsearched = set()
+        claims: list[Claim] = []
+        for document in documents:
+            inputs = set().union(*(each.inputs_for(document) for each in wants))
+            for text in texts[document.address]:
+                if self._seconds_left() <= len(text) * _SECONDS_FOR_A_CHARACTER:
+                    unsearched.add(document.address)
+                    continue
+                found = find_mentions(self._chart.terminology, text, inputs, document.title)
+                claims += (claim_of(wants[0].model, document, text, m) for m in found)
+        return claims, unsearched
 
     def _texts(
         self, documents: Sequence[Document], downloads: Mapping[str, AttachedFile]

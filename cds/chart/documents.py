@@ -193,8 +193,7 @@ def _document(
     texts = list(filter(None, _texts(chart, resource, is_in_report=report is not None)))
     if not texts and isinstance(resource, fhir.Observation):
         return None
-    when = _when(resource, calendar) or (_when(report, calendar) if report else None)
-    first, last = calendar.days(when) if when else (0, calendar.today)
+    first, last, month = _dated(resource, report, calendar)
     if first > calendar.today:
         return None
     codes = [*(_codes(report) if report else ()), *_codes(resource)]
@@ -213,7 +212,7 @@ def _document(
         attachments,
         list(filter(is_unseen, results)),
         min(last, calendar.today) - first,
-        calendar.label(when) if when and first != last else "",
+        month,
     )
 
 
@@ -222,6 +221,17 @@ def _narratives(report: fhir.DiagnosticReport, *, is_bare: bool) -> list[str]:
     found = decoded(_narrative, report.narrative) or _Narrative()
     is_news = found.status == "additional" or (is_bare and found.status != "empty")
     return [found.div] if found.div and is_news else []
+
+
+def _dated(
+    resource: _Written, report: fhir.DiagnosticReport | None, calendar: Calendar
+) -> tuple[int, int, str]:
+    """The first and last day that it may describe and, if they differ, its month or year."""
+    when = _when(resource, calendar) or (_when(report, calendar) if report else None)
+    if when is None:
+        return 0, calendar.today, ""
+    first, last = calendar.days(when)
+    return first, last, "" if first == last else calendar.label(when)
 
 
 def _when(resource: _Written, calendar: Calendar) -> When | None:
