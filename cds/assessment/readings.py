@@ -133,7 +133,9 @@ def _with_origin(timeline: Timeline, name: str, reading: Reading, chosen: Candid
 
 
 def _working(concept: Concept, part: Valued) -> str | None:
-    if concept.entry.match_grades and (grade := grade_in(part)):
+    if concept.entry.match_grades and (
+        grade := grade_in(part, concept.under_code(part.code.coding).grade_units)
+    ):
         return f"from the match grade {grade}"
     return working(concept, part)
 

@@ -9,6 +9,7 @@ The donor is taken to share a haplotype with the patient, so that a locus has on
 
 import math
 import re
+from collections.abc import Collection
 
 import msgspec
 
@@ -33,10 +34,31 @@ class _Ratio(Element):
 _ratio = msgspec.json.Decoder(_Ratio).decode
 
 
-def grade_in(part: Valued) -> str:
-    """The match grade that a result gives, as it is written. It is empty if there is none."""
+def grade_in(part: Valued, units: Collection[str] = ()) -> str:
+    """The match grade that a result gives. It is empty if there is none.
+
+    `units` are those that a site has given to the result's codes, such as `matches of 6`.
+    """
     text = " ".join(_text(part).split())
+    if units:
+        text = _with_unit(text or _number(part), units)
     return text if len(text) <= _LONGEST and _GRADE.fullmatch(text.lower()) else ""
+
+
+def _with_unit(text: str, units: Collection[str]) -> str:
+    """Spells out what a code counts: `5` in `matches of 6` gives `5/6 matches`."""
+    if len(units) > 1:
+        return ""
+    counted, _, total = min(units).partition(" of ")
+    if text.isdecimal():
+        return f"{text}/{total} {counted}"
+    return text if "match" in text.lower() else f"{text} {counted}"
+
+
+def _number(part: Valued) -> str:
+    quantity = part.value_quantity or Quantity(part.value_integer)
+    number = f"{quantity.value:g}" if isinstance(quantity.value, float) else quantity.value
+    return f"{quantity.comparator or ''}{number or ''}"
 
 
 def _text(part: Valued) -> str:
@@ -48,9 +70,9 @@ def _text(part: Valued) -> str:
     return part.value_string or next(iter(coded.wording() if coded else ()), "")
 
 
-def mismatched_loci(part: Valued) -> Values:
+def mismatched_loci(part: Valued, units: Collection[str] = ()) -> Values:
     """Every count that the result's grade allows. There are none if it is not a grade."""
-    text = grade_in(part).lower()
+    text = grade_in(part, units).lower()
     grade = _GRADE.fullmatch(text)
     if grade is None or int(grade[1]) > int(grade[2]):
         return ()

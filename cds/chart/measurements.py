@@ -337,7 +337,8 @@ def _read_number(concept: Concept, part: Valued) -> Values:
 def _any_other_number(concept: Concept, part: Valued) -> Values:
     """Reads a count, a bound, a range, a number in text, or an answer that stands for numbers."""
     quantity, is_measured = part.value_quantity, concept.entry.kind == "quantity"
-    if concept.entry.match_grades and (counts := mismatched_loci(part)):
+    counts = mismatched_loci(part, concept.grade_units) if concept.entry.match_grades else ()
+    if counts or concept.grade_units:  # A count of matches is never read as a plain number.
         return counts
     if answers := stated_answers(concept, part) or _step_of_scale(concept, part):
         return _answers_as_numbers(concept, answers)

@@ -1,7 +1,7 @@
 """What a site's files add to the mappings, whatever their format, and how that is merged in.
 
-An addition is a new code, word or unit for a concept. None may contradict another, or a meaning
-that is reserved. Each carries its `place` in its file, for the error message.
+An addition is a new code, word, name or unit for a concept. None may contradict another, or a
+meaning that is reserved. Each carries its `place` in its file, for the error message.
 """
 
 import math
@@ -12,8 +12,14 @@ from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 from cds.core.errors import UserError
-from cds.terminology.dead_mappings import check_code, check_targets, check_unit, check_word
-from cds.terminology.index import Code, Concept, Terminology, plain_words
+from cds.terminology.dead_mappings import (
+    check_code,
+    check_names,
+    check_targets,
+    check_unit,
+    check_word,
+)
+from cds.terminology.index import GRADE_UNIT, Code, Concept, Terminology, plain_words
 from cds.terminology.reserved import Reserved
 from cds.terminology.schema import AnswerEntry, ConceptEntry, MappingFile
 from cds.terminology.units import Conversion, Units
@@ -36,12 +42,23 @@ class NewCode(NamedTuple):
     """Whether suggested orders are to carry this code."""
     equals: tuple[str, str] | None = None
     """The standard system and code that its meanings were taken from."""
+    is_seen: bool = False
+    """Whether `cds mappings gaps` found it in a record, so that the server does send it."""
 
 
 class NewWord(NamedTuple):
     place: str
     meaning: Meaning
     word: str
+
+
+class NewNames(NamedTuple):
+    """More texts that mean a concept, and more words that may stand beside them."""
+
+    place: str
+    concept: str
+    names: list[str]
+    filler: list[str]
 
 
 class NewUnit(NamedTuple):
@@ -63,7 +80,7 @@ class NewCodeUnit(NamedTuple):
     unit: str
 
 
-Addition: TypeAlias = NewCode | NewWord | NewUnit | NewCodeUnit
+Addition: TypeAlias = NewCode | NewWord | NewNames | NewUnit | NewCodeUnit
 
 
 def no_such(what: str, name: str, known: Iterable[str]) -> str:
@@ -98,6 +115,8 @@ class Merge:
                     self._add_code(addition)
                 case NewWord():
                     self._add_word(addition)
+                case NewNames():
+                    self._add_names(addition)
                 case NewUnit():
                     self._add_unit(addition)
                 case NewCodeUnit():
@@ -144,14 +163,14 @@ class Merge:
     def _add_code(self, new: NewCode) -> None:
         holders = [self._holder(meaning) for meaning in new.meanings]
         system, code = self._base.systems.uri(new.system), new.code.strip()
-        check_code(self._base, system, code)
+        check_code(self._base, system, code, is_seen=new.is_seen)
         if any(meaning.answer for meaning in new.meanings):
             self._answers.append(new._replace(system=system, code=code))
         names = [meaning.concept for meaning in new.meanings if meaning.answer is None]
         if new.equals:
             names = [name for name in names if self._reserved.holds(name, new.equals)]
         else:
-            check_targets(self._base, system, names)
+            check_targets(self._base, system, code, names)
         self._claim((system, code), names)
         for holder in holders:
             if (system, code) not in self._base.systems.flatten(holder.codes):
@@ -196,8 +215,22 @@ class Merge:
         if new.meaning.answer:
             self._answers.append(new)
 
+    def _add_names(self, new: NewNames) -> None:
+        """Only a concept that has names takes more, so that a bare text never gives a tier."""
+        entry = self._entry(new.concept)
+        if not entry.names:
+            named = ", ".join(name for name, other in self.file.concepts.items() if other.names)
+            raise ValueError(f"{new.concept} is never found by name. These concepts are: {named}")
+        entry.names.extend(new.names)
+        entry.filler.extend(new.filler)
+        check_names(entry.names, entry.filler)
+
     def _add_unit(self, new: NewUnit) -> None:
         entry = self._entry(new.concept)
+        if entry.match_grades:
+            if new.factor is not None or not GRADE_UNIT.fullmatch(new.unit):
+                raise ValueError(f"a unit for {new.concept} is like `matches of 6`, with no factor")
+            return
         if entry.kind != "quantity":
             raise ValueError(f"{new.concept} is not a quantity, so it has no units")
         check_unit(new.unit)
@@ -222,6 +255,9 @@ class Merge:
         listed = self._code_units[new.concept, (system, new.code.strip())]
         listed.add(Units(entry, self.file.unit_words).find(new.unit))
         units = entry.code_units.setdefault(system, {})
+        if units.setdefault(new.code.strip(), new.unit) != new.unit and entry.match_grades:
+            # With neither unit, a count of matches would be read as one of mismatches.
+            raise ValueError(f"{new.code!r} already counts {units[new.code.strip()]}")
         units[new.code.strip()] = new.unit
         if len(listed) > 1:
             del units[new.code.strip()]

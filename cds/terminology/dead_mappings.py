@@ -1,15 +1,18 @@
 """Refuses a site's mapping that could never match a record, since it would fail in silence.
 
-Each check raises a `ValueError` that gives the cause. Nothing is refused for being merely unusual:
-servers do send codes that no standard lists, under systems that are only their own.
+Each check raises a `ValueError` that gives the cause. Servers do send malformed codes and systems,
+so a mapping that needs one is refused only until the site says that its server is such a server.
 """
 
+import json
 import re
 from difflib import SequenceMatcher
 
+from cds.terminology.code_forms import malformation
 from cds.terminology.index import (
     ANY_ENCOUNTER,
     FLAG,
+    LONGEST_NAME,
     OWN_SYSTEMS,
     YES_NO,
     Concept,
@@ -25,6 +28,11 @@ _SCHEME_AND_DOMAIN_ENDING = re.compile(r"^http://(www\.)?|\.(org|com|net|info|go
 _MORE_THAN_ONE_CODE = re.compile(r"[\s,;|%]|\*$|\.[xX]$")
 _BOUND = re.compile(r"\s*(?:[<>\u2264\u2265]|=[<>]|-\d)")
 _LONGEST_UNIT = 200
+_NO_URI = (
+    "the system {!r} is neither a URI, such as urn:oid:1.2.3 or https://lab.example/codes, "
+    "nor a listed short name, such as loinc"
+)
+_WAY_OUT = "If your server really sends it, put this line at the top of a .toml mapping file:"
 
 # For the systems that code one sort of thing: that sort, and the kinds that cannot have its codes.
 _MEASURES = ("quantity", "count")
@@ -39,34 +47,59 @@ _NEVER_CODED_IN = {
 _SINGLE_CODE_SYSTEMS = ("loinc", "rxnorm", "atc", "cpt", "icd-10", "icd-10-cm", "icd-10-pcs")
 
 
-def check_code(known: Terminology, system: str, code: str) -> None:
-    """`system` is a URI. One that a TOML file lists under `systems` is taken as it is written."""
-    if ":" not in system or len(system.split()) > 1:
-        raise ValueError(
-            f"the system {system!r} is neither a URI, such as urn:oid:1.2.3 or "
-            "https://lab.example/codes, nor a listed short name, such as loinc"
-        )
-    if not code or not code.isprintable():
-        raise ValueError(f"the code {code!r} is empty or holds an invisible character")
-    if all(system != entry.uri for entry in known.file.systems.values()):
-        _check_unlisted_system(known, system)
-    if code.lower().startswith(f"{system.lower()}|"):
-        raise ValueError(f"the code {code!r} starts with its system: give only what follows the |")
-    if system in map(known.systems.uri, _SINGLE_CODE_SYSTEMS) and _MORE_THAN_ONE_CODE.search(code):
-        raise ValueError(f"{code!r} is not one code: give each code in full, and on its own")
-
-
-def _check_unlisted_system(known: Terminology, system: str) -> None:
-    plain = plain_system(system)
-    if system in OWN_SYSTEMS:
+def check_code(known: Terminology, system: str, code: str, *, is_seen: bool = False) -> None:
+    """`system` is a URI. `is_seen` says that a record had this code, so that it can match."""
+    if not code:
+        raise ValueError("the code is empty")
+    if not system:
+        raise ValueError(_NO_URI.format(system))
+    if is_seen:
         return
-    way_out = "if your server really sends it, list it under `systems` in a TOML file"
+    if cause := _system_fault(known, system):
+        name = plain_words(system).replace(" ", "-")
+        line = f"systems.{json.dumps(name)}.uri = {json.dumps(system, ensure_ascii=False)}"
+        raise ValueError(f"{cause}. {_WAY_OUT} {line}")
+    # athenahealth sends its own numbers as if they were LOINC's, and sites have mapped them.
+    if not (system == known.systems.uri("loinc") and code.isdecimal()):
+        _refuse_unless_sent(known, system, code, code_fault(known, system, code))
+
+
+def code_fault(known: Terminology, system: str, code: str) -> str:
+    """Why only a server that breaks the rules would send this code. It is empty if any might."""
+    if not code.isprintable():
+        return f"the code {code!r} holds an invisible character"
+    if code.lower().startswith(f"{system.lower()}|"):
+        return f"the code {code!r} starts with its system: give only what follows the |"
+    if system in map(known.systems.uri, _SINGLE_CODE_SYSTEMS) and _MORE_THAN_ONE_CODE.search(code):
+        return f"{code!r} is not one code: give each code in full, and on its own"
+    return malformation(known.systems, system, code)
+
+
+def _refuse_unless_sent(known: Terminology, system: str, code: str, cause: str) -> None:
+    """Raises the cause, if there is one and the code is not among its system's `sends`."""
+    if not cause:
+        return
+    listed = ((name, e.sends) for name, e in known.file.systems.items() if e.uri == system)
+    name, sent = next(listed, (plain_words(system).replace(" ", "-"), []))
+    if code not in sent:
+        uri, codes = (json.dumps(each, ensure_ascii=False) for each in (system, [*sent, code]))
+        line = f"systems.{json.dumps(name)} = {{ uri = {uri}, sends = {codes} }}"
+        raise ValueError(f"{cause}. {_WAY_OUT} {line}")
+
+
+def _system_fault(known: Terminology, system: str) -> str:
+    """A system that a TOML file lists under `systems` is taken as it is written."""
+    entries, plain = known.file.systems.values(), plain_system(system)
+    if system in OWN_SYSTEMS or any(system == entry.uri for entry in entries):
+        return ""
+    if ":" not in system or len(system.split()) > 1:
+        return _NO_URI.format(system)
     if _is_malformed(plain):
-        raise ValueError(f"the system {system!r} is not a well-formed URI ({way_out})")
-    listed = (entry.uri for entry in known.file.systems.values() if not entry.local)
-    for uri in (*listed, *OWN_SYSTEMS):
+        return f"the system {system!r} is not a well-formed URI"
+    for uri in (*(entry.uri for entry in entries if not entry.local), *OWN_SYSTEMS):
         if _is_misspelling(plain, plain_system(uri)):
-            raise ValueError(f"the system {system!r} looks like a misspelling of {uri} ({way_out})")
+            return f"the system {system!r} looks like a misspelling of {uri}"
+    return ""
 
 
 def _is_malformed(system: str) -> bool:
@@ -92,13 +125,13 @@ def _is_misspelling(system: str, standard: str) -> bool:
     return max(len(ours), len(theirs)) - same <= (1 if len(ours) < len("snomed/sct") else 2)
 
 
-def check_targets(known: Terminology, system: str, names: list[str]) -> None:
+def check_targets(known: Terminology, system: str, code: str, names: list[str]) -> None:
     """Refuses a code for a concept that is never looked for under such a code."""
     for name in names:
-        _check_target(known, system, name)
+        _check_target(known, system, code, name)
 
 
-def _check_target(known: Terminology, system: str, name: str) -> None:
+def _check_target(known: Terminology, system: str, code: str, name: str) -> None:
     concept = known.concepts[name]
     if name in (YES_NO, FLAG):
         answers = ", ".join(concept.answers)
@@ -107,10 +140,8 @@ def _check_target(known: Terminology, system: str, name: str) -> None:
         raise ValueError(f"every Encounter is {name}, whatever its code, so it takes no codes")
     for short_name, (coded, kinds) in _NEVER_CODED_IN.items():
         if system == known.systems.uri(short_name) and concept.entry.kind in kinds:
-            raise ValueError(
-                f"{short_name} codes {coded}, but {name} is of kind {concept.entry.kind}, "
-                "so it is never read from such a code"
-            )
+            cause = f"{short_name} codes {coded}, but {name} is of kind {concept.entry.kind}"
+            _refuse_unless_sent(known, system, code, cause)
 
 
 def check_word(concept: Concept, answer: str | None, word: str) -> None:
@@ -121,6 +152,19 @@ def check_word(concept: Concept, answer: str | None, word: str) -> None:
         )
     if not answer and concept.entry.kind in (*_MEASURES, "choice", "date"):
         raise ValueError(f"{concept.id} is found by its codes, and only an answer can have words")
+
+
+def check_names(names: list[str], filler: list[str]) -> None:
+    """Checks the whole texts that mean a concept, and the words that may stand beside them."""
+    for word in filler:
+        if len(plain_words(word).split()) != 1:
+            raise ValueError(f"the filler {word!r} is not one word: give each word on its own")
+    left_out = set(map(plain_words, filler))
+    for name in names:
+        if left_out.issuperset(plain_words(name).split()):
+            raise ValueError(f"the name {name!r} has no word that is not filler")
+        if len(name) >= LONGEST_NAME:
+            raise ValueError(f"the name {name[:40]!r} has {LONGEST_NAME} characters or more")
 
 
 def check_unit(unit: str) -> None:

@@ -27,6 +27,8 @@ _BARE_SYMBOL = re.compile(r"(?!log|ln)[^\W\d_][\w/.]*", re.IGNORECASE)
 _BRACKETED = re.compile(r"\(((?:[^()]|\(\d+\))+)\)|\[([^][]+)\]")
 _PER_KILOGRAM = re.compile(r"(?:/ ?|\bper )kg\b", re.IGNORECASE)
 _MARK_OF_A_UNIT = re.compile(r"[/%]|\bper\b|^(?:cc|c?gy|cm3|percent)$", re.IGNORECASE)
+_OUT_OF = re.compile(r"(?:\b(?:out )?of |(?:\b[nx] ?|(?<![\d ]) ?)/ ?)(6|8|10|12)\b", re.IGNORECASE)
+_MATCH = re.compile(r"\b(mis)?-?match", re.IGNORECASE)
 _MOST_WORDS_IN_A_UNIT = 4
 
 
@@ -63,6 +65,9 @@ def has_factor(unit: str, concept: Concept, words: Mapping[str, str]) -> bool:
 
 def split_unit(name: str, words: Mapping[str, str]) -> tuple[str, str]:
     """A name without its unit, and the unit: `Dose (x10^6/kg)` gives `Dose` and `x10^6/kg`."""
+    totals, counted = _OUT_OF.findall(name), {mis.lower() for mis in _MATCH.findall(name)}
+    if len(totals) == len(counted) == 1:  # As in "Matches (of 6)".
+        return _OUT_OF.sub(" ", name), f"{counted.pop()}matches of {totals[0]}"
     parts = name.split()
     endings = (" ".join(parts[-count:]) for count in range(_MOST_WORDS_IN_A_UNIT, 0, -1))
     bracketed = [first or second for first, second in _BRACKETED.findall(name)]

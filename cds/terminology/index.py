@@ -33,9 +33,11 @@ SET_ASIDE = "built-in-"
 
 RESULT_KINDS = ("quantity", "count", "choice", "yes-no", "date", "text", "panel")
 
-_LONGEST_NAME = 120
+LONGEST_NAME = 120
 
 Code: TypeAlias = tuple[str, str]
+GRADE_UNIT = re.compile(r"((?:mis)?matches) of (6|8|10|12)")
+"""The unit of a number that stands for a match grade: 5 in `matches of 6` is the grade 5/6."""
 _WORDS = re.compile(r"[^\W_]+|[+?]|-(?!\w)")
 # The dot, the dash of an incomplete code, and the marks that pair a cause with its manifestation.
 _ICD_PUNCTUATION = str.maketrans("", "", ". -!*+#\u2020")
@@ -208,13 +210,19 @@ class Concept:
     code_units: CodeTable | None = None
     """Finds the unit that a site has given to a code's results."""
     assumed_unit: Conversion | None = None
-    """For a result that states no unit. Only `under_code` sets it."""
+    """For a result that states no unit. Only `assuming` sets it."""
+    grade_units: frozenset[str] = frozenset()
+    """What a result's codes say that its number counts, such as `matches of 6`."""
 
     def under_code(self, codings: Sequence[SystemAndCode]) -> "Concept":
         """The concept as it is read for a result with these codes, which may imply a unit."""
-        if self.code_units is None:
-            return self
-        implied = set(map(self.units.find, self.code_units.find(codings)))
+        return self if self.code_units is None else self.assuming(self.code_units.find(codings))
+
+    def assuming(self, units: Sequence[str]) -> "Concept":
+        """The concept as it is read for a result whose codes imply these units."""
+        if units and self.entry.match_grades:
+            return replace(self, grade_units=frozenset(units))
+        implied = set(map(self.units.find, units))
         return replace(self, assumed_unit=implied.pop()) if len(implied) == 1 else self
 
     @property
@@ -281,7 +289,7 @@ class Terminology:
         """The concepts whose `names` include one of the texts, if no coding is a standard one."""
         if category not in self._names or any(self.systems.is_standard(c.system) for c in codings):
             return ()
-        worded = [plain_words(text).split() for text in texts if len(text) < _LONGEST_NAME]
+        worded = [plain_words(text).split() for text in texts if len(text) < LONGEST_NAME]
         return tuple(
             concept
             for concept, names, filler in self._names[category]

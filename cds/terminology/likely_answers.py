@@ -16,7 +16,8 @@ from cds.terminology.vocabulary import (
 # A bound, a range or a doubt: `<2`, `0-1`, `+/-`, `positive?`, `N/A`.
 _NOT_ONE_ANSWER = re.compile(r"[<>\u2264\u2265\u00b1?]|\+ ?/? ?-|\d ?([-\u2013/]|to) ?\d|^n/[ad]$")
 
-_IN_DOUBT = re.compile(r"[<>\u2264\u2265\u00b1?]|\+ ?/? ?-|\d ?\+ *$")
+# In "ATG: no, TBI", the "no" is not about the word that follows it.
+_IN_DOUBT = re.compile(r"[<>\u2264\u2265\u00b1?]|\+ ?/? ?-|\d ?\+ *$|(?i:\bno ?[,;:/+.] ?\w)")
 
 
 def likely_answer(concept: Concept, text: str) -> str | None:

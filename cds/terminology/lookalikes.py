@@ -17,7 +17,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from cds.terminology.dimensions import dimension, has_factor, split_unit
-from cds.terminology.index import Concept, Terminology
+from cds.terminology.index import GRADE_UNIT, Concept, Terminology
 from cds.terminology.schema import Category
 from cds.terminology.units import plain_spelling
 from cds.terminology.vocabulary import (
@@ -40,6 +40,8 @@ _COUNT_LABELS = ("1", "#", "count", "score", "point", "points", "pts", "cycles",
 _LOINC_CODE = re.compile(r"\d+-\d")
 # A shorter word, or one with a digit, may be only a laboratory's mnemonic.
 _REAL_WORD = re.compile(r"[^\W\d_]{4,}")
+# Where a word starts in a field's name, such as `DonorEBVStatus`. `pLDH` and `IgG` stay whole.
+_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _MOST_UNKNOWN_TERMS = 3
 _LONGEST_NAME = 300
 
@@ -164,7 +166,9 @@ class Lookalikes:
     def unit_in(self, names: Iterable[str]) -> str:
         """The unit that a result's names give, as `Dose (x10^6/kg)` does."""
         units = (split_unit(name[:_LONGEST_NAME], self._unit_words)[1] for name in names)
-        return next(filter(None, units), "")
+        given = list(dict.fromkeys(filter(None, units)))
+        # Names that disagree about what is counted give a unit that nothing has.
+        return " or ".join(given if any(map(GRADE_UNIT.fullmatch, given)) else given[:1])
 
     def find(
         self, category: Category | None, names: Collection[str], unit: str, panel: str = ""
@@ -178,13 +182,16 @@ class Lookalikes:
             return {}
         is_test = category == "result"
         if is_test:
-            unit = unit or self.unit_in(names)
+            named = self.unit_in(names)
+            unit = named if GRADE_UNIT.search(named) else unit or named
             names = [split_unit(name, self._unit_words)[0] for name in names]
+            names = [name if " " in name.strip() else _HUMP.sub(" ", name) for name in names]
         read = [_name(name, is_test=is_test) for name in names]
         terms = frozenset[str]().union(*(name.core for name in read))
         around = terms_of(panel[:_LONGEST_NAME])
         return {
-            naming.concept.id: fit
+            # A name that says what it counts needs no such hint from its values.
+            naming.concept.id: fit._replace(values="") if GRADE_UNIT.fullmatch(unit) else fit
             for naming in self._namings(category)
             if not terms.isdisjoint(naming.vocabulary)
             and (fit := naming.fit(read, around)) is not None
@@ -194,6 +201,8 @@ class Lookalikes:
     def _can_have(self, concept: Concept, unit: str) -> bool:
         if not unit or concept.units.find(unit):
             return True
+        if GRADE_UNIT.search(unit):
+            return concept.entry.match_grades and bool(GRADE_UNIT.fullmatch(unit))
         if concept.entry.kind == "count":
             # A count's unit is never checked again, so an age in months would be read as years.
             spelling = plain_spelling(unit, self._unit_words)

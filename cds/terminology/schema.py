@@ -83,7 +83,7 @@ class ConceptEntry(Strict):
             raise ValueError("`plausible` runs from its lowest value to its highest")
         if self.kind == "quantity" and self.unit is None:
             raise ValueError("a quantity needs a `unit`")
-        if self.kind != "quantity" and (self.units or self.code_units):
+        if self.kind != "quantity" and (self.units or (self.code_units and not self.match_grades)):
             raise ValueError("only a quantity has units")
         if self.kind == "choice" and not (self.answers or self.answers_from):
             raise ValueError("a choice needs `answers`")
@@ -107,6 +107,8 @@ class SystemEntry(Strict):
     aliases: list[str] = []
     searched_as: list[str] = []
     """Other names to send in searches, for servers on which a bare code finds nothing."""
+    sends: list[str] = []
+    """Codes that the standard cannot have issued, but that a site's server sends under it."""
     family: str | None = None
     edition: Edition | None = None
     local: bool = False

@@ -21,6 +21,7 @@ from cds.terminology.additions import (
     Meaning,
     NewCode,
     NewCodeUnit,
+    NewNames,
     NewUnit,
     NewWord,
     no_such,
@@ -44,7 +45,7 @@ COLUMNS = (
     "confirmed", "kind", "concept", "system", "code", "display", "unit", "factor", "answer", "word",
 )  # fmt: skip
 REMARKS = ("samples", "results", "patients", "seen_units", "note")
-"""The columns that `cds mappings gaps` adds for its reader. They are ignored here."""
+"""The columns that `cds mappings gaps` adds for its reader. Only `results` is read here."""
 
 _NEEDED_COLUMN = {"code": "code", "order": "code", "unit": "unit", "answer": "answer"}
 """For each `kind` of row, the column that it must fill in."""
@@ -113,7 +114,12 @@ def _row_additions(row: Row, known: Terminology) -> Iterator[Addition]:
     if row["code"]:
         is_order = name in known.concepts and known.concepts[name].entry.kind == "order"
         is_written = kind == "order" or (is_order and not kind)
-        yield NewCode(row.place, (meaning,), row["system"], _code(row), row["display"], is_written)
+        if cause := spreadsheet_damage(row["code"]):
+            raise row.error(cause)
+        code = row["system"], row["code"], row["display"]
+        # `cds mappings gaps` fills in how many results had the code.
+        is_seen = bool(re.match("[1-9]", row["results"]))
+        yield NewCode(row.place, (meaning,), *code, is_written, is_seen=is_seen)
     if row["word"]:
         yield NewWord(row.place, meaning, row["word"])
     if row["unit"]:
@@ -122,14 +128,15 @@ def _row_additions(row: Row, known: Terminology) -> Iterator[Addition]:
         yield NewCodeUnit(row.place, name, row["system"], row["code"], row["unit"])
 
 
-def _code(row: Row) -> str:
+def spreadsheet_damage(code: str) -> str:
+    """Why a CSV file cannot be trusted with this code. It is empty if it can."""
     for form, pattern in _MANGLED.items():
-        if pattern.fullmatch(row["code"]):
-            raise row.error(
-                f"the code {row['code']!r} looks as if a spreadsheet turned it into {form}: format "
+        if pattern.fullmatch(code):
+            return (
+                f"the code {code!r} looks as if a spreadsheet turned it into {form}: format "
                 "the column as text and enter it again (if it is right, map it in a TOML file)"
             )
-    return row["code"]
+    return ""
 
 
 # ConceptMap
@@ -235,6 +242,8 @@ class _CodesAndWords(Strict):
 
 
 class _AddedKeys(_CodesAndWords):
+    names: list[str] = []
+    filler: list[str] = []
     units: dict[str, Factor] = {}
     cased_units: dict[str, Factor] = {}
     code_units: Codes = {}
@@ -310,8 +319,9 @@ class SiteToml:
             aliases = [*known.aliases, name, *system.aliases]
             family = known.family or (system.family if is_open else None)
             searched_as = [*known.searched_as, *system.searched_as]
+            sends = [*known.sends, *system.sends]
             changes = {"aliases": aliases, "family": family, "searched_as": searched_as}
-            file.systems[same] = known.model_copy(update=changes)
+            file.systems[same] = known.model_copy(update=changes | {"sends": sends})
 
     def additions(self, file: MappingFile) -> Iterator[Addition]:
         for name, table in self._content.concepts.items():
@@ -327,6 +337,7 @@ class SiteToml:
                     raise UserError(f"{place}.{key}: {cause}")
             added = {k: v for k, v in table.items() if k in keys or k not in current}
             if name in self.defined:  # Its codes and units get the same checks as any others.
+                added["names"] = added["filler"] = []  # It has these already.
                 added["answers"] = {
                     answer: listed.model_dump(include={"codes", "words"})
                     for answer, listed in entry.answers.items()
@@ -340,6 +351,8 @@ def _concept_additions(place: str, name: str, added: _AddedKeys) -> Iterator[Add
         yield from _code_and_word_additions(
             f"{place}.answers.{answer}", Meaning(name, answer), names
         )
+    if added.names or added.filler:
+        yield NewNames(place, name, added.names, added.filler)
     for unit, factor in added.units.items():
         yield NewUnit(f"{place}.units", name, unit, factor)
     for unit, factor in added.cased_units.items():

@@ -75,6 +75,21 @@ def test_a_regimen_with_an_unknown_word_gets_no_answer(value):
     assert not any(row["answer"] for row in found)
 
 
+@pytest.mark.parametrize(
+    ("value", "answers"),
+    [
+        ("Bu/Cy, no TBI", ["chemotherapy"]),
+        ("Flu/Cy without total body irradiation", ["chemotherapy"]),
+        ("Non-TBI", ["chemotherapy"]),
+        ("Flu/Bu, ATG: no, TBI 200", []),
+        ("Bu/TBI, no Cy", []),
+    ],
+)
+def test_a_regimen_that_denies_something(value, answers):
+    found = rows(result(ours("conditioning"), valueString=value))
+    assert [row["answer"] for row in found if row["answer"]] == answers
+
+
 def test_a_drug_inside_its_order():
     drug = {"resourceType": "Medication", "id": "m", "code": named("Thymoglobulin IVPB")}
     (row,) = rows({"resourceType": "MedicationRequest", "contained": [drug]})

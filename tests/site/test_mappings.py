@@ -139,7 +139,7 @@ def test_a_misspelling_that_the_server_really_sends(mapped):
         ("mcl,icd-10-cm,C83.1*", "not one code"),
         ("albumin,loinc,1751-7 2862-1", "not one code"),
         ("allogeneic-transplant,rxnorm,1", "rxnorm codes drugs, but .* kind procedure"),
-        ("albumin,icd-10-cm,X1", "never read from such a code"),
+        ("albumin,icd-10-cm,R77.0", "icd-10-cm codes diagnoses"),
         (f"yes-no,{LAB},A", "needs one of them: yes, no"),
         (f"any-encounter,{LAB},A", "takes no codes"),
         (f"albumin,{LAB},A,,,yes", "has no answer 'yes'"),

@@ -25,7 +25,8 @@ class CodeUse(NamedTuple):
 
 def codes_of(coded: fhir.CodeableConcept | None) -> list[Code]:
     codings = coded.coding if coded else ()
-    return [(c.system, c.code.strip()) for c in codings if c.system and c.code and c.code.strip()]
+    codes = ((c.system or "", (c.code or "").strip()) for c in codings)
+    return [(system, code) for system, code in codes if system.strip() and code]
 
 
 def code_uses(resource: fhir.Known) -> Iterator[CodeUse]:

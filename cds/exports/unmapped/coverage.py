@@ -56,7 +56,9 @@ class MappingCoverage:
             yield from _coverage_lines(model, counts, len(roster.everyone))
         yield ""
         yield from _suggestion_lines(self.suggestions)
+        yield from self.suggestions.withheld()
         yield from self.suggestions.misplaced()
+        yield from self.suggestions.irregular.unseen()
 
 
 def _coverage_lines(model: Model, counts: _ModelCoverage, patients: int) -> Iterator[str]:

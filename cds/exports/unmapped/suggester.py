@@ -19,10 +19,12 @@ from cds.core.values import Values
 from cds.exports.unmapped.code_uses import CodeUse, codes_of
 from cds.models.phrases import quote
 from cds.site import Site
+from cds.terminology.dead_mappings import check_targets, check_unit, check_word
 from cds.terminology.dimensions import dimension, has_factor
-from cds.terminology.index import PATIENT, Code, Concept, plain_words
+from cds.terminology.index import GRADE_UNIT, PATIENT, Code, Concept, plain_words
 from cds.terminology.likely_answers import likely_answer, named_answers, possible_answers
 from cds.terminology.lookalikes import Likeness, Lookalikes, is_official, is_published
+from cds.terminology.site_files import spreadsheet_damage
 from cds.terminology.vocabulary import word_lists
 
 _WHICH_ANSWER = (
@@ -79,6 +81,22 @@ class Suggester:
     def _is_published(self, system: str, code: str) -> bool:
         return bool(code) and is_published(self._terminology, system, code.strip())
 
+    def refusal(self, row: Suggestion) -> str:
+        """Why the row would stop start-up once it was confirmed. It is empty if it would not."""
+        known = self._terminology
+        try:
+            if row.code and row.kind == "code":
+                check_targets(known, known.systems.uri(row.system), row.code, [row.concept])
+            if row.word:
+                check_word(known.concepts[row.concept], row.answer or "its answer", row.word)
+            if row.unit:
+                check_unit(row.unit)
+        except ValueError as error:
+            return str(error)
+        if spreadsheet_damage(row.code):
+            return f"a spreadsheet would damage its code, {row.code}, so map it in a TOML file"
+        return ""
+
     def is_read_by_name(self, use: CodeUse) -> bool:
         """Whether it is a type of Encounter whose name is enough, so that it needs no code."""
         if use.resource_type != "Encounter":
@@ -106,6 +124,8 @@ class Suggester:
     def unit_in_name(self, use: CodeUse, concept: Concept) -> str:
         """The unit that the code's name gives, if the concept knows it."""
         unit = self._lookalikes.unit_in(use.coded.wording())
+        if concept.entry.match_grades and GRADE_UNIT.fullmatch(unit):
+            return unit
         return unit if concept.entry.kind == "quantity" and concept.units.find(unit) else ""
 
     def can_read(self, concepts: Sequence[Concept], part: fhir.Valued) -> bool:

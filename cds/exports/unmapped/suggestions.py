@@ -7,7 +7,7 @@ export is first tallied, and each different use is then looked at once.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -20,10 +20,11 @@ from cds.chart.resource_types import code_table, types_holding
 from cds.core.csv_files import AsText, csv_line, read_table
 from cds.exports.scan.record_keys import is_deferred, name_of
 from cds.exports.unmapped.code_uses import CodeUse, Tally, code_uses, codes_of
+from cds.exports.unmapped.irregular_codes import IrregularCodes
 from cds.exports.unmapped.suggester import NotedSuggestion, Suggester, Suggestion, reading
 from cds.models.phrases import quote
 from cds.site import Site
-from cds.terminology.index import OWN_SYSTEMS, Code, Concept, plain_words
+from cds.terminology.index import GRADE_UNIT, OWN_SYSTEMS, Code, Concept, plain_words
 from cds.terminology.lookalikes import Likeness, narrowest
 from cds.terminology.site_files import COLUMNS, REMARKS, UNDECIDED
 
@@ -83,6 +84,7 @@ class Suggestions:
         """For each code, the concepts that every use of it has looked like, with the worst fit."""
         self._places: dict[tuple[Code, str], set[str]] = defaultdict(set)
         """For each code that the site has mapped, and its concept, the types that it was in."""
+        self.irregular = IrregularCodes(site.terminology)
         self.subjects: set[str] = set()
         """The address of every patient whom a resource has named."""
 
@@ -95,6 +97,7 @@ class Suggestions:
             if patient and patient.startswith("Patient/"):
                 self.subjects.add(patient)
             for use in code_uses(resource):
+                self.irregular.note(use)
                 units = self._suggester.units_of(use.valued) if use.valued else ()
                 codings = [(c.system, c.code, c.display) for c in use.coded.coding]
                 key = use.resource_type, use.coded.text, use.panel, units, *codings
@@ -149,7 +152,18 @@ class Suggestions:
 
     @cached_property
     def found(self) -> dict[Suggestion, Sightings]:
-        """Those that need no decision come first."""
+        """The rows that a CSV file can hold. Those that need no decision come first."""
+        refusal = self._suggester.refusal
+        return {new: seen for new, seen in self._lookalikes.items() if not refusal(new)}
+
+    def withheld(self) -> Iterator[str]:
+        """A line for each look-alike that gets no row, because the row would be refused."""
+        for new, seen in self._lookalikes.items():
+            if cause := self._suggester.refusal(new):
+                yield f'No row for "{seen.display}", which looks like {new.concept}: {cause}'
+
+    @cached_property
+    def _lookalikes(self) -> dict[Suggestion, Sightings]:
         usages = [usage for usage in self._usages.values() if usage]
         for usage in usages:
             self._drop_fits_with_other_values(usage)
@@ -199,23 +213,31 @@ class Suggestions:
         if not (numbers and codes) or codes[0][0] in OWN_SYSTEMS:
             return []
         if any(self._suggester.can_read(usage.mapped, part) for part in numbers):
-            return []
+            return [concept for concept in usage.mapped if self._is_miscounted(concept, usage)]
         return [concept for concept in usage.mapped if _needs_unit(concept, numbers[0])]
+
+    def _is_miscounted(self, concept: Concept, usage: _Usage) -> bool:
+        """Whether a code that is named like "Matches (of 6)" is mapped without that unit."""
+        use = usage.tally.use
+        is_plain = (
+            concept.entry.match_grades and not concept.under_code(use.coded.coding).grade_units
+        )
+        return is_plain and bool(self._suggester.unit_in_name(use, concept))
 
     def _add_code(self, rows: "_Rows", usage: _Usage, concept: Concept, doubt: str) -> None:
         suggester, use = self._suggester, usage.tally.use
         readers, unit = suggester.readers_of(concept), ""
         bare = [part for part, _ in usage.values() if _is_bare_number(part)]
-        for reader in readers if bare else ():
+        for reader in readers if bare or concept.entry.match_grades else ():
             if unit := suggester.unit_in_name(use, reader):
                 # A list has no unit, so the row is for the one of its readers that has this unit.
-                concept, readers = reader, [replace(reader, assumed_unit=reader.units.find(unit))]
+                concept, readers = reader, [reader.assuming([unit])]
                 break
         if bare and not unit and _needs_unit(concept, bare[0]):
             doubt = f"{doubt} {_NO_UNIT.format(concept.entry.unit)}".strip()
         suggestion = Suggestion(concept.id, "code", *codes_of(use.coded)[0])
         seen = rows.add(NotedSuggestion(suggestion, doubt), usage)
-        seen.named_units.update([unit] if unit else [])
+        seen.named_units.update([unit] if unit or concept.entry.match_grades else [])
         for part, value in usage.values():
             seen.values[self._sample(readers, part)] += value.count
             seen.is_readable |= self._may_be_read(readers, usage, part)
@@ -299,6 +321,8 @@ class _Rows:
             new: seen
             for new, seen in rows
             if len(self._wordings.get((new.concept, (new.system, new.code)), ())) < 2
+            # A code that counts matches under one name and mismatches under another fits no row.
+            and not (len(seen.named_units) > 1 and any(map(GRADE_UNIT.fullmatch, seen.named_units)))
         }
 
 
