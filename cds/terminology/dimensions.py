@@ -27,7 +27,8 @@ _BARE_SYMBOL = re.compile(r"(?!log|ln)[^\W\d_][\w/.]*", re.IGNORECASE)
 _BRACKETED = re.compile(r"\(((?:[^()]|\(\d+\))+)\)|\[([^][]+)\]")
 _PER_KILOGRAM = re.compile(r"(?:/ ?|\bper )kg\b", re.IGNORECASE)
 _MARK_OF_A_UNIT = re.compile(r"[/%]|\bper\b|^(?:cc|c?gy|cm3|percent)$", re.IGNORECASE)
-_OUT_OF = re.compile(r"(?:\b(?:out )?of |(?:\b[nx] ?|(?<![\d ]) ?)/ ?)(6|8|10|12)\b", re.IGNORECASE)
+_OUT_OF = re.compile(r"(?:\bout of |\bof |(?:\b[nx] ?)?/ ?)(6|8|10|12)\b", re.IGNORECASE)
+_WHOLE_GRADE = re.compile(r"\b\d+ ?(?:/|of|out of) ?\d", re.IGNORECASE)
 _MATCH = re.compile(r"\b(mis)?-?match", re.IGNORECASE)
 _MOST_WORDS_IN_A_UNIT = 4
 
@@ -66,7 +67,8 @@ def has_factor(unit: str, concept: Concept, words: Mapping[str, str]) -> bool:
 def split_unit(name: str, words: Mapping[str, str]) -> tuple[str, str]:
     """A name without its unit, and the unit: `Dose (x10^6/kg)` gives `Dose` and `x10^6/kg`."""
     totals, counted = _OUT_OF.findall(name), {mis.lower() for mis in _MATCH.findall(name)}
-    if len(totals) == len(counted) == 1:  # As in "Matches (of 6)".
+    # "Matches (of 6)" is a count, whereas "Match 6 of 6" asks whether the match is full.
+    if len(totals) == len(counted) == 1 and not _WHOLE_GRADE.search(name):
         return _OUT_OF.sub(" ", name), f"{counted.pop()}matches of {totals[0]}"
     parts = name.split()
     endings = (" ".join(parts[-count:]) for count in range(_MOST_WORDS_IN_A_UNIT, 0, -1))

@@ -182,10 +182,7 @@ class Lookalikes:
             return {}
         is_test = category == "result"
         if is_test:
-            named = self.unit_in(names)
-            unit = named if GRADE_UNIT.search(named) else unit or named
-            names = [split_unit(name, self._unit_words)[0] for name in names]
-            names = [name if " " in name.strip() else _HUMP.sub(" ", name) for name in names]
+            names, unit = self._words_and_unit(names, unit)
         read = [_name(name, is_test=is_test) for name in names]
         terms = frozenset[str]().union(*(name.core for name in read))
         around = terms_of(panel[:_LONGEST_NAME])
@@ -197,6 +194,13 @@ class Lookalikes:
             and (fit := naming.fit(read, around)) is not None
             and self._can_have(naming.concept, unit)
         }
+
+    def _words_and_unit(self, names: Collection[str], unit: str) -> tuple[list[str], str]:
+        """A result's names without their unit, and its unit: its own, or else the named one."""
+        named = self.unit_in(names)
+        bare = (split_unit(name, self._unit_words)[0] for name in names)
+        worded = [name if " " in name.strip() else _HUMP.sub(" ", name) for name in bare]
+        return worded, named if GRADE_UNIT.search(named) else unit or named
 
     def _can_have(self, concept: Concept, unit: str) -> bool:
         if not unit or concept.units.find(unit):

@@ -3,7 +3,8 @@
 import pytest
 
 from cds.core.errors import UserError
-from tests.support import default_site
+from tests.support import answer, default_site
+from tests.support.stories import MCL, lymphoma
 
 ADDED = '[concepts.mcl-in-words]\nnames = ["Mantelzell-Lymphom"]\nfiller = ["Stadium"]'
 
@@ -34,3 +35,11 @@ def test_names_and_filler_join_the_built_in_ones(mapped, text, is_ours, is_their
 def test_a_name_that_could_not_work_is_refused(mapped, toml, cause):
     with pytest.raises(UserError, match=cause):
         mapped(toml=toml)
+
+
+def test_an_added_name_makes_the_card_ask(mapped):
+    story = lymphoma()
+    (diagnosis,) = (each for each in story.resources if each["resourceType"] == "Condition")
+    diagnosis["code"] = {"text": "Mantelzell-Lymphom"}
+    assert answer(story, MCL, 10)["status"] == "not-applicable"
+    assert answer(story, MCL, 10, mapped(toml=ADDED))["status"] == "incomplete"

@@ -53,7 +53,13 @@ def test_nothing_else_is_read_as_a_plain_count(mapped):
 
 @pytest.mark.parametrize(
     "names",
-    [["HLA matches"], ["HLA matches (of 6)", "HLA mismatches"], ["HLA match/6", "HLA match/8"]],
+    [
+        ["HLA matches"],
+        ["HLA match 8 of 8"],
+        ["HLA match 6/6?"],
+        ["HLA matches (of 6)", "HLA mismatches"],
+        ["HLA match/6", "HLA match/8"],
+    ],
 )
 def test_no_row_unless_every_name_says_the_same(names):
     assert rows(*map(counted, names)) == []
