@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cds.assessment.derived_inputs import derive, with_derived
 from cds.assessment.donor import Donor, find_donor
-from cds.assessment.inputs import read_fact, read_input
+from cds.assessment.inputs import read_fact, read_input, rules_out
 from cds.assessment.readings import Reading, any_of
 from cds.chart.chart import Chart, Unread
 from cds.chart.entries import Episode
@@ -81,6 +81,7 @@ class Case:
         self.looking_back = looking_back
         self.timeline = _timeline(model, chart, day_zero)
         self._readings: dict[str, Reading] = {}
+        self._statements: dict[tuple[str, str | None], Reading] = {}
         self._derived: dict[tuple[str, str | None], Derived] = {}
 
     def reading(self, slot: Slot) -> Reading:
@@ -107,8 +108,17 @@ class Case:
                 raise
             return Donor(gaps=("The records that tell who the donor was could not be read.",))
 
-    def depends_on_donor(self, slot: Slot) -> bool:
-        """Whether the input's value could turn on which relative was the donor."""
+    @cached_property
+    def depends_on_donor(self) -> bool:
+        """Whether any input's value could turn on which relative was the donor."""
+        return any(map(self._depends_on_donor, self.model.slots.values()))
+
+    def derived(self, name: str) -> Derived:
+        """What an input's derivation alone says. It says nothing while the donor is in doubt."""
+        view, *others = self._views if name in self.model.donor_concepts else [self.timeline]
+        return Derived() if others else self._derive(view, name)
+
+    def _depends_on_donor(self, slot: Slot) -> bool:
         name = slot.input
         if name not in self.model.donor_concepts:
             return False
@@ -120,22 +130,29 @@ class Case:
         )
         return bool(may_come_from_them) and not is_exact(self._stated(self.timeline, slot).values)
 
-    def derived(self, name: str) -> Derived:
-        """What an input's derivation alone says. It says nothing while the donor is in doubt."""
-        view, *others = self._views() if name in self.model.donor_concepts else [self.timeline]
-        return Derived() if others else self._derive(view, name)
-
     def _read(self, slot: Slot) -> Reading:
-        readings = []
-        for view in self._views() if self.depends_on_donor(slot) else [self.timeline]:
-            reading = self._stated(view, slot)
-            if self.model.inputs[slot.input].derived and not is_exact(reading.values):
-                reading = with_derived(reading, self._derive(view, slot.input))
-            readings.append(reading)
-        return readings[0] if len(readings) == 1 else any_of(readings)
+        if not self._depends_on_donor(slot):
+            return self._read_in(self.timeline, slot)
+        source = self.model.inputs[slot.input]
+        reading = any_of([self._read_in(view, slot) for view in self._views])
+        if self.donor.is_certain or not (reading.is_from_derivation and rules_out(source, reading)):
+            return reading
+        # A relative who may not have donated rules nobody out. What is recorded of "the donor" can.
+        of_the_donor = self._read_in(self.timeline, slot)
+        if rules_out(source, of_the_donor):
+            return of_the_donor
+        return any_of([self._stated(view, slot) for view in self._views])
+
+    def _read_in(self, view: Timeline, slot: Slot) -> Reading:
+        reading = self._stated(view, slot)
+        if self.model.inputs[slot.input].derived and not is_exact(reading.values):
+            return with_derived(reading, self._derive(view, slot.input))
+        return reading
 
     def _stated(self, view: Timeline, slot: Slot) -> Reading:
         """The input's reading before its derivation has a say."""
+        if known := self._statements.get((slot.name, view.donor)):
+            return known
         source = self.model.inputs[slot.input]
         if self.day_zero.day is None:
             # Without a day 0, a finding's window of days means nothing.
@@ -144,28 +161,34 @@ class Case:
         baseline_end = self.baseline_end if source.has_window else NO_BASELINE_END
         leader = source.follows and self.model.slots.get(source.follows.input)
         followed = self.reading(leader) if leader else None
-        return read_input(view, slot, source, baseline_end, followed)
+        reading = read_input(view, slot, source, baseline_end, followed)
+        self._statements[slot.name, view.donor] = reading
+        return reading
+
+    def _as_stated(self, view: Timeline, name: str) -> Derived:
+        """An input that follows another may rest on a derivation, so it is read afresh."""
+        slot = self.model.slots.get(name)
+        if slot and not self.model.inputs[slot.input].follows:
+            reading = self._stated(view, slot)
+        else:
+            reading = read_fact(view, name)
+        return Derived(reading.values, reading.sources, reading.when)
 
     def _derive(self, view: Timeline, name: str) -> Derived:
-        derivation = self.model.inputs[name].derived
-        if derivation is None or self.day_zero.day is None:
+        source = self.model.inputs[name]
+        if source.derived is None or self.day_zero.day is None:
             return Derived()
-        is_named = view.donor is not None and self.donor.is_named
-        if view.donor and self.donor.gaps and not is_named and self.model.inputs[name].outside:
+        if view.donor and self.donor.gaps and not self.donor.is_named and source.outside:
             return Derived()  # What could not be read may name another donor.
         if (name, view.donor) not in self._derived:
-            clues = Clues(view, self.diagnoses, name, partial(_as_stated, view), is_named)
-            self._derived[name, view.donor] = derive(derivation, clues)
+            clues = Clues(view, self.diagnoses, name, partial(self._as_stated, view))
+            self._derived[name, view.donor] = derive(source.derived, clues)
         return self._derived[name, view.donor]
 
+    @cached_property
     def _views(self) -> list[Timeline]:
         """The chart as it is for each relative who may have been the donor."""
         return list(map(self.timeline.with_donor, self.donor.possible or [self.donor.person]))
-
-
-def _as_stated(view: Timeline, name: str) -> Derived:
-    reading = read_fact(view, name)
-    return Derived(reading.values, reading.sources, reading.when)
 
 
 def _timeline(model: Model, chart: Chart, day_zero: DayZero) -> Timeline:

@@ -36,6 +36,7 @@ def with_derived(stated: Reading, derived: Derived) -> Reading:
         sources=list(dict.fromkeys([*stated.sources, *derived.sources])),
         when=stated.when or derived.when,
         derived="; ".join(filter(None, [stated.derived, derived.working])),
+        is_from_derivation=True,
     )
 
 

@@ -10,7 +10,11 @@ The donor is, in order of preference:
 4. the only one whose relation is the stated relation of the donor;
 5. the only candidate.
 
-From step 2 on, nobody is the donor whose own relation contradicts the stated one.
+From step 2 on, nobody is the donor whose own relation contradicts the stated one. From step 4 on,
+nor is anybody whose sex does, or who declined.
+
+The donor is *certain* by steps 1 to 3, or as the only candidate with a typing that is coded as a
+donor's. Only then can what is derived from their details rule the patient out.
 """
 
 import math
@@ -26,8 +30,15 @@ from cds.chart.relatives import read_links, read_records, read_relatives
 from cds.chart.timeline import Timeline
 from cds.core.values import Values
 from cds.models.anchors.anchor import DonorRule
-from cds.models.derivations.hla_results import is_typed
-from cds.models.derivations.kinship import details_of, is_marked_as_donor, kinship_of
+from cds.models.derivations.hla_results import is_typed, is_typed_as_donor
+from cds.models.derivations.kinship import (
+    DONOR_SEX,
+    details_of,
+    has_declined,
+    is_doubted,
+    is_marked_as_donor,
+    kinship_of,
+)
 from cds.models.findings import find, finding_of, latest
 from cds.models.phrases import quote
 from cds.terminology.index import DONOR, OTHER_RELATION
@@ -43,6 +54,8 @@ class Donor(NamedTuple):
     """The donor's address, if the record settles it."""
     is_named: bool = False
     """False if the donor is merely the only candidate."""
+    is_certain: bool = False
+    """Whether the record says that this very person donated, and not just a relative like them."""
     possible: tuple[str, ...] = ()
     """Otherwise, the candidates who may have been the donor. With none, it was somebody else."""
     unread: tuple[str, ...] = ()
@@ -133,18 +146,37 @@ def _choose(
     marked: set[str],
 ) -> Donor:
     if (declared := _declared(timeline, results[DONOR])) and declared in people:
-        return Donor(person=declared, is_named=True)
+        return Donor(person=declared, is_named=True, is_certain=True)
     own = {person: _own_relation(rule, timeline.with_donor(person)) for person in people}
     relations = _Relations(read_fact(timeline, rule.relation).values, own)
     named = _named(rule, timeline, results, relations)
     named = named or [p for p in people if p in marked and not relations.contradicts(p)]
     if len(named) == 1:
-        return Donor(person=named[0], is_named=True)
-    return _by_relation(timeline, named or people, relations)
+        is_certain = not has_declined(timeline.with_donor(named[0]))
+        return Donor(person=named[0], is_named=True, is_certain=is_certain)
+    donor = _by_relation(rule, timeline, named or people, relations)
+    if donor.person and len(people) == 1:
+        view = timeline.with_donor(donor.person)
+        return donor._replace(is_certain=is_typed_as_donor(view) and not is_doubted(view))
+    return donor
 
 
-def _by_relation(timeline: Timeline, people: list[str], relations: _Relations) -> Donor:
-    possible = [person for person in people if not relations.contradicts(person)]
+def _could_be_donor(rule: DonorRule, view: Timeline, stated_sex: Values) -> bool:
+    sex = kinship_of(view, rule.relation).sex
+    is_other_sex = stated_sex and sex and set(sex).isdisjoint(stated_sex)
+    return not (is_other_sex or has_declined(view))
+
+
+def _by_relation(
+    rule: DonorRule, timeline: Timeline, people: list[str], relations: _Relations
+) -> Donor:
+    sex = read_fact(timeline, DONOR_SEX).values
+    possible = [
+        person
+        for person in people
+        if not relations.contradicts(person)
+        and _could_be_donor(rule, timeline.with_donor(person), sex)
+    ]
     matching = [person for person in possible if relations.can_compare(person)]
     unknown = [person for person in possible if relations.stated and not relations.of[person]]
     if unread := tuple(filter(timeline.chart.could_not_read, unknown)):

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 
 from cds.assessment.case import Case, Remarks
 from cds.assessment.eligibility import check_all
-from cds.assessment.inputs import read_input
+from cds.assessment.inputs import covered_values, read_input, rules_out
 from cds.chart.chart import Chart
 from cds.chart.dates import readable
 from cds.chart.items import Event
 from cds.chart.references import contained_resource
 from cds.chart.resource_types import as_event
 from cds.chart.resources import Condition, Encounter
-from cds.core.values import Values, is_exact, within
+from cds.core.values import is_exact
 from cds.models.anchors.anchor import NotApplicable, sign_text
 from cds.models.definition import Exclusion, Input
 from cds.models.findings import Found, find, find_any, latest
@@ -55,13 +55,6 @@ def check_not_over(case: Case) -> Remarks:
     return sum(check_all(_exclusion_checks(case, diagnoses)), Remarks())
 
 
-def covered_values(source: Input, values: Values) -> Values:
-    """Those of an input's possible values for which the model applies."""
-    if source.covers is not None:
-        return tuple(value for value in values if value in source.covers)
-    return within(values, *source.covers_range) if source.covers_range else values
-
-
 def as_known_then(case: Case, exclusion: Exclusion) -> Exclusion | None:
     """In a study, the predicted event excludes a patient only if it had come by day 0."""
     if not (exclusion.predicted and case.looking_back):
@@ -85,9 +78,12 @@ def remarks_if_not_met(case: Case, exclusion: Exclusion, found: Found) -> Remark
 
 def _check_input(case: Case, slot: Slot) -> Remarks:
     source, reading = case.model.inputs[slot.input], case.reading(slot)
-    covered = covered_values(source, reading.values)
-    if reading.values and not covered:
+    if rules_out(source, reading):
+        if reading.is_from_derivation and reading.derived:
+            reason = f"{source.outside} This was worked out: {reading.derived}."
+            raise NotApplicable(reason, sources=reading.sources)
         raise NotApplicable(source.outside or "")
+    covered = covered_values(source, reading.values)
     is_in_doubt = covered != reading.values if reading.values else source.if_unknown == "ask"
     return Remarks(doubts=(slot.name,) if is_in_doubt else (), gaps=reading.gaps)
 

@@ -16,7 +16,7 @@ from cds.assessment.readings import Reading, ages_on, from_results, gender_as
 from cds.chart.dates import Days
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
-from cds.core.values import Value, union
+from cds.core.values import Value, Values, union, within
 from cds.models.anchors.anchor import NO_BASELINE_END, BaselineEnd
 from cds.models.definition import Input
 from cds.models.findings import find, latest
@@ -63,6 +63,17 @@ def read_input(
 def read_fact(timeline: Timeline, name: str) -> Reading:
     """What the record states of a concept that need not be one of the model's inputs."""
     return read_input(timeline, Slot(name, name), _AS_A_FACT)
+
+
+def covered_values(source: Input, values: Values) -> Values:
+    """Those of an input's possible values for which the model applies."""
+    if source.covers is not None:
+        return tuple(value for value in values if value in source.covers)
+    return within(values, *source.covers_range) if source.covers_range else values
+
+
+def rules_out(source: Input, reading: Reading) -> bool:
+    return bool(reading.values) and not covered_values(source, reading.values)
 
 
 def _age(timeline: Timeline, slot: Slot, source: Input) -> Reading:

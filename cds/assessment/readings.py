@@ -44,10 +44,14 @@ class Reading(Struct, frozen=True):
     upper_limit: Values = ()
     unusable: Sequence[UnusableResult] = ()
     gaps: tuple[str, ...] = ()
+    is_from_derivation: bool = False
+    """Whether the input's derivation gave or narrowed the values."""
 
 
 def any_of(readings: Sequence[Reading]) -> Reading:
     """The input of a donor who may be any of several people, given a reading for each of them."""
+    if len(readings) == 1:
+        return readings[0]
     unusable = [each for reading in readings for each in reading.unusable]
     gaps = tuple(gap for reading in readings for gap in reading.gaps)
     if not all(reading.values for reading in readings):
@@ -60,6 +64,7 @@ def any_of(readings: Sequence[Reading]) -> Reading:
         derived="from each possible donor",
         unusable=unusable,
         gaps=gaps,
+        is_from_derivation=any(reading.is_from_derivation for reading in readings),
     )
 
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from cds.assessment.assessment import Assessment, InputValue, Rejection
 from cds.assessment.case import Case, Remarks
 from cds.assessment.derived_inputs import disagrees
-from cds.assessment.exclusions import covered_values
+from cds.assessment.donor import Donor
 from cds.assessment.input_values import describe, rejection
+from cds.assessment.inputs import covered_values, rules_out
 from cds.assessment.readings import Reading
 from cds.core.values import Values, ends, extent, is_exact, union, within
 from cds.models.anchors.anchor import NotApplicable
@@ -179,6 +180,18 @@ def _not_derived(case: Case, used: Mapping[str, _Scored]) -> Iterator[str]:
                 yield f"{case.model.label(name)} could not be worked out: {derived.working}."
 
 
+def _withheld(case: Case) -> Iterator[str]:
+    """Each derived value that would rule the patient out, if it were sure who the donor was."""
+    model = case.model
+    for name, slot in model.slots.items():
+        source = model.inputs[slot.input]
+        if source.derived and source.outside and not case.reading(slot).values:
+            derived = case.derived(slot.input)
+            if rules_out(source, reading := Reading(derived.values)):
+                value = describe(case.timeline, model.concept(slot.input), reading)
+                yield f"{inline(model.label(name))} is {inline(value.text)} ({derived.working})"
+
+
 def _beyond(
     model: Model, used: Mapping[str, _Scored], values: Mapping[str, InputValue]
 ) -> list[str]:
@@ -190,7 +203,8 @@ def _beyond(
         if source.range and not source.over_upper_limit and _is_outside(reading, source.range):
             low, high = map(number_text, source.range)
             studied = with_unit(f"{low} to {high}", model.concept(slot.input))
-            outside.append(f"{model.label(name)} {value.text} (studied: {studied})")
+            scored = f', so it is scored as the nearest group, "{value.band}"' if value.band else ""
+            outside.append(f"{model.label(name)} {value.text} (studied: {studied}{scored})")
     return [f"This is an extrapolation: {'; '.join(outside)}."] if outside else []
 
 
@@ -223,23 +237,38 @@ def _is_a_source(address: str, answer: Assessment) -> bool:
     return any(address in value.sources for value in (answer.inputs | answer.narrowed).values())
 
 
+def _note_on_donor(case: Case, person: str, answer: Assessment) -> str | None:
+    donor = case.donor
+    name = donor.candidates[person]
+    if withheld := " and ".join(_withheld(case)):
+        return (
+            f"Was {name} the donor? The record does not settle that. If so, {withheld}, and the "
+            "model does not apply. Any donor's inputs shown are theirs."
+        )
+    if len(donor.candidates) > 1:
+        return f"The donor is {name}. Other relatives' results are not used."
+    if not donor.is_named and _is_a_source(person, answer):
+        return f"{name} is taken to be the donor, as the only relative with results."
+    return None
+
+
+def _question_of_donor(donor: Donor) -> str:
+    people = "; ".join(donor.candidates.values())
+    if not (donor.possible or donor.unread):
+        people += ". The rest of the record speaks against their being the donor"
+    use = "The donor's inputs range over theirs" if donor.possible else "They are not used"
+    return f"Who was the donor? Results are recorded for: {people}. {use} until that is entered."
+
+
 def with_donor(case: Case, answer: Assessment) -> Assessment:
     """Says whose results were used or, if the record does not settle that, asks."""
-    if not any(map(case.depends_on_donor, case.model.slots.values())):
+    if not case.depends_on_donor:
         return answer
-    donor, notes, asks = case.donor, [], []
-    if donor.person and len(donor.candidates) > 1:
-        name = donor.candidates[donor.person]
-        notes = [f"The donor is {name}. Other relatives' results are not used."]
-    elif donor.person and not donor.is_named and _is_a_source(donor.person, answer):
-        name = donor.candidates[donor.person]
-        notes = [f"{name} is taken to be the donor, as the only relative with results."]
-    elif donor.candidates and not donor.person:
-        people = "; ".join(donor.candidates.values())
-        use = "The donor's inputs range over theirs" if donor.possible else "They are not used"
-        notes = [
-            f"Who was the donor? Results are recorded for: {people}. {use} until that is entered."
-        ]
+    donor, note, asks = case.donor, None, []
+    if donor.person:
+        note = _note_on_donor(case, donor.person, answer)
+    elif donor.candidates:
+        note = _question_of_donor(donor)
         if not set(answer.deciding).isdisjoint(case.model.donor_concepts):
             asks = [DONOR]
     gaps = [f"{person} could not be read, to tell their relation." for person in donor.unread]
@@ -249,6 +278,6 @@ def with_donor(case: Case, answer: Assessment) -> Assessment:
         candidates=donor.candidates,
         missing=[*asks, *answer.missing],
         deciding=[*asks, *answer.deciding],
-        notes=[*answer.notes, *notes],
+        notes=[*answer.notes, *filter(None, [note])],
         gaps=[*answer.gaps, *gaps, *donor.gaps],
     )

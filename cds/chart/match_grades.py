@@ -10,6 +10,7 @@ The donor is taken to share a haplotype with the patient, so that a locus has on
 import math
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 import msgspec
 
@@ -29,6 +30,18 @@ _GRADE = re.compile(
 class _Ratio(Element):
     numerator: Quantity
     denominator: Quantity
+
+
+class Grade(NamedTuple):
+    mismatches: int
+    """How many alleles differ."""
+    loci: int
+    may_count_mismatches: bool
+    """A shared haplotype matches at least half, so a bare "1/6" may be counting mismatches."""
+
+    @property
+    def allows_haplotype(self) -> bool:
+        return self.mismatches <= self.loci
 
 
 _ratio = msgspec.json.Decoder(_Ratio).decode
@@ -70,17 +83,24 @@ def _text(part: Valued) -> str:
     return part.value_string or next(iter(coded.wording() if coded else ()), "")
 
 
-def mismatched_loci(part: Valued, units: Collection[str] = ()) -> Values:
-    """Every count that the result's grade allows. There are none if it is not a grade."""
+def read_grade(part: Valued, units: Collection[str] = ()) -> Grade | None:
     text = grade_in(part, units).lower()
     grade = _GRADE.fullmatch(text)
     if grade is None or int(grade[1]) > int(grade[2]):
-        return ()
+        return None
     number, loci = int(grade[1]), int(grade[2]) // 2
-    counts = _counts(number if "mismatch" in text else 2 * loci - number, loci)
-    if "match" not in text and number < loci:
-        # A shared haplotype matches at least half, so a bare "1/6" may be counting mismatches.
-        counts |= _counts(number, loci)
+    mismatches = number if "mismatch" in text else 2 * loci - number
+    return Grade(mismatches, loci, may_count_mismatches="match" not in text and number < loci)
+
+
+def mismatched_loci(part: Valued, units: Collection[str] = ()) -> Values:
+    """Every count that the result's grade allows. There are none if it is not a grade."""
+    grade = read_grade(part, units)
+    if grade is None:
+        return ()
+    counts = _counts(grade.mismatches, grade.loci)
+    if grade.may_count_mismatches:
+        counts |= _counts(2 * grade.loci - grade.mismatches, grade.loci)
     return tuple(map(float, sorted(counts)))
 
 

@@ -35,7 +35,7 @@ def with_unit(text: str, concept: Concept) -> str:
 
 def inline(text: str) -> str:
     """A label as it reads inside a sentence: `Donor type` loses its capital, `LDH` keeps it."""
-    word = text.partition(" ")[0].rstrip(",")
+    word = text.partition(" ")[0].rstrip(",").removesuffix("'s")
     is_ordinary = len(word) > 1 and word.isalpha() and word[1:].islower()
     return text[0].lower() + text[1:] if is_ordinary and word not in _CAPITALISED else text
 

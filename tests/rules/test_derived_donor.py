@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from cds.cli import main
 from cds.fhir.stories import LOINC, coded
+from cds.models.phrases import inline
 from tests.support import answer
 from tests.support.ehr import Ehr, outcome
 from tests.support.hooks import Service, assessments
@@ -97,7 +98,7 @@ def test_wording_can_undo_a_code():
 def test_a_spouse_who_merely_has_results_rules_nobody_out():
     found = answer(with_donor("WIFE", NONE), AML, 10)
     assert (found["status"], found["missing"][0]) == (OPEN, "donor-type")
-    assert says(found, "nothing says that they were the donor")
+    assert says(found, "the donor? The record does not settle that")
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,7 @@ def test_a_count_that_is_open_within_its_band_is_a_bound():
 
 def test_a_stated_value_wins_and_the_card_says_that_they_disagree():
     story = patient(hla_mismatches=1, donor_sex="female")
-    add_relative(story, "BRO", HALF)
+    add_relative(story, "BRO", HALF, is_marked=True)
     found = answer(story, EBV, 10)
     assert [found["inputs"][name]["value"] for name in ("hla-mismatches", "donor-sex")] == [
         1,
@@ -255,6 +256,154 @@ def test_a_typing_between_two_transplants_may_be_the_first_donors():
 def test_the_card_says_when_the_donor_is_only_inferred():
     assert says(answer(with_donor("SON", HALF), EBV, 10), "is taken to be the donor")
     assert not says(answer(with_donor("SON", HALF, is_marked=True), EBV, 10), "is taken to be")
+
+
+# Who may be ruled out.
+
+
+@pytest.mark.parametrize(("role", "typing"), [("SIS", OWN), ("ITWIN", ["A2"]), ("WIFE", NONE)])
+@pytest.mark.parametrize("relation", [None, "sibling"])
+def test_a_relative_who_may_not_have_donated_rules_nobody_out(role, typing, relation):
+    story = patient(donor_relation=relation)
+    add_relative(story, role, typing)
+    for model in (EBV, AML):
+        found = answer(story, model, 10)
+        assert (found["status"], "donor-type" in found["missing"]) == (OPEN, True)
+        assert says(found, "the donor?")
+        assert not says(found, "is taken to be")
+
+
+def test_two_matched_sisters_rule_nobody_out():
+    story = with_donor("SIS", OWN)
+    add_relative(story, "SIS", OWN, name="other")
+    assert answer(story, AML, 10)["missing"][:2] == ["donor-identity", "donor-type"]
+
+
+@pytest.mark.parametrize(
+    ("role", "fields", "expected"),
+    [("SIS", {}, OUT), ("SIS", {"active": False}, None), ("Sister, potential donor", {}, None)],
+)
+def test_a_typing_under_a_donors_code_names_the_donor(role, fields, expected):
+    story = patient()
+    typed(story, OWN, codes=DONOR_CODES, focus=add_relative(story, role, **fields))
+    assert donor_type(story) == expected
+
+
+def test_what_is_recorded_of_the_donor_rules_out_whoever_else_has_results():
+    story = patient(donor_relation="sibling")
+    typed(story, OWN, codes=DONOR_CODES)
+    story.result(EBV_IGG, -30, True, focus=add_relative(story, "SIS"))
+    assert donor_type(story) == OUT
+
+
+def test_the_reason_gives_the_working_and_the_sources():
+    reason = answer(with_donor("SIS", OWN, is_marked=True), AML, 10)["reason"]
+    assert "sibling, and matches at HLA-A, B and DR" in reason
+    assert ("RelatedPerson/d" in reason, reason.count("Observation/")) == (True, 6)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("hla-mismatches", "3/6"),
+        ("hla-mismatches", "9/10"),
+        ("hla-mismatches", "1"),
+        ("donor-sex", "male"),
+        ("donor-relation", "Brother"),
+        ("donor-relation", "Father"),
+    ],
+)
+def test_a_statement_against_a_marked_match_leaves_the_card_asking(name, text):
+    story = with_donor("SIS", OWN, is_marked=True)
+    story.state(name, -5, None, valueString=text)
+    assert donor_type(story) is None
+
+
+def test_a_transplant_that_is_called_haploidentical_is_not_ruled_out():
+    story = with_donor("SIS", OWN, is_marked=True)
+    procedure = next(r for r in story.resources if r["resourceType"] == "Procedure")
+    procedure["code"]["text"] = "Haploidentical transplant"
+    assert donor_type(story) is None
+
+
+@pytest.mark.parametrize(("role", "sex"), [("SIS", "male"), ("Sister (declined to donate)", None)])
+def test_the_only_candidate_is_not_the_donor_if_the_record_says_otherwise(role, sex):
+    story = patient(donor_sex=sex)
+    add_relative(story, role, HALF)
+    found = answer(story, EBV, 10)
+    assert (found["missing"][0], found.get("donor")) == ("donor-identity", None)
+    assert "hla-mismatches" in found["missing"]
+
+
+@pytest.mark.parametrize(
+    ("code", "own", "theirs", "expected"),
+    [
+        ("84413-4", "HLA-C*07:02+HLA-C*05:01", "HLA-C*07:02+HLA-C*07:01", None),
+        ("84413-4", "DPB1*04:01, DPB1*02:01", "DPB1*04:02, DPB1*02:01", None),
+        ("51937-1", "Cw7, Cw5, DQ2", "Cw7, Cw4, DQ2", None),
+        ("57299-0", "06:02, 03:01", "06:02, 02:01", None),
+        ("77636-9", "C*07:02, C*05:01", "05:01:01G, 07:02", OUT),
+        ("77636-9", "C*07:02, C*05:01", "Cw5, Cw7", OUT),
+        ("51937-1", "C*07:02, C*05:01", "DQB1*06:02, DQB1*02:01", OUT),
+    ],
+)
+def test_a_difference_at_any_locus_is_no_full_match(code, own, theirs, expected):
+    story = patient()
+    focus = add_relative(story, "SIS", OWN, is_marked=True)
+    typed(story, [own], codes=[(LOINC, code)])
+    typed(story, [theirs], codes=[(LOINC, code)], focus=focus)
+    assert donor_type(story) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "is_half"),
+    [
+        *[(text, True) for text in ("5/10", "3/6", "5/6", "7/10", "2")],
+        *[(text, False) for text in ("9/10", "10/10", "2/6 match", "2/10", "0", "5")],
+    ],
+)
+def test_a_stated_half_match_makes_a_sibling_haploidentical(text, is_half):
+    story = with_donor("SIS", is_marked=True)
+    story.state("hla-mismatches", -5, None, valueString=text)
+    assert donor_type(story) == ("haploidentical" if is_half else None)
+
+
+@pytest.mark.parametrize(("text", "expected"), [("5/10", "haploidentical"), ("3", None)])
+def test_a_grade_bears_out_a_stated_relation_but_a_bare_count_does_not(text, expected):
+    story = patient(donor_relation="sibling")
+    story.state("hla-mismatches", -5, None, valueString=text)
+    assert donor_type(story) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "relation", "sex"),
+    [
+        ("MTH", "haploidentical", "mother", "female"),
+        ("NCH", "haploidentical", "child", None),
+        ("BRO", None, "sibling", "male"),
+        ("SCH", OUT, None, None),
+        ("EXF", None, None, None),
+    ],
+)
+def test_the_relationship_codes_of_hl7_v2(code, kind, relation, sex):
+    roles = [coded(("http://terminology.hl7.org/CodeSystem/v2-0063", code)), MARK]
+    story = with_donor("SIB", relationship=roles)
+    found = answer(story, EBV, 10)
+    values = [
+        found.get("inputs", {}).get(n, {}).get("value") for n in ("donor-relation", "donor-sex")
+    ]
+    assert (donor_type(story), *values) == (kind, relation, sex)
+    assert says(found, "is not recognised") == (code == "EXF")
+
+
+def test_no_mismatch_is_said_to_be_scored_as_one():
+    story = patient(donor_type="haploidentical")
+    add_relative(story, "SIS", OWN)
+    assert says(answer(story, EBV, 10), "0 (studied: 1 to 3, so it is scored as the nearest group")
+
+
+def test_a_possessive_loses_its_capital_inside_a_sentence():
+    assert inline("Donor's identity") == "donor's identity"
 
 
 # A donor who is a Patient too.

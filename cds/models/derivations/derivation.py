@@ -44,8 +44,6 @@ class Clues(NamedTuple):
     """The concept to derive."""
     stated: Callable[[str], Derived]
     """Gives what the record states of one of the derivation's `concepts`, read as a fact."""
-    is_donor_named: bool = False
-    """Whether the record says that `timeline.donor` was the donor, beyond having results."""
 
 
 class Derivation(Strict):

@@ -24,6 +24,8 @@ class DonorRelation(Derivation):
 
     def derive(self, clues: Clues) -> Derived:
         kinship = kinship_of(clues.timeline, clues.input)
+        if kinship.sources and kinship.is_by_blood is None:
+            return Derived(working="the relative's relationship is missing, or is not recognised")
         if not kinship.relation:
             return Derived()
         return Derived(kinship.relation, kinship.sources, working="from the relative's details")

@@ -9,7 +9,14 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, product
 from typing import NamedTuple, TypeAlias
 
-from cds.models.derivations.hla_notation import FAMILIES, MOST_GENOTYPES, Allele, Copy, Genotype
+from cds.models.derivations.hla_notation import (
+    FAMILIES,
+    MOST_GENOTYPES,
+    Allele,
+    Copy,
+    Genotype,
+    OtherAlleles,
+)
 
 
 class _Protein(NamedTuple):
@@ -56,6 +63,29 @@ def mismatch_counts(matches: Sequence[LocusMatch]) -> set[int]:
     """Every number of mismatched loci that any one way of counting allows."""
     by_way = zip(*(match.ways for match in matches), strict=True)
     return {sum(answers) for loci in by_way for answers in product(*loci)}
+
+
+def other_differences(patient: OtherAlleles, donor: OtherAlleles) -> list[str]:
+    """The loci, typed in both, at which one person has an allele that the other's typing lacks.
+
+    This only ever withholds a full match, so a vague typing may count as a difference.
+    """
+
+    def lacked(holder: OtherAlleles, other: OtherAlleles) -> set[str]:
+        families = {(locus, allele.family) for locus, allele in other}
+        return {
+            locus
+            for locus, allele in holder
+            if (locus, allele.family) not in families
+            or (allele.protein and other.isdisjoint(_names_for(locus, allele)))
+        }
+
+    in_both = {locus for locus, _ in patient} & {locus for locus, _ in donor}
+    return sorted(in_both & (lacked(patient, donor) | lacked(donor, patient)))
+
+
+def _names_for(locus: str, allele: Allele) -> OtherAlleles:
+    return {(locus, allele), (locus, Allele(allele.family))}
 
 
 def compare(locus: str, patient: Reports, donor: Reports) -> LocusMatch:

@@ -4,8 +4,9 @@ A person has two *copies* of each locus, and a *genotype* is that pair. A typing
 open between several alleles, and a locus open between several genotypes. For example,
 `A*02:01/02:05+A*24:02` is one genotype, whose first copy is either of two alleles.
 
-Only A, B and DRB1 are kept. A text with any word that does not belong in a typing is refused whole,
-since "B27 negative" and "antibodies to A2" name antigens that the person does not have.
+Only A, B and DRB1 have genotypes here. Of other loci, only the alleles' names are kept. A text with
+any word that does not belong in a typing is refused whole, since "B27 negative" and "antibodies to
+A2" name antigens that the person does not have.
 """
 
 import re
@@ -37,6 +38,9 @@ Copy: TypeAlias = frozenset[Allele]
 Genotype: TypeAlias = tuple[Copy, Copy]
 Typing: TypeAlias = dict[str, list[Genotype]]
 """For each locus that was typed, the genotypes that it may have."""
+
+OtherAlleles: TypeAlias = set[tuple[str, Allele]]
+"""The alleles of loci other than A, B and DR, each with its locus."""
 
 UNREPORTED: Copy = frozenset()
 
@@ -73,6 +77,7 @@ _NOT_COUNTED = {("BW", "4"), ("BW", "6")} | {
     (name, number) for name in ("DR", "DRW") for number in ("51", "52", "53")
 }
 _OTHER_LOCUS = "other"
+_GENE_OF = {"CW": "C", "DQ": "DQB1", "DQW": "DQB1", "DP": "DPB1", "DPW": "DPB1"}
 _FILLER = frozenset(
     """HLA AND LOCUS ALLELE ALLELES ANTIGEN ANTIGENS TYPE TYPING TYPED GENOTYPE PHENOTYPE RESULT
     CLASS I II HIGH LOW INTERMEDIATE RES RESOLUTION BY SEROLOGY SEROLOGIC SEROLOGICAL MOLECULAR DNA
@@ -107,6 +112,20 @@ def parse_typing(text: str, locus: str | None = None) -> Typing:
                 raise NotATyping("it gives a locus twice")
             typing[name] = genotypes
     return typing
+
+
+def other_alleles(text: str, locus: str | None = None) -> OtherAlleles:
+    """For a text that `parse_typing` accepts."""
+    found = set()
+    for token in _TOKEN.finditer(text.upper().rpartition("#")[2]):
+        if label := token["locus"]:
+            locus = _LOCUS_NAMES.get(label) or _GENE_OF.get(label, label)
+        elif token["number"] and locus and locus not in LOCI:
+            digits, fields = token["digits"][:8], token["fields"].split(":")[1:]
+            if not fields and len(digits) >= 4:
+                digits, fields = digits[:2], [digits[2:4]]
+            found.add((locus, Allele(int(digits), int(fields[0][:4]) if fields else None)))
+    return found
 
 
 def _alternatives(block: str, locus: str | None) -> Typing:
@@ -190,7 +209,7 @@ class _CopyReader:
         locus = self.locus
         if locus is None:
             raise NotATyping("it does not say which locus it is of")
-        is_counted = locus != _OTHER_LOCUS and (self._label, token["number"]) not in _NOT_COUNTED
+        is_counted = locus in LOCI and (self._label, token["number"]) not in _NOT_COUNTED
         if self._aside_from or not is_counted:
             return
         copies = self._copies[locus]

@@ -5,6 +5,7 @@ allogeneic transplant count.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,13 +18,15 @@ from cds.chart.measurements import as_recorded, stated_answers
 from cds.chart.resources import Valued
 from cds.chart.timeline import Timeline, Window
 from cds.core.markdown import listed
-from cds.models.derivations.hla_comparison import LocusMatch, compare
+from cds.models.derivations.hla_comparison import LocusMatch, compare, other_differences
 from cds.models.derivations.hla_notation import (
     LOCI,
     LONGEST_TYPING,
     Genotype,
     NotATyping,
+    OtherAlleles,
     Typing,
+    other_alleles,
     parse_typing,
 )
 from cds.models.findings import UnusableResult, latest
@@ -31,7 +34,11 @@ from cds.models.findings import UnusableResult, latest
 _ANY_GENE = "hla-genotype"
 """Its code is used for the genotype of any gene, and a component names the gene."""
 _GENES = "hla-gene"
-_LOCUS_OF = {"hla-a": "A", "hla-b": "B", "hla-dr": "DR", "hla-typing": None, _ANY_GENE: None}
+_LOCUS_OF = {
+    "hla-a": "A", "hla-b": "B", "hla-dr": "DR", "hla-c": "C", "hla-dq": "DQB1", "hla-dp": "DPB1",
+    "hla-typing": None, _ANY_GENE: None,
+}  # fmt: skip
+_NAMES_HLA = re.compile(r"hla|^(?:c|d[pq][ab]1)\*", re.IGNORECASE)
 _OF_DONOR = "donor-"
 _DONOR_TYPINGS = [_OF_DONOR + name for name in _LOCUS_OF]
 TYPINGS = [*_LOCUS_OF, *_DONOR_TYPINGS]
@@ -45,6 +52,13 @@ class HlaMatch(Struct, frozen=True):
     sources: Sequence[str] = ()
     when: When | None = None
     unusable: Sequence[UnusableResult] = ()
+    other_differences: Sequence[str] = ()
+    """The loci, such as C, that are not counted but show that the two are no full match."""
+
+    @property
+    def is_matched(self) -> bool:
+        """At A, B and DR."""
+        return bool(self.loci) and all(each.shares and each.is_matched for each in self.loci)
 
     def summary(self) -> str:
         """Such as `A and DR mismatched, B matched`."""
@@ -76,6 +90,7 @@ class _Typed(NamedTuple):
     result: Result
     typing: Typing
     part: Valued
+    others: OtherAlleles
 
 
 class _Filed(NamedTuple):
@@ -101,7 +116,12 @@ def hla_match(timeline: Timeline) -> HlaMatch:
         list(dict.fromkeys(result.source for result in used)),
         latest(timeline, used).when,
         unusable,
+        other_differences(_others(own_typed), _others(their_typed)),
     )
+
+
+def _others(typed: Sequence[_Typed]) -> OtherAlleles:
+    return {allele for each in typed for allele in each.others}
 
 
 def _first_graft(timeline: Timeline) -> int:
@@ -119,16 +139,27 @@ def is_typed(timeline: Timeline) -> bool:
     return bool(_read(timeline, theirs, (timeline.episode_starts, math.inf))[0])
 
 
+def is_typed_as_donor(timeline: Timeline) -> bool:
+    """Whether `timeline.donor` has a usable typing that is theirs, under a donor's own code."""
+    theirs = [filed for filed in _results(timeline)[1] if filed.result.person]
+    as_donor = [filed for filed in theirs if _has_donors_code(timeline, filed.result)]
+    return bool(_read(timeline, as_donor, (timeline.episode_starts, math.inf))[0])
+
+
+def _has_donors_code(timeline: Timeline, result: Result) -> bool:
+    terminology = timeline.chart.terminology
+    coded_as = terminology.tables["result"].find(result.resource.code.coding)
+    return any(terminology.built_in(name) in coded_as for name in _DONOR_TYPINGS)
+
+
 def _results(timeline: Timeline) -> tuple[list[_Filed], list[_Filed]]:
     """The patient's and the donor's. A donor's panel is theirs, however its parts are coded."""
     terminology = timeline.chart.terminology
-    donors = set(map(terminology.built_in, _DONOR_TYPINGS))
     own, theirs = [], []
     for name in _LOCUS_OF:
         theirs += [_Filed(r, name) for r in timeline.all_of(terminology.built_in(_OF_DONOR + name))]
         for result in timeline.all_of(terminology.built_in(name)):
-            coded_as = terminology.tables["result"].find(result.resource.code.coding)
-            if donors.isdisjoint(coded_as):
+            if not _has_donors_code(timeline, result):
                 own.append(_Filed(result, name))
             elif result.part is not result.resource:
                 theirs.append(_Filed(result, name))
@@ -154,8 +185,9 @@ def _read(
                 raise NotATyping("its date does not show that it is from the right time")
             if len(result.parts) > 1:
                 raise NotATyping("its versions disagree")
-            if typing := parse_typing(_text(part), locus):
-                typed.append(_Typed(result, typing, part))
+            typing, others = parse_typing(_text(part), locus), other_alleles(_text(part), locus)
+            if typing or others:
+                typed.append(_Typed(result, typing, part, others))
         except NotATyping as why:
             unusable.append(UnusableResult(result, str(why)))
     return typed, unusable
@@ -170,7 +202,7 @@ def _parts(timeline: Timeline, result: Result, name: str) -> Iterator[tuple[Valu
         genes = timeline.concept(terminology.built_in(_GENES))
         named = {gene for part in components for gene in stated_answers(genes, part)}
         locus = named.pop().upper() if len(named) == 1 else None
-        if locus is None and "hla" not in text.lower():
+        if locus is None and not _NAMES_HLA.search(text):
             return
     if text:
         yield result.part, locus
@@ -191,7 +223,7 @@ def _reports(typed: Sequence[_Typed], locus: str) -> list[list[Genotype]]:
     """Two results from one moment, with the same lone allele, are the locus's two copies."""
     reports: list[list[Genotype]] = []
     lone: dict[tuple[When | None, Genotype], set[int]] = defaultdict(set)
-    for result, typing, part in typed:
+    for result, typing, part, _ in typed:
         genotypes = typing.get(locus, [])
         if len(genotypes) == 1 and not genotypes[0][1]:
             lone[result.when, genotypes[0]].add(id(part))  # A result may have two of the codes.

@@ -16,6 +16,8 @@ from cds.terminology.index import Concept, Terminology, plain_words
 
 _NOT_BY_BLOOD, _IDENTICAL_TWIN = "relation-not-by-blood", "identical-twin"
 _TWO_GENERATIONS, _DONOR_ROLE, _SEX_OF_ROLE = "grandparent-or-child", "donor-role", "sex-of-role"
+_DECLINED = "declined-to-donate"
+DONOR_SEX = "donor-sex"
 _CLAUSE = re.compile(r"[,;:()]| - ")
 _LONGEST_ROLE = 200
 
@@ -104,7 +106,25 @@ def is_marked_as_donor(terminology: Terminology, person: fhir.Known | None) -> b
         return False
     marks, roles = _list(terminology, _DONOR_ROLE), _roles_of(person)
     said = {answer for role in roles for answer in answers_in(marks, role)}
-    return bool(said) and not _has_word(terminology, _DONOR_ROLE, roles)
+    return bool(said) and not any(
+        _has_word(terminology, x, roles) for x in (_DONOR_ROLE, _DECLINED)
+    )
+
+
+def has_declined(timeline: Timeline) -> bool:
+    """Whether a role of `timeline.donor` says that they did not donate."""
+    roles = [role for person in details_of(timeline) for role in _roles_of(person)]
+    return _has_word(timeline.chart.terminology, _DECLINED, roles)
+
+
+def is_doubted(timeline: Timeline) -> bool:
+    """Whether `timeline.donor` is inactive, or has a role such as "potential donor"."""
+    people = [person for person in details_of(timeline) if isinstance(person, fhir.RelatedPerson)]
+    terminology = timeline.chart.terminology
+    return any(
+        person.active is False or _has_word(terminology, _DONOR_ROLE, _roles_of(person))
+        for person in people
+    )
 
 
 def _list(terminology: Terminology, name: str) -> Concept:
