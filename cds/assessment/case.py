@@ -1,6 +1,6 @@
 """What each step of an assessment is given, a `Case`, and what most of them return, `Remarks`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -83,6 +83,8 @@ class Case:
         self._readings: dict[str, Reading] = {}
         self._statements: dict[tuple[str, str | None], Reading] = {}
         self._derived: dict[tuple[str, str | None], Derived] = {}
+        self._shared: dict[str | None, dict[Hashable, object]] = {}
+        self._read_by_donor: set[str] = set()
 
     def reading(self, slot: Slot) -> Reading:
         """What the record says of an input."""
@@ -108,17 +110,18 @@ class Case:
                 raise
             return Donor(gaps=("The records that tell who the donor was could not be read.",))
 
-    @cached_property
     def depends_on_donor(self) -> bool:
         """Whether any input's value could turn on which relative was the donor."""
-        return any(map(self._depends_on_donor, self.model.slots.values()))
+        for slot in self.model.slots.values():
+            self.reading(slot)
+        return bool(self._read_by_donor)
 
     def derived(self, name: str) -> Derived:
         """What an input's derivation alone says. It says nothing while the donor is in doubt."""
         view, *others = self._views if name in self.model.donor_concepts else [self.timeline]
         return Derived() if others else self._derive(view, name)
 
-    def _depends_on_donor(self, slot: Slot) -> bool:
+    def _turns_on_donor(self, slot: Slot) -> bool:
         name = slot.input
         if name not in self.model.donor_concepts:
             return False
@@ -131,8 +134,9 @@ class Case:
         return bool(may_come_from_them) and not is_exact(self._stated(self.timeline, slot).values)
 
     def _read(self, slot: Slot) -> Reading:
-        if not self._depends_on_donor(slot):
+        if not self._turns_on_donor(slot):
             return self._read_in(self.timeline, slot)
+        self._read_by_donor.add(slot.name)
         source = self.model.inputs[slot.input]
         reading = any_of([self._read_in(view, slot) for view in self._views])
         if self.donor.is_certain or not (reading.is_from_derivation and rules_out(source, reading)):
@@ -181,7 +185,8 @@ class Case:
         if view.donor and self.donor.gaps and not self.donor.is_named and source.outside:
             return Derived()  # What could not be read may name another donor.
         if (name, view.donor) not in self._derived:
-            clues = Clues(view, self.diagnoses, name, partial(self._as_stated, view))
+            shared = self._shared.setdefault(view.donor, {})
+            clues = Clues(view, self.diagnoses, name, partial(self._as_stated, view), shared)
             self._derived[name, view.donor] = derive(source.derived, clues)
         return self._derived[name, view.donor]
 

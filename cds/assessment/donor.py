@@ -82,6 +82,8 @@ def find_donor(rule: DonorRule, timeline: Timeline, concepts: Iterable[str]) -> 
     chart = timeline.chart
     results = {name: _of_relatives(timeline, name) for name in concepts}
     failed = read_relatives(chart)
+    if not (failed or chart.family.relatives or any(results.values())):
+        return Donor()
     recorded = {str(result.person) for found in results.values() for result in found}
     marked = _marked(timeline, recorded)
     if recorded or marked:
@@ -191,13 +193,13 @@ def _by_relation(
 
 def _of_relatives(timeline: Timeline, name: str) -> list[Result]:
     """This transplant's results of a concept that say which relative they describe."""
+    return [r for r in timeline.chart.results(name) if r.person and _is_current(timeline, r)]
 
-    def is_current(result: Result) -> bool:
-        if isinstance(result, Entered):
-            return timeline.is_in_episode(result)
-        return timeline.falls_in(result, (timeline.episode_starts, math.inf)) is not False
 
-    return [r for r in timeline.chart.results(name) if r.person and is_current(r)]
+def _is_current(timeline: Timeline, result: Result) -> bool:
+    if isinstance(result, Entered):
+        return timeline.is_in_episode(result)
+    return timeline.falls_in(result, (timeline.episode_starts, math.inf)) is not False
 
 
 def _declared(timeline: Timeline, results: Sequence[Result]) -> str | None:

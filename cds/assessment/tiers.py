@@ -262,7 +262,7 @@ def _question_of_donor(donor: Donor) -> str:
 
 def with_donor(case: Case, answer: Assessment) -> Assessment:
     """Says whose results were used or, if the record does not settle that, asks."""
-    if not case.depends_on_donor:
+    if not case.depends_on_donor():
         return answer
     donor, note, asks = case.donor, None, []
     if donor.person:

@@ -47,6 +47,8 @@ class Family:
 
     def results(self, person: str | None, concept: str) -> list[Result]:
         """The results in a relative's own record."""
+        if not self.records:
+            return []
         records = filter(None, map(self.records.get, self.addresses_of(person)))
         return [result for record in records for result in record.results.get(concept, ())]
 

@@ -5,8 +5,8 @@ allows several, it returns all of them.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from msgspec import Struct
 
@@ -20,6 +20,8 @@ from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:
     from cds.models.model import Model
+
+_Finding = TypeVar("_Finding")
 
 
 class Derived(Struct, frozen=True):
@@ -44,6 +46,14 @@ class Clues(NamedTuple):
     """The concept to derive."""
     stated: Callable[[str], Derived]
     """Gives what the record states of one of the derivation's `concepts`, read as a fact."""
+    shared: dict[Hashable, object]
+    """What other derivations have found on this timeline."""
+
+    def once(self, key: Hashable, find: Callable[[], _Finding]) -> _Finding:
+        """Saves repeating what several derivations need, such as comparing two typings."""
+        if key not in self.shared:
+            self.shared[key] = find()
+        return cast("_Finding", self.shared[key])
 
 
 class Derivation(Strict):

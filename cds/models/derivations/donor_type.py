@@ -77,7 +77,7 @@ class DonorType(Derivation):
         timeline, relation = clues.timeline, kinship.relation
         titles = timeline.concept(self.relation).answers
         who = " or ".join(titles[str(answer)].lower() for answer in relation) or "blood relative"
-        match = hla_match(timeline)
+        match = hla_match(clues)
         sources = [*kinship.sources, *match.sources]
         is_parent_or_child = bool(relation) and set(relation) <= set(self.parent_or_child)
         # A statement of the relation is not enough by itself: the relative or a typing must agree.

@@ -8,6 +8,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ from cds.chart.measurements import as_recorded, stated_answers
 from cds.chart.resources import Valued
 from cds.chart.timeline import Timeline, Window
 from cds.core.markdown import listed
+from cds.models.derivations.derivation import Clues
 from cds.models.derivations.hla_comparison import LocusMatch, compare, other_differences
 from cds.models.derivations.hla_notation import (
     LOCI,
@@ -99,8 +101,12 @@ class _Filed(NamedTuple):
     """The patient's concept for this kind of result, whoever it is about."""
 
 
-def hla_match(timeline: Timeline) -> HlaMatch:
+def hla_match(clues: Clues) -> HlaMatch:
     """Compares the patient with `timeline.donor`, and with typings that are coded as a donor's."""
+    return clues.once(HlaMatch, partial(_match, clues.timeline))
+
+
+def _match(timeline: Timeline) -> HlaMatch:
     own, theirs = _results(timeline)
     if not theirs:
         return HlaMatch()
@@ -153,11 +159,17 @@ def _has_donors_code(timeline: Timeline, result: Result) -> bool:
 
 
 def _results(timeline: Timeline) -> tuple[list[_Filed], list[_Filed]]:
-    """The patient's and the donor's. A donor's panel is theirs, however its parts are coded."""
+    """The patient's and the donor's, or none at all if the donor has none to compare.
+
+    A donor's panel is theirs, however its parts are coded.
+    """
     terminology = timeline.chart.terminology
     own, theirs = [], []
+    for name, of_donor in zip(_LOCUS_OF, _DONOR_TYPINGS, strict=True):
+        theirs += [_Filed(r, name) for r in timeline.all_of(terminology.built_in(of_donor))]
+    if not theirs:
+        return [], []
     for name in _LOCUS_OF:
-        theirs += [_Filed(r, name) for r in timeline.all_of(terminology.built_in(_OF_DONOR + name))]
         for result in timeline.all_of(terminology.built_in(name)):
             if not _has_donors_code(timeline, result):
                 own.append(_Filed(result, name))

@@ -5,6 +5,7 @@ A *role* is one of a RelatedPerson's `relationship` values, such as "son" or "do
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from cds.chart import resources as fhir
@@ -34,6 +35,8 @@ class Kinship(NamedTuple):
 
 def kinship_of(timeline: Timeline, relation: str) -> Kinship:
     """Of `timeline.donor`. `relation` is the concept whose answers are the donor's relations."""
+    if timeline.donor is None:
+        return Kinship()
     people = details_of(timeline)
     roles = [role for person in people for role in _roles_of(person)]
     genders = [fhir.CodeableConcept(text=person.gender) for person in people]
@@ -44,6 +47,10 @@ def kinship_of(timeline: Timeline, relation: str) -> Kinship:
 
 def stated_kinship(clues: Clues, relation: str) -> Kinship:
     """From the statement of the donor's relation, whose wording may say more than its answer."""
+    return clues.once((Kinship, relation), partial(_stated_kinship, clues, relation))
+
+
+def _stated_kinship(clues: Clues, relation: str) -> Kinship:
     timeline, stated = clues.timeline, clues.stated(relation)
     roles = [
         part.value_codeable_concept or fhir.CodeableConcept(text=part.value_string)
@@ -134,7 +141,11 @@ def _list(terminology: Terminology, name: str) -> Concept:
 def _has_word(terminology: Terminology, name: str, roles: Sequence[fhir.CodeableConcept]) -> bool:
     """Whether a role has one of the list's codes, or one of its `words` anywhere in its wording."""
     concept, lists = _list(terminology, name), terminology.tables["list"]
-    if any(concept.id in lists.find(role.coding) for role in roles):
-        return True
-    wording = [f" {plain_words(text[:_LONGEST_ROLE])} " for r in roles for text in r.wording()]
-    return any(f" {word} " in text for text in wording for word in concept.entry.words)
+    for role in roles:
+        if concept.id in lists.find(role.coding):
+            return True
+        for text in role.wording():
+            spaced = f" {plain_words(text[:_LONGEST_ROLE])} "
+            if any(f" {word} " in spaced for word in concept.entry.words if word in spaced):
+                return True
+    return False

@@ -25,7 +25,7 @@ class MismatchCount(Derivation):
             yield f"inputs.{name}.derived: `hla` gives a count that is `about_donor`"
 
     def derive(self, clues: Clues) -> Derived:
-        match = hla_match(clues.timeline)
+        match = hla_match(clues)
         if not match.loci:
             return Derived(unusable=match.unusable)
         counts = mismatch_counts(match.loci)
