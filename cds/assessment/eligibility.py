@@ -62,7 +62,7 @@ def _check_anchor(model: Model, from_today: Timeline) -> None:
         anchor.check_possible(from_today)
     except NotApplicable:
         diagnoses = (f.concept for f in (*population.diagnoses, *population.unconfirmed))
-        if not (from_today.chart.has_any(diagnoses) and anchor.signs_seen(from_today)):
+        if not (from_today.chart.has_any(diagnoses) and anchor.any_signs_seen(from_today)):
             raise
 
 

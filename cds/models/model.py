@@ -174,7 +174,7 @@ class Model:
     def all_concepts(self) -> frozenset[str]:
         """The usual concepts, and those that only some records call for, such as a relative's."""
         anchor, exclusions = self.definition.anchor, self.definition.exclusions
-        others = [*self.donor_concepts, *anchor.signs]
+        others = [*self.donor_concepts, *anchor.signs, *anchor.advance_signs]
         if anchor.reads_all_encounters or any(map(self.may_repeat, exclusions)):
             others.append(ANY_ENCOUNTER)
         return self.usual_concepts | self.with_relatives(others)

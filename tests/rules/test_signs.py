@@ -2,10 +2,11 @@
 
 import pytest
 
+import cds
 from cds.advice.cards import is_shown
 from cds.fhir.stories import SNOMED, Story, coded
 from tests.screening import agreed, export_of
-from tests.support import answer, assessment
+from tests.support import answer, assessment, default_site
 from tests.support.hooks import Service
 from tests.support.stories import (
     AML,
@@ -161,3 +162,11 @@ def test_a_hook_gives_an_info_card():
     assert card["indicator"] == "info"
     assert "Mantle cell lymphoma is recorded only as text" in card["summary"]
     assert "does this model apply?" in card["summary"]
+
+
+def test_a_charge_for_finding_a_donor_asks_but_does_not_propose_its_own_date():
+    story = transplant(procedure=(CPT, "38204"), on=-30)
+    site = default_site()
+    (chart,) = cds.read_charts(site, story.bundle())
+    found = cds.assess(site, chart, EBV, as_of=DAY_ZERO)
+    assert (found.status, found.missing, found.proposed) == (OPEN, ["transplant-date"], [])

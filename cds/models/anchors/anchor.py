@@ -159,7 +159,9 @@ class Anchor(Strict):
     episode_within: float = math.inf
     """How far day 0 may move, in days, while entries and overrides still belong to it."""
     signs: list[str] = Field([], exclude_if=is_unset)
-    """Events that suggest a day 0 without showing one. With only these, the card asks."""
+    """Events that suggest day 0 without showing it. With only these, the card asks."""
+    advance_signs: list[str] = Field([], exclude_if=is_unset)
+    """The same, for events that come before day 0, such as a charge for planning."""
 
     concept_kinds: ClassVar[dict[str, str]] = {}
     """For each of the kind's keys that names a concept, the kind of concept that it must be."""
@@ -211,15 +213,11 @@ class Anchor(Strict):
         """
 
     def signs_seen(self, from_today: Timeline) -> list[Event]:
-        """A sign only raises a question, so one that cannot be fetched is done without."""
-        seen = []
-        for concept in self.signs:
-            try:
-                seen += from_today.happened(concept)
-            except Unread as unread:
-                if not unread.parts <= from_today.chart.failed.keys():
-                    raise
-        return seen
+        """The events whose own date may be day 0."""
+        return _events_if_readable(from_today, self.signs)
+
+    def any_signs_seen(self, from_today: Timeline) -> list[Event]:
+        return self.signs_seen(from_today) or _events_if_readable(from_today, self.advance_signs)
 
     @abstractmethod
     def day_zero(self, history: History) -> DayZero:
@@ -251,3 +249,15 @@ class Anchor(Strict):
     def page_paragraphs(self, model: "Model") -> list[str]:
         """Markdown for the rules that the definition's own `description` does not cover."""
         return []
+
+
+def _events_if_readable(from_today: Timeline, concepts: Iterable[str]) -> list[Event]:
+    """A sign only raises a question, so one that cannot be fetched is done without."""
+    events = []
+    for concept in concepts:
+        try:
+            events += from_today.happened(concept)
+        except Unread as unread:
+            if not unread.parts <= from_today.chart.failed.keys():
+                raise
+    return events

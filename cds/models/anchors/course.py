@@ -107,7 +107,7 @@ class CourseAnchor(Anchor):
 
     def _from_signs(self, history: History) -> tuple[DayZero, list[Event]]:
         """A recent sign, such as a charge for planning, is a plan only once that is confirmed."""
-        signs = self._recent(history, self.signs_seen(history.timeline), after=None)
+        signs = self._recent(history, self.any_signs_seen(history.timeline), after=None)
         if not signs:
             raise self._none(history, "No {} is recorded or planned.")
         sign = sign_text(history.timeline, latest(history.timeline, signs))

@@ -129,7 +129,7 @@ class TransplantAnchor(Anchor):
         return [event for concept in concepts for event in from_today.happened(concept)]
 
     def _without_procedure(self, from_today: Timeline) -> list[Event]:
-        return from_today.happened(self.status) or self.signs_seen(from_today)
+        return from_today.happened(self.status) or self.any_signs_seen(from_today)
 
     def _transplants(self, history: History, procedures: list[Event]) -> _Transplants:
         """One allogeneic code makes a transplant allogeneic, whatever else it is coded as."""
@@ -170,8 +170,8 @@ class TransplantAnchor(Anchor):
             return found
         sign = sign_text(history.timeline, latest(history.timeline, evidence))
         note = (
-            f"No transplant is coded, but the record has {sign}. If that was an allogeneic "
-            "transplant, give its date."
+            f"No transplant is coded, but the record has {sign}. If there has been an "
+            "allogeneic transplant, give its date."
         )
         return replace(found, notes=(note,))
 
