@@ -99,13 +99,25 @@ class SourceTracker:
         if address not in map(fhir.address, page.contents()):
             raise FetchError(f"a {kind} has vanished from its search, and cannot be read by id")
         if any(map(self._is_a_relatives, page.contents())):
-            # It is still there. If the relatives were searched for, then a search has lost it.
-            if self.chart.family.relatives is not None:
+            # It is still there. If it was searched for, then a search has lost it.
+            if self._was_searched_for(kind):
                 self.unconfirmed.add(address)
             return None
         for resource in page.contents():
             self._check_not_merged_away(resource)
         return page
+
+    def _was_searched_for(self, kind: str) -> bool:
+        """Whether a relative's resource of this type should have come with the record.
+
+        The list of relatives may be fetched in advance, for a patient who then turns out not to be
+        covered. Their own records are then never asked for.
+        """
+        family = self.chart.family
+        if family.relatives is None:
+            return False
+        was_followed = bool(family.patient_of or family.records)
+        return kind == "RelatedPerson" or not family.relatives or was_followed
 
     def _is_a_relatives(self, resource: fhir.Known) -> bool:
         """Whether it is a RelatedPerson, or a sound result that was never in this record."""

@@ -14,6 +14,7 @@ from cds.chart.items import Event, wording_of
 from cds.chart.stated_values import Stated
 from cds.chart.timeline import Timeline
 from cds.core.values import Interval
+from cds.models.definition import Implied
 from cds.models.model import Model
 from cds.models.phrases import quote
 from cds.text.mentions import Mention, find_mentions, tumor_names
@@ -118,13 +119,7 @@ def _planned_drugs(
 ) -> Iterator[Claim]:
     """An order that would imply a value, were it signed and dated within the finding's window."""
     anchor, chart = found.anchor, timeline.chart
-    implying = [
-        (name, finding)
-        for name in lacking
-        if name in model.inputs
-        for finding in model.inputs[name].implied
-        if timeline.concept(finding.concept).entry.kind == "drug"
-    ]
+    implying = _implying_drugs(model, lacking)
     if not (implying and anchor and anchor.date):
         return
 
@@ -140,6 +135,17 @@ def _planned_drugs(
             document = as_a_plan(order)
             if document and document.day - timeline.day_zero <= max(finding.days):
                 yield Claim(name, Stated(finding.value), document, _words(timeline, order))
+
+
+def _implying_drugs(model: Model, lacking: Collection[str]) -> list[tuple[str, Implied]]:
+    """Each lacking input that a drug can imply, with that finding."""
+    return [
+        (name, finding)
+        for name in lacking
+        if name in model.inputs
+        for finding in model.inputs[name].implied
+        if model.concept(finding.concept).entry.kind == "drug"
+    ]
 
 
 def _wording_of_day_zero(

@@ -18,5 +18,5 @@ from cds.web.hooks.epic_sheet import epic_sheet
 def command(**flags: Any) -> None:
     """Write a set-up sheet for Epic analysts, as Markdown."""
     settings = options.settings_from(flags)
-    sheet = epic_sheet(list(Site(settings).models.values()), settings.public_url)
+    sheet = epic_sheet(list(Site(settings).models.values()), settings)
     write_or_print(sheet, settings.out)

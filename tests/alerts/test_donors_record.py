@@ -1,5 +1,7 @@
 """An alert may rest on results in the donor's own record, which are not the patient's to lose."""
 
+import time
+
 import pytest
 
 from tests.rules.test_derived_donor import with_second_patient
@@ -31,5 +33,15 @@ def test_a_retraction_in_the_donors_record_corrects_the_alert(ward, story):
 
 
 def test_a_retraction_in_the_patients_record_still_corrects_the_alert(ward, story):
+    next(r for r in story.resources if r["resourceType"] == "Procedure")["status"] = "not-done"
+    assert sorted(ward.watch()) == [("correction", AML), ("correction", EBV)]
+
+
+def test_it_is_corrected_even_if_the_relatives_came_before_the_retraction_was_seen(ward, story):
+    def delay_the_drugs(seen):
+        if seen.target.partition("?")[0].endswith("MedicationAdministration"):
+            time.sleep(0.3)
+
+    ward.ehr.intercept = delay_the_drugs
     next(r for r in story.resources if r["resourceType"] == "Procedure")["status"] = "not-done"
     assert sorted(ward.watch()) == [("correction", AML), ("correction", EBV)]

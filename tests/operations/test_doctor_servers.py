@@ -13,7 +13,8 @@ from tests.support.stories import lymphoma
 from tests.vendors.test_absent_types import TYPES, lack
 from tests.vendors.test_capabilities import statement
 
-READABLE = {kind: ["read", "search-type"] for kind in TYPES}
+TEXT_TYPES = ("DiagnosticReport", "DocumentReference", "Binary")
+READABLE = {kind: ["read", "search-type"] for kind in (*TYPES, *TEXT_TYPES)}
 WRITABLE = ["read", "search-type", "create", "update"]
 
 

@@ -11,13 +11,15 @@ from cds.fhir.searches import Plan
 from cds.fhir.server_library import report_prefetch
 from cds.models.loader import ALL_MODELS
 from cds.models.model import Model
+from cds.settings import Settings
+from cds.web.hooks.services import prefetch_of
 
 _EPIC_ORDERS = "urn:com.epic.cdshooks.action.code.system"
 
 
-def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
+def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
     """Returns the sheet as Markdown."""
-    base = base_url or "https://YOUR-HOST"
+    base = settings.public_url or "https://YOUR-HOST"
     services = {ALL_MODELS: models} | {model.id: [model] for model in models}
     return (
         blocks(
@@ -71,7 +73,7 @@ def epic_sheet(models: Sequence[Model], base_url: str | None) -> str:
             "ignores a key that it does not know and fetches the data itself, which is slower; if "
             "it cannot, a card says that the record could not be read. Never put an old query "
             "under a new key: results with the new codes would look absent.",
-            *(part for name, served in services.items() for part in _prefetch(name, served)),
+            *(part for name, served in services.items() for part in _prefetch(name, served, settings)),
             *_optional_prefetch(models),
         )
         + "\n"
@@ -91,18 +93,18 @@ def _orders(models: Sequence[Model]) -> Iterator[tuple[str, ...]]:
             yield _code(action.order), escape(action.label), model.id, *sent
 
 
-def _prefetch(name: str, models: Sequence[Model]) -> Iterator[str]:
+def _prefetch(name: str, models: Sequence[Model], settings: Settings) -> Iterator[str]:
     yield f"### {name}"
     # In a table each `|` would be escaped, and an analyst would copy the backslash too.
-    for key, query in Plan(models).prefetch().items():
+    for key, query in prefetch_of(Plan(models), settings).items():
         yield f"`{key}`\n\n```\n{query}\n```"
 
 
 def _optional_prefetch(models: Sequence[Model]) -> Iterator[str]:
-    for key, query in report_prefetch(models).items():
+    for key in report_prefetch(models):
         yield "## Reports"
         yield (
-            "Only if the service may not call your FHIR server, add the prefetch key "
-            f"{_code(key)} with the query {_code(query)}. Otherwise leave it out: Epic would send "
-            "every patient's reports, where the service fetches those of a few."
+            f"The prefetch key {_code(key)} is needed only if the service may not call your FHIR "
+            "server. Otherwise leave it out: Epic would send every patient's reports, where the "
+            "service fetches those of a few."
         )

@@ -46,7 +46,6 @@ class Service:
             "id": name,
             "title": title,
             "description": description,
-            "prefetch": self.plan.prefetch(),
         }
 
 
@@ -63,16 +62,14 @@ def _discovery_document(services: dict[str, Service], settings: Settings) -> dic
     if unknown := [name for name in settings.discovery if name not in services]:
         raise UserError(f"discovery: there is no service '{unknown[0]}'")
     listed = [services[name] for name in dict.fromkeys(settings.discovery or services)]
+    return {"services": [each.listing | {"prefetch": prefetch_of(each.plan, settings)} for each in listed]}
+
+
+def prefetch_of(plan: Plan, settings: Settings) -> dict[str, str]:
+    """An EHR fills a template for every patient, so only one that we cannot call sends reports."""
     ehrs = settings.ehrs().values()
-    if ehrs and all(ehr.fhir_server for ehr in ehrs):
-        return {"services": [service.listing for service in listed]}
-    return {"services": list(map(_with_reports, listed))}
-
-
-def _with_reports(service: Service) -> dict[str, Any]:
-    """An EHR fills a template for every patient, so we ask only one that we cannot call."""
-    prefetch = service.listing["prefetch"] | report_prefetch(service.plan.models)
-    return service.listing | {"prefetch": prefetch}
+    can_call_all = ehrs and all(ehr.fhir_server for ehr in ehrs)
+    return plan.prefetch() | ({} if can_call_all else report_prefetch(plan.models))
 
 
 class HookRoutes:
