@@ -10,6 +10,7 @@ from typing import get_args
 import pytest
 
 from cds.models.anchors import AnyAnchor
+from cds.models.derivations import AnyDerivation
 from cds.models.scores import AnyScore
 from tests.support import ROOT
 
@@ -114,11 +115,14 @@ def test_no_python_names_a_model_or_its_disease():
     assert [str(path) for path in source_files() if named.search(path.read_text())] == []
 
 
-@pytest.mark.parametrize(("package", "any_kind"), [("scores", AnyScore), ("anchors", AnyAnchor)])
+@pytest.mark.parametrize(
+    ("package", "any_kind"),
+    [("scores", AnyScore), ("anchors", AnyAnchor), ("derivations", AnyDerivation)],
+)
 def test_only_its_own_package_knows_a_kind(package, any_kind):
     """`cds fit` writes new scores, and so has to name their kinds."""
     kinds = {f"{kind.__module__}.{kind.__name__}" for kind in get_args(get_args(any_kind)[0])}
     allowed = ROOT / "cds/models" / package, ROOT / "cds/study/fit"
-    outside = [path for path in source_files() if path.parent not in allowed]
+    outside = [path for path in source_files() if not any(map(path.is_relative_to, allowed))]
     assert len(kinds) >= 4
     assert [str(path) for path in outside if kinds.intersection(imports(path))] == []

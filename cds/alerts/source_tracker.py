@@ -17,10 +17,10 @@ from cds.chart.chart import Chart
 from cds.chart.dates import first_day, iso
 from cds.chart.entries import Entered
 from cds.chart.items import Item, Result
-from cds.chart.measurements import as_recorded
 from cds.chart.persons import replacements
 from cds.chart.references import resource_of
 from cds.chart.resource_types import is_void
+from cds.chart.values.measurements import as_recorded
 from cds.chart.versions import CORRECTED, step_of
 from cds.fhir.client import Client
 from cds.fhir.http import GONE, FetchError

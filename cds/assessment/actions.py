@@ -14,9 +14,9 @@ from cds.assessment.case import Case, Remarks
 from cds.chart.chart import Unread
 from cds.chart.dates import iso
 from cds.chart.items import Event, Item, Result
-from cds.chart.measurements import as_recorded
 from cds.chart.resources import MedicationAdministration, Procedure
 from cds.chart.timeline import Filed, Timeline, Window
+from cds.chart.values.measurements import as_recorded
 from cds.core.values import extent
 from cds.models.definition import Action
 from cds.models.spans import ALWAYS

@@ -21,8 +21,8 @@ from cds.assessment.vague_dates import answer_for_all
 from cds.chart.chart import Chart
 from cds.chart.dates import Calendar, When, iso
 from cds.chart.items import Item
-from cds.chart.specimens import unread_specimens
 from cds.chart.timeline import Timeline
+from cds.chart.values.specimens import unread_specimens
 from cds.models.anchors.anchor import DayZero, NotApplicable
 from cds.models.anchors.history import History, PartialDate, choices, statements_of
 from cds.models.model import Model

@@ -30,8 +30,8 @@ from cds.chart.relatives import read_links, read_records, read_relatives
 from cds.chart.timeline import Timeline
 from cds.core.values import Values
 from cds.models.anchors.anchor import DonorRule
-from cds.models.derivations.hla_results import is_typed, is_typed_as_donor
-from cds.models.derivations.kinship import (
+from cds.models.derivations.donors.hla_results import is_typed, is_typed_as_donor
+from cds.models.derivations.donors.kinship import (
     DONOR_SEX,
     details_of,
     has_declined,

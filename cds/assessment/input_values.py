@@ -3,8 +3,8 @@
 from cds.assessment.assessment import InputValue, Rejection
 from cds.assessment.readings import Reading
 from cds.chart.items import Result
-from cds.chart.measurements import as_recorded
 from cds.chart.timeline import Timeline
+from cds.chart.values.measurements import as_recorded
 from cds.core.amounts import parse_amount
 from cds.core.values import Interval, Value, Values, ends, tidy
 from cds.models.findings import UnusableResult

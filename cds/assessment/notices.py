@@ -8,8 +8,8 @@ from cds.assessment.case import Case, Lead, Remarks
 from cds.assessment.input_values import describe_result
 from cds.chart.dates import readable
 from cds.chart.items import Item, Result
-from cds.chart.measurements import as_recorded
 from cds.chart.timeline import Timeline
+from cds.chart.values.measurements import as_recorded
 from cds.models.definition import Notice
 from cds.models.findings import Found, find, find_any, finding_of, latest
 from cds.models.phrases import quote

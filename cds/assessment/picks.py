@@ -27,8 +27,8 @@ from msgspec.structs import replace
 
 from cds.chart.entries import Entered
 from cds.chart.items import Result
-from cds.chart.measurements import Rejected, as_recorded
 from cds.chart.timeline import ResultsByDay, Timeline, Window
+from cds.chart.values.measurements import Rejected, as_recorded
 from cds.core.values import Interval, Value, Values, held, is_exact, union, within
 from cds.models.anchors.anchor import BaselineEnd
 from cds.models.definition import Input

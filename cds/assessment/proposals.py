@@ -19,10 +19,10 @@ from cds.chart.chart import Chart
 from cds.chart.dates import Calendar, iso, readable
 from cds.chart.documents import Document
 from cds.chart.entries import Entry, Episode, SourceDocument, add_entries
-from cds.chart.measurements import Rejected, read_result
 from cds.chart.rejected_proposals import is_answered, proposal_key
 from cds.chart.stated_values import Stated
 from cds.chart.timeline import Timeline
+from cds.chart.values.measurements import Rejected, read_result
 from cds.models.model import Model
 from cds.models.phrases import number_text, with_unit
 from cds.text.mentions import readable_inputs

@@ -12,11 +12,11 @@ from cds.assessment.picks import Candidate, pick
 from cds.chart.dates import Days, When, parse_when
 from cds.chart.entries import Entered
 from cds.chart.items import Result
-from cds.chart.match_grades import grade_in
-from cds.chart.measurements import as_recorded, flagged, working
-from cds.chart.reference_ranges import Subject, upper_limits
 from cds.chart.resources import Valued
 from cds.chart.timeline import Timeline
+from cds.chart.values.match_grades import grade_in
+from cds.chart.values.measurements import as_recorded, flagged, working
+from cds.chart.values.reference_ranges import Subject, upper_limits
 from cds.core.values import Interval, Value, Values, between, ends, tidy, union
 from cds.models.anchors.anchor import BaselineEnd
 from cds.models.definition import Input

@@ -3,15 +3,17 @@
 From bytes to a chart:
 
 - `resources` has the structs, `readers` their logic, and `resource_types` the table of both.
-- `bundles` decodes a document into a page. `searchsets` tells whether a search's pages are whole.
+- `bundles` decodes a document into a page, and `surrogates` mends broken characters in one.
+- `searchsets` tells whether a search's pages are whole.
 - `versions` and `revisions` decide which copy of a resource, or of a result, counts.
 - `catalogue` files resources as `items` under concepts, and notes the `gaps`.
 - `chart` holds it all, and knows what has yet to be fetched.
 - `stated_values` and `entries` add the values that people give outright.
 
-From an item to a value: `measurements`, `reference_ranges`, `specimens` and `dates`.
+`values/` and `genetics/` read a result's value, and `dates` its date.
 `timeline` shows a chart in days from day 0, and `openmrs` reads that EHR's two kinds of Encounter.
 `references` follows links between resources, and `persons` those between merged patients.
 `relatives` finds a patient's relatives and their own records, and `family` holds them.
-`match_grades` reads an HLA grade such as "5/10".
+`documents` reads reports and notes, `library` is where they come from, and `rejected_proposals`
+remembers which of their values a clinician has turned down.
 """

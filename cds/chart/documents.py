@@ -15,11 +15,11 @@ from cds.chart import resources as fhir
 from cds.chart.bundles import Page, SetAside, contained, decoded
 from cds.chart.chart import Chart
 from cds.chart.dates import Calendar, When, iso, parse_when
-from cds.chart.measurements import as_recorded
 from cds.chart.persons import Person
 from cds.chart.readers import plain_status, result_time
 from cds.chart.references import contained_results, resolve
 from cds.chart.resource_types import is_void
+from cds.chart.values.measurements import as_recorded
 from cds.chart.versions import latest_versions
 from cds.terminology.index import Concept, Terminology, plain_words
 from cds.text.attachments import AttachedFile

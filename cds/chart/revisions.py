@@ -16,8 +16,8 @@ from cds.chart import resources as fhir
 from cds.chart.bundles import decoded
 from cds.chart.dates import parse_when, spanning
 from cds.chart.items import Disputed, Event, Item, Result
-from cds.chart.measurements import as_recorded
 from cds.chart.readers import result_time
+from cds.chart.values.measurements import as_recorded
 from cds.chart.versions import CORRECTED, FINAL, PRELIMINARY, Stamp, newest, stamp_of, step_of
 
 _identifiers = msgspec.json.Decoder(list[fhir.Identifier] | None).decode

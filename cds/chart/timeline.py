@@ -20,8 +20,8 @@ from cds.chart.chart import Chart, Unread
 from cds.chart.dates import Calendar, Days, When
 from cds.chart.entries import Entered, Episode
 from cds.chart.items import Event, Item, Result
-from cds.chart.measurements import Rejected, read_result
-from cds.chart.specimens import is_from, look_up_specimens
+from cds.chart.values.measurements import Rejected, read_result
+from cds.chart.values.specimens import is_from, look_up_specimens
 from cds.core.values import Values, between, ends, tidy, union, within
 from cds.terminology.index import Concept
 

@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from cds.chart.items import Event, Item, Result
-from cds.chart.measurements import Rejected, stated_answers
 from cds.chart.resource_types import codings
 from cds.chart.resources import UNCODED
 from cds.chart.timeline import ResultsByDay, Timeline, Window
+from cds.chart.values.measurements import Rejected, stated_answers
 from cds.core.markdown import escape, listed
 from cds.core.toml_files import Strict
 from cds.core.values import Values, extent

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from cds.chart.karyotypes import LONGEST_TEXT, read_karyotype
+from cds.chart.genetics.karyotypes import LONGEST_TEXT, read_karyotype
 from tests.genetics.records import A, F, I, groups, patient, plain
 
 OPEN = {F, I, A}

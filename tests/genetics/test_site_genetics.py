@@ -64,5 +64,5 @@ def test_a_mistake_in_a_table_is_refused(tmp_path, right, wrong, message):
 def test_loading_the_models_loads_no_parser():
     script = "import sys, tests.support as s; s.default_site().models; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).split()
-    assert "cds.models.derivations.genetic_risk" in loaded
-    assert {"cds.chart.karyotypes", "cds.chart.variants"}.isdisjoint(loaded)
+    assert "cds.models.derivations.risk_groups.genetic_risk" in loaded
+    assert {"cds.chart.genetics.karyotypes", "cds.chart.genetics.variants"}.isdisjoint(loaded)

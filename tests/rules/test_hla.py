@@ -5,10 +5,10 @@ from itertools import product
 
 import pytest
 
-from cds.chart.match_grades import mismatched_loci
 from cds.chart.resources import Valued
-from cds.models.derivations.hla_comparison import compare, mismatch_counts
-from cds.models.derivations.hla_notation import LOCI, NotATyping, parse_typing
+from cds.chart.values.match_grades import mismatched_loci
+from cds.models.derivations.donors.hla_comparison import compare, mismatch_counts
+from cds.models.derivations.donors.hla_notation import LOCI, NotATyping, parse_typing
 
 
 def compared(patient, donor):

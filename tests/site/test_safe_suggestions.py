@@ -6,8 +6,8 @@ import json
 import pytest
 
 from cds.chart.bundles import read_page
-from cds.chart.measurements import read_value
 from cds.chart.resource_types import types_holding
+from cds.chart.values.measurements import read_value
 from cds.exports.unmapped.suggestions import Suggestions
 from cds.fhir.stories import LOINC, SNOMED
 from cds.terminology.dimensions import has_factor

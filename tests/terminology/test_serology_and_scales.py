@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cds.chart.bundles import read_page
-from cds.chart.measurements import Rejected, read_value, working
+from cds.chart.values.measurements import Rejected, read_value, working
 from tests.support import default_site
 
 FLAGS = "http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation"

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from cds.chart.measurements import Rejected, read_value
+from cds.chart.values.measurements import Rejected, read_value
 from cds.core.errors import UserError
 from cds.exports.charts import charts_of
 from cds.exports.people import joined

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import contained
-from cds.chart.measurements import as_recorded
 from cds.chart.resource_types import is_void
+from cds.chart.values.measurements import as_recorded
 from cds.terminology.index import Code
 
 # A few numbers are enough to show, whereas each word may need a row of its own.

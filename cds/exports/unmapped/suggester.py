@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cds.chart import resources as fhir
-from cds.chart.measurements import Rejected, as_recorded, read_value
+from cds.chart.genetics.variants import plain_variants
 from cds.chart.resource_types import RESOURCE_TYPES
-from cds.chart.scales import steps_described
-from cds.chart.variants import plain_variants
+from cds.chart.values.measurements import Rejected, as_recorded, read_value
+from cds.chart.values.scales import steps_described
 from cds.core.amounts import parse_amount
 from cds.core.values import Values
 from cds.exports.unmapped.code_uses import CodeUse, codes_of

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
-from cds.chart.measurements import amount_in, as_recorded
 from cds.chart.references import aliases_of
 from cds.chart.resource_types import code_table, types_holding
+from cds.chart.values.measurements import amount_in, as_recorded
 from cds.core.csv_files import AsText, csv_line, read_table
 from cds.exports.scan.record_keys import is_deferred, name_of
 from cds.exports.unmapped.code_uses import CodeUse, Tally, code_uses, codes_of

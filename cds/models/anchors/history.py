@@ -15,8 +15,8 @@ from typing import NamedTuple
 from cds.chart.dates import Calendar, Days, When, parse_when
 from cds.chart.entries import Entered
 from cds.chart.items import Event, Item, Result
-from cds.chart.measurements import Rejected, read_result
 from cds.chart.timeline import Timeline
+from cds.chart.values.measurements import Rejected, read_result
 
 _BY_DAY = attrgetter("day", "clock", "source")
 _BY_CLOCK = attrgetter("clock", "source")

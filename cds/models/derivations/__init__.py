@@ -3,23 +3,18 @@
 A definition names one with `derived = { kind = "..." }` on an input. `derivation.py` says what
 every kind provides, and each kind is one file, imported below.
 
-The donor's kinds share `kinship`, which reads a RelatedPerson, and three steps for HLA:
-`hla_results` finds the typings, `hla_notation` parses them, and `hla_comparison` compares them.
-
-`genetic_risk` and `lesions` are the schema of a table of genetic risk, and `genetic_groups` applies
-it: `genetic_reports` sorts the results, `diagnosis_window` keeps those from diagnosis, and
-`lesion_matches` finds lesions in a karyotype.
+`donors/` has the kinds about a donor, and `risk_groups/` the one for genetic risk.
 """
 
 from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
-from cds.models.derivations.donor_relation import DonorRelation
-from cds.models.derivations.donor_sex import DonorSex
-from cds.models.derivations.donor_type import DonorType
-from cds.models.derivations.genetic_risk import GeneticRisk
-from cds.models.derivations.mismatch_count import MismatchCount
+from cds.models.derivations.donors.donor_relation import DonorRelation
+from cds.models.derivations.donors.donor_sex import DonorSex
+from cds.models.derivations.donors.donor_type import DonorType
+from cds.models.derivations.donors.mismatch_count import MismatchCount
+from cds.models.derivations.risk_groups.genetic_risk import GeneticRisk
 
 AnyDerivation: TypeAlias = Annotated[
     DonorRelation | DonorSex | DonorType | GeneticRisk | MismatchCount, Field(discriminator="kind")

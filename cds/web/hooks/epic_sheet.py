@@ -73,7 +73,11 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             "ignores a key that it does not know and fetches the data itself, which is slower; if "
             "it cannot, a card says that the record could not be read. Never put an old query "
             "under a new key: results with the new codes would look absent.",
-            *(part for name, served in services.items() for part in _prefetch(name, served, settings)),
+            *(
+                part
+                for name, served in services.items()
+                for part in _prefetch(name, served, settings)
+            ),
             *_optional_prefetch(models),
         )
         + "\n"

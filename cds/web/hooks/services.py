@@ -62,7 +62,11 @@ def _discovery_document(services: dict[str, Service], settings: Settings) -> dic
     if unknown := [name for name in settings.discovery if name not in services]:
         raise UserError(f"discovery: there is no service '{unknown[0]}'")
     listed = [services[name] for name in dict.fromkeys(settings.discovery or services)]
-    return {"services": [each.listing | {"prefetch": prefetch_of(each.plan, settings)} for each in listed]}
+    return {
+        "services": [
+            each.listing | {"prefetch": prefetch_of(each.plan, settings)} for each in listed
+        ]
+    }
 
 
 def prefetch_of(plan: Plan, settings: Settings) -> dict[str, str]:

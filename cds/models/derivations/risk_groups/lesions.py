@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from cds.chart.genetic_terms import WHOLE_CHROMOSOME
+from cds.chart.genetics.genetic_terms import WHOLE_CHROMOSOME
 from cds.core.toml_files import Strict
 
 Chromosome = Annotated[str, StringConstraints(pattern=rf"^(?:{WHOLE_CHROMOSOME})$")]

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from cds.chart.abnormalities import (
+from cds.chart.genetics.abnormalities import (
     OPERATIONS,
     Abnormality,
     Breakpoint,
@@ -19,7 +19,7 @@ from cds.chart.abnormalities import (
     doubted,
     read_abnormality,
 )
-from cds.chart.genetic_terms import WHOLE_CHROMOSOME
+from cds.chart.genetics.genetic_terms import WHOLE_CHROMOSOME
 
 LONGEST_TEXT = 10_000
 MOST_CLONES = 50

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from cds.chart.genetic_terms import GENE, VARIANT
+from cds.chart.genetics.genetic_terms import GENE, VARIANT
 from cds.core.toml_files import Strict
 from cds.models.derivations.derivation import Clues, Derivation, Derived
-from cds.models.derivations.diagnosis_window import DiagnosisWindow
-from cds.models.derivations.lesions import ChromosomeLesion, GeneLesion, Presence
+from cds.models.derivations.risk_groups.diagnosis_window import DiagnosisWindow
+from cds.models.derivations.risk_groups.lesions import ChromosomeLesion, GeneLesion, Presence
 from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class GeneticRisk(Derivation):
 
     def derive(self, clues: Clues) -> Derived:
         # Only a covered patient pays for loading the parsers.
-        from cds.models.derivations.genetic_groups import derive_group
+        from cds.models.derivations.risk_groups.genetic_groups import derive_group
 
         return derive_group(self, clues)
 

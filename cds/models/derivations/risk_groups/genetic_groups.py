@@ -6,8 +6,8 @@ from typing import NamedTuple
 from cds.chart.dates import When
 from cds.chart.timeline import Timeline
 from cds.models.derivations.derivation import Clues, Derived
-from cds.models.derivations.diagnosis_window import Diagnosed
-from cds.models.derivations.genetic_reports import (
+from cds.models.derivations.risk_groups.diagnosis_window import Diagnosed
+from cds.models.derivations.risk_groups.genetic_reports import (
     KARYOTYPE,
     GeneticReport,
     chromosome_presence,
@@ -18,8 +18,8 @@ from cds.models.derivations.genetic_reports import (
     observed_variants,
     ratio_in,
 )
-from cds.models.derivations.genetic_risk import GeneticRisk, Lesions, RiskRule, listed
-from cds.models.derivations.lesions import Presence
+from cds.models.derivations.risk_groups.genetic_risk import GeneticRisk, Lesions, RiskRule, listed
+from cds.models.derivations.risk_groups.lesions import Presence
 from cds.models.findings import UnusableResult
 from cds.models.phrases import number_text
 

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from cds.chart.dates import When, readable
 from cds.chart.items import Event, Item
-from cds.chart.measurements import as_recorded
 from cds.chart.timeline import Timeline
+from cds.chart.values.measurements import as_recorded
 from cds.core.toml_files import Strict
 
 _RELAPSED = ("relapse", "recurrence")

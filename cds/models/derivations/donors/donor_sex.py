@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cds.core.values import union
 from cds.models.derivations.derivation import Clues, Derivation, Derived
-from cds.models.derivations.kinship import kinship_of, stated_kinship
+from cds.models.derivations.donors.kinship import kinship_of, stated_kinship
 from cds.terminology.index import SEX, Terminology
 
 if TYPE_CHECKING:

@@ -8,8 +8,15 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cds.chart.measurements import Rejected, amount_in, amount_of, answers_in, measured, ranges_of
 from cds.chart.resources import Quantity, Range, ReferenceRange, Valued
+from cds.chart.values.measurements import (
+    Rejected,
+    amount_in,
+    amount_of,
+    answers_in,
+    measured,
+    ranges_of,
+)
 from cds.core.amounts import Amount, parse_limit
 from cds.core.values import Values, extent, union, within
 from cds.terminology.index import Concept

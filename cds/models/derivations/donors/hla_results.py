@@ -15,13 +15,13 @@ from msgspec import Struct
 
 from cds.chart.dates import When
 from cds.chart.items import Result
-from cds.chart.measurements import as_recorded, stated_answers
 from cds.chart.resources import Valued
 from cds.chart.timeline import Timeline, Window
+from cds.chart.values.measurements import as_recorded, stated_answers
 from cds.core.markdown import listed
 from cds.models.derivations.derivation import Clues
-from cds.models.derivations.hla_comparison import LocusMatch, compare, other_differences
-from cds.models.derivations.hla_notation import (
+from cds.models.derivations.donors.hla_comparison import LocusMatch, compare, other_differences
+from cds.models.derivations.donors.hla_notation import (
     LOCI,
     LONGEST_TYPING,
     Genotype,

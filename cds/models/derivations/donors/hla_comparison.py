@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, product
 from typing import NamedTuple, TypeAlias
 
-from cds.models.derivations.hla_notation import (
+from cds.models.derivations.donors.hla_notation import (
     FAMILIES,
     MOST_GENOTYPES,
     Allele,

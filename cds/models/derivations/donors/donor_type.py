@@ -7,14 +7,14 @@ two, one or none, which only the typings can tell.
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from cds.chart.match_grades import read_grade
 from cds.chart.resources import Treatment
+from cds.chart.values.match_grades import read_grade
 from cds.core.markdown import escape, listed
 from cds.core.values import Values, extent
 from cds.models.derivations.derivation import Clues, Derivation, Derived
-from cds.models.derivations.hla_notation import LOCI
-from cds.models.derivations.hla_results import TYPINGS, HlaMatch, hla_match
-from cds.models.derivations.kinship import DONOR_SEX, Kinship, kinship_of, stated_kinship
+from cds.models.derivations.donors.hla_notation import LOCI
+from cds.models.derivations.donors.hla_results import TYPINGS, HlaMatch, hla_match
+from cds.models.derivations.donors.kinship import DONOR_SEX, Kinship, kinship_of, stated_kinship
 from cds.models.mistakes import unknown
 from cds.terminology.index import Terminology
 

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
-from cds.chart.genetic_terms import GENE, VARIANT
+from cds.chart.genetics.genetic_terms import GENE, VARIANT
 from cds.chart.items import Result
-from cds.chart.measurements import amount_in, as_recorded, flagged, stated_answers
 from cds.chart.resources import Valued
+from cds.chart.values.measurements import amount_in, as_recorded, flagged, stated_answers
 from cds.terminology.index import Terminology, plain_words
 
 _DESCRIPTION, _FRACTION = "variant-description", "variant-fraction"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import permutations
 
-from cds.chart.abnormalities import Abnormality, Breakpoint, Rearrangement, read_band
-from cds.chart.karyotypes import Karyotype
-from cds.models.derivations.lesions import ChromosomeLesion, Presence
+from cds.chart.genetics.abnormalities import Abnormality, Breakpoint, Rearrangement, read_band
+from cds.chart.genetics.karyotypes import Karyotype
+from cds.models.derivations.risk_groups.lesions import ChromosomeLesion, Presence
 
 _JOINING = ("t", "ins", "inv")
 _WHOLE_ARM = ("i", "ider", "der", "rob")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from cds.chart.genetic_terms import WHOLE_CHROMOSOME
+from cds.chart.genetics.genetic_terms import WHOLE_CHROMOSOME
 
 OPERATIONS = (
     "add|del|der|dic|dup|fis|hsr|ider|idic|ins|inv|psudic|psuidic|qdp|rob|tas|trc|trp|i|r|t"

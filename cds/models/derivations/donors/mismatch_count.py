@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from cds.models.derivations.derivation import Clues, Derivation, Derived
-from cds.models.derivations.hla_comparison import mismatch_counts
-from cds.models.derivations.hla_notation import LOCI
-from cds.models.derivations.hla_results import TYPINGS, hla_match
+from cds.models.derivations.donors.hla_comparison import mismatch_counts
+from cds.models.derivations.donors.hla_notation import LOCI
+from cds.models.derivations.donors.hla_results import TYPINGS, hla_match
 from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:

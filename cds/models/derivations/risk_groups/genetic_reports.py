@@ -4,13 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from cds.chart.genetic_terms import GENE, VARIANT
-from cds.chart.items import Result
-from cds.chart.karyotypes import Karyotype, read_karyotype
-from cds.chart.measurements import Rejected, as_recorded, read_value, stated_answers
-from cds.chart.resources import Valued
-from cds.chart.timeline import Timeline
-from cds.chart.variants import (
+from cds.chart.genetics.genetic_terms import GENE, VARIANT
+from cds.chart.genetics.karyotypes import Karyotype, read_karyotype
+from cds.chart.genetics.variants import (
     Answer,
     Variant,
     are_apart,
@@ -19,9 +15,13 @@ from cds.chart.variants import (
     plain_variants,
     without_polymorphisms,
 )
+from cds.chart.items import Result
+from cds.chart.resources import Valued
+from cds.chart.timeline import Timeline
+from cds.chart.values.measurements import Rejected, as_recorded, read_value, stated_answers
 from cds.core.values import extent
-from cds.models.derivations.lesion_matches import presence_in
-from cds.models.derivations.lesions import ChromosomeLesion, GeneLesion, Presence
+from cds.models.derivations.risk_groups.lesion_matches import presence_in
+from cds.models.derivations.risk_groups.lesions import ChromosomeLesion, GeneLesion, Presence
 
 KARYOTYPE = "karyotype"
 # With this much of a variant, the other allele may have been lost or replaced by a copy of it.

@@ -14,10 +14,10 @@ import msgspec
 from cds.chart.bundles import decoded
 from cds.chart.dates import parse_when
 from cds.chart.items import Disputed, Result
-from cds.chart.match_grades import mismatched_loci
 from cds.chart.resources import ABSENT, CodeableConcept, Quantity, Range, ReferenceRange, Valued
-from cds.chart.scales import labelled_step, steps_described
-from cds.chart.serology import Call, call, serology_amount
+from cds.chart.values.match_grades import mismatched_loci
+from cds.chart.values.scales import labelled_step, steps_described
+from cds.chart.values.serology import Call, call, serology_amount
 from cds.core.amounts import Amount, parse_amount, parse_span
 from cds.core.values import Interval, Values, between, extent, union, within
 from cds.terminology.index import Concept, plain_words

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from cds.models.derivations.derivation import Clues, Derivation, Derived
-from cds.models.derivations.kinship import kinship_of
+from cds.models.derivations.donors.kinship import kinship_of
 from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:

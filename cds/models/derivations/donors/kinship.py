@@ -9,8 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 from cds.chart import resources as fhir
-from cds.chart.measurements import answers_in
 from cds.chart.timeline import Timeline
+from cds.chart.values.measurements import answers_in
 from cds.core.values import Values, union
 from cds.models.derivations.derivation import Clues
 from cds.terminology.index import Concept, Terminology, plain_words
