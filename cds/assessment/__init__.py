@@ -4,7 +4,7 @@ Each step takes a `Case`, which never changes, and returns what it found:
 
 - `eligibility.py`: the diagnosis, day 0, the model's period and death;
 - `exclusions.py` and `outcome.py`: whether the model covers the patient, and still does;
-- `inputs.py`, with `readings.py`, `picks.py`, `donor.py` and `derived_inputs.py`: each input's value;
+- `inputs.py`, with `readings.py`, `picks.py`, `donor.py` and `derived_inputs.py`: input values;
 - `tiers.py`, with `input_values.py`: the score, the tier and what is missing;
 - `notices.py`, `absent_types.py` and `actions.py`: what to say and suggest beside the tier.
 

@@ -33,7 +33,9 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             "and key set URL, and the FHIR base URL. The JWT's audience is the service's URL, "
             "for its feedback too.",
             table(("Service", "URL"), ((n, _code(f"{base}/cds-services/{n}")) for n in services)),
-            "" if base_url else "Replace `YOUR-HOST`, or generate the sheet with `--public-url`.",
+            ""
+            if settings.public_url
+            else "Replace `YOUR-HOST`, or generate the sheet with `--public-url`.",
             "## Authorising the client",
             f"Allow every sub-type of these resource types: {', '.join(FETCHED_TYPES)}. Epic "
             "says when it withholds a sub-type, and a diagnosis could be in it, so until then "
