@@ -13,8 +13,7 @@ from tests.support.stories import lymphoma
 from tests.vendors.test_absent_types import TYPES, lack
 from tests.vendors.test_capabilities import statement
 
-TEXT_TYPES = ("DiagnosticReport", "DocumentReference", "Binary")
-READABLE = {kind: ["read", "search-type"] for kind in (*TYPES, *TEXT_TYPES)}
+READABLE = {kind: ["read", "search-type"] for kind in TYPES}
 WRITABLE = ["read", "search-type", "create", "update"]
 
 
@@ -139,6 +138,14 @@ def test_an_absent_type_is_advice_that_names_the_models_it_weakens(examine, ehr,
     lack(ehr, "Condition")
     (finding,) = examine(patient).values()
     assert not finding.is_advice
+
+
+@pytest.mark.parametrize("kind", ["DiagnosticReport", "DocumentReference", "Binary"])
+def test_an_unlisted_type_of_text_is_only_advice(examine, ehr, kind):
+    lack(ehr, kind)
+    (finding,) = examine(None).values()
+    assert finding.is_advice
+    assert kind in finding.subject
 
 
 def test_settings_that_the_server_cannot_honour(examine, ehr):

@@ -11,6 +11,7 @@ from tests.vendors.test_capabilities import statement
 TYPES = [
     *("Patient", "Condition", "Observation", "Encounter", "Procedure"),
     *("ServiceRequest", "MedicationRequest", "MedicationAdministration"),
+    *("DiagnosticReport", "DocumentReference", "Binary"),
 ]
 
 
