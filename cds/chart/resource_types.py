@@ -44,14 +44,6 @@ class ResourceType:
         return self.struct.__name__
 
     @property
-    def patient_field(self) -> str | None:
-        """The JSON field that names the patient. The struct always calls it `subject`."""
-        fields = zip(
-            self.struct.__struct_fields__, self.struct.__struct_encode_fields__, strict=True
-        )
-        return dict(fields).get("subject")
-
-    @property
     def is_referenced(self) -> bool:
         """Whether it is read by its address when another resource refers to it."""
         return issubclass(self.struct, fhir.Referenced)
