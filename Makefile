@@ -33,8 +33,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # pip applies no constraints to an isolated build, so the build tools are installed here instead.
+# One of lifelines' dependencies has no wheel, and Python 3.11's own setuptools cannot build one.
 .venv/build-tools: constraints.txt | $(BIN)/python
-	$(INSTALL) hatchling editables
+	$(INSTALL) hatchling editables 'setuptools>=70.1'
 	touch $@
 
 .venv/installed: pyproject.toml .venv/build-tools
