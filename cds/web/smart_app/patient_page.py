@@ -4,36 +4,28 @@ import secrets
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
-from urllib.parse import quote as quote_url
 
-import msgspec
 from flask import Response
-from msgspec import Struct
 
 from cds.advice.cards import is_warning
 from cds.advice.override_reasons import reason_for
 from cds.advice.proposal_wording import consequence
 from cds.assessment.episodes import is_in_episode
-from cds.chart.dates import parse_when, readable
+from cds.chart.dates import readable
 from cds.chart.entries import Entry
 from cds.chart.rejected_proposals import RejectedProposal
 from cds.chart.stated_values import Stated
-from cds.fhir.client import Client
 from cds.fhir.fetch import AssessedRecord
-from cds.fhir.http import FetchError
 from cds.fhir.searches import Plan
 from cds.models.model import Model
-from cds.models.phrases import quote
 from cds.terminology.index import Concept
 from cds.web.smart_app.answer import Answer
 from cds.web.smart_app.app_pages import AppPages
+from cds.web.smart_app.banner import read_banner
 from cds.web.smart_app.consultation import Consultation, WhatIf
 from cds.web.smart_app.fields import Field, grouped, patient_fields
 from cds.web.smart_app.form_values import Typed, as_form
 from cds.web.smart_app.prompts import answer_entries, choices_among
-
-# Which of a patient's names to show, the lowest first. Any other use ranks 2.
-_NAME_RANKS = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
 
 
 def most_pressing(models: Sequence[Model], results: AssessedRecord) -> Model:
@@ -194,69 +186,3 @@ def _stated_text(concept: Concept, stated: Stated) -> str:
     unit = (stated.unit or "").replace("10*", "x10^")
     limit = f" (upper limit {stated.upper_limit:g})" if stated.upper_limit else ""
     return f"{stated.comparator or ''}{numbers} {unit}".strip().replace(" %", "%") + limit
-
-
-class _BannerName(Struct):
-    use: str | None = None
-    text: str | None = None
-    family: str | None = None
-    given: list[str | None] = []
-
-
-class _IdentifierCode(Struct):
-    code: str | None = None
-
-
-class _IdentifierType(Struct):
-    coding: list[_IdentifierCode] = []
-
-
-class _BannerIdentifier(Struct):
-    value: str | None = None
-    type: _IdentifierType | None = None
-
-    def is_record_number(self) -> bool:
-        return bool(self.value and self.type and _IdentifierCode("MR") in self.type.coding)
-
-
-class _BannerPatient(Struct, rename="camel"):
-    """The parts of a Patient resource by which a clinician checks whose page this is."""
-
-    id: str
-    name: list[_BannerName] = []
-    gender: str | None = None
-    birth_date: str | None = None
-    identifier: list[_BannerIdentifier] = []
-
-    def full_name(self) -> str:
-        name = min(self.name, key=lambda n: _NAME_RANKS.get(n.use or "", 2), default=_BannerName())
-        return name.text or " ".join(filter(None, [*name.given, name.family]))
-
-    def details(self) -> list[str]:
-        details, born = [], (self.birth_date or "")[:10]
-        if parse_when(born):
-            details.append(f"born {readable(born)}")
-        if self.gender:
-            details.append(self.gender)
-        if number := next((i.value for i in self.identifier if i.is_record_number()), None):
-            details.append(f"MRN {number}")
-        return details
-
-
-class Banner(NamedTuple):
-    name: str
-    details: list[str]
-
-
-def read_banner(client: Client, patient_id: str) -> Banner:
-    """Fetches who the patient is. If that fails, the banner says so and the page still shows."""
-    reference = f"Patient/{patient_id}"
-    try:
-        reply = client.send("GET", f"Patient/{quote_url(patient_id, safe='')}")
-        patient = msgspec.json.decode(reply.body, type=_BannerPatient)
-    except (FetchError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        patient = None
-    if patient is None or patient.id != patient_id:
-        return Banner("The patient's name could not be read", [reference])
-    name = quote(patient.full_name()) or "No name recorded"
-    return Banner(name, [*map(quote, patient.details()), reference])

@@ -1,24 +1,21 @@
 """The routes of a session. The patient always comes from the session, never from the request."""
 
-import hmac
 from functools import cache
 
 from flask import Blueprint, g, redirect, request
 from werkzeug import Response
-from werkzeug.exceptions import BadRequest, Forbidden, NotFound, ServiceUnavailable
+from werkzeug.exceptions import BadRequest, NotFound, ServiceUnavailable
 
 from cds.fhir.searches import Plan
 from cds.models.model import Model
-from cds.store import card_overrides, sessions
+from cds.store import card_overrides
 from cds.store.rejections import undo_rejection
-from cds.store.sessions import Ticket
 from cds.web.smart_app.app_pages import AppPages
-from cds.web.smart_app.app_session import Session, keep_token_fresh, ticket_from_cookie
-from cds.web.smart_app.consultation import NOT_READ, Consultation
+from cds.web.smart_app.consultation import NOT_READ
+from cds.web.smart_app.patient_access import PatientAccess
 from cds.web.smart_app.patient_page import PatientPage, most_pressing
 from cds.web.smart_app.review import Decided, Review
 
-_ENDED = "This session has ended. Launch the app again from the EHR."
 # After a change, the browser is redirected to the page with one of these keys as `done`.
 _NEWS = {
     "saved": "Saved. Cards and alerts now use it.",
@@ -42,6 +39,7 @@ _REFUSALS = {
 class PatientRoutes:
     def __init__(self, pages: AppPages) -> None:
         self._pages, self._runtime = pages, pages.runtime
+        self._access = PatientAccess(pages)
         self._models = tuple(pages.models.values())
         self._plan_for = cache(Plan)
 
@@ -57,7 +55,7 @@ class PatientRoutes:
         blueprint.post("/patient/<session_id>/answer")(self.answer)
 
     def view(self, session_id: str) -> Response:
-        consultation = self._open(session_id)
+        consultation = self._access.open(session_id)
         if not self._models:
             raise NotFound("No model is in use here yet.")
         results = consultation.assess(self._plan_for(self._models), reads_text=True)
@@ -77,7 +75,9 @@ class PatientRoutes:
     def submit(self, session_id: str) -> Response:
         """Recalculates with the typed values, and saves them only if Save itself was pressed."""
         form, is_save = request.form, "save" in request.form
-        consultation = self._open_to_change(session_id) if is_save else self._open(session_id)
+        consultation = (
+            self._access.open_to_change(session_id) if is_save else self._access.open(session_id)
+        )
         model = self._requested_model()
         # The page's script sends X-Live as values are typed, and then needs only this model.
         plan = self._plan_for((model,) if "X-Live" in request.headers else self._models)
@@ -95,7 +95,7 @@ class PatientRoutes:
         return page.show(self._pages, form, refused=is_save)
 
     def withdraw(self, session_id: str) -> Response:
-        consultation, model = self._open_to_change(session_id), self._requested_model()
+        consultation, model = self._access.open_to_change(session_id), self._requested_model()
         entry_id = request.form.get("entry", "")
         if entry_id not in (entry.id for entry in consultation.entries()):
             raise NotFound("This patient has no such entry.")
@@ -114,12 +114,12 @@ class PatientRoutes:
 
     def restore(self, session_id: str) -> Response:
         """Undoes the rejection of a proposal."""
-        visit, model = self._open_to_change(session_id).visit, self._requested_model()
+        visit, model = self._access.open_to_change(session_id).visit, self._requested_model()
         is_undone = undo_rejection(self._runtime.store, visit, request.form.get("rejection", ""))
         return _back_to(model, "restored" if is_undone else "not-rejected")
 
     def undo(self, session_id: str) -> Response:
-        consultation, model = self._open_to_change(session_id), self._requested_model()
+        consultation, model = self._access.open_to_change(session_id), self._requested_model()
         number = request.form.get("override", 0, int)
         is_row_id = 0 < number < 2**63
         if not (is_row_id and card_overrides.undo(self._runtime.store, consultation.visit, number)):
@@ -128,14 +128,14 @@ class PatientRoutes:
 
     def send(self, session_id: str) -> Response:
         """Tries again to write the model's entries to the EHR."""
-        consultation, model = self._open_to_change(session_id), self._requested_model()
+        consultation, model = self._access.open_to_change(session_id), self._requested_model()
         if not consultation.writes:
             raise BadRequest("Entries are not written to this EHR.")
         is_copied = consultation.copy_again(model)
         return _back_to(model, "sent" if is_copied else "", is_copied)
 
     def _review(self, session_id: str) -> Review:
-        consultation, model = self._open_to_change(session_id), self._requested_model()
+        consultation, model = self._access.open_to_change(session_id), self._requested_model()
         return Review(consultation, model, self._plan_for((model,)))
 
     def _after(self, decided: Decided) -> Response:
@@ -143,38 +143,6 @@ class PatientRoutes:
 
     def _requested_model(self) -> Model:
         return self._pages.model(request.args.get("model", ""))
-
-    def _open(self, session_id: str) -> Consultation:
-        """Opens the session with this browser's key, and sets what the templates need in `g`."""
-        runtime, ticket = self._runtime, ticket_from_cookie(session_id)
-        session = sessions.find(runtime.store, ticket, Session) if ticket else None
-        if not (ticket and session and runtime.app_url(session.ehr)):
-            raise Forbidden(_ENDED)
-        ehr = runtime.ehrs.by_name[session.ehr]
-        server = ehr.server(session.server)
-        if server is None:
-            raise Forbidden(_ENDED)
-        g.app_ehr, g.here = session.ehr, f"{self._pages.root}/patient/{session_id}"
-        g.csrf = _csrf_token(ticket)
-        given = request.form.get("csrf", "")
-        if request.method == "POST" and not hmac.compare_digest(given.encode(), g.csrf.encode()):
-            raise Forbidden("This form is not from this patient's page, so nothing was changed.")
-        session = keep_token_fresh(runtime.store, ticket, session, ehr.settings)
-        if session is None:
-            raise Forbidden(_ENDED)
-        return Consultation(runtime, session, server)
-
-    def _open_to_change(self, session_id: str) -> Consultation:
-        consultation = self._open(session_id)
-        if not consultation.may_save:
-            raise Forbidden("Only a practitioner whom the EHR has identified can make changes.")
-        consultation.follow_merges()
-        return consultation
-
-
-def _csrf_token(ticket: Ticket) -> str:
-    """Each session has its own token, so a form cannot be posted to another patient's page."""
-    return hmac.new(ticket.key.encode(), b"csrf", "sha256").hexdigest()
 
 
 def _back_to(model: Model, news: str, is_copied: bool = True, about: str = "") -> Response:
