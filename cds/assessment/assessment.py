@@ -63,6 +63,10 @@ class AnchorDate(_Json):
     date: str | None = None
     sources: list[str] = []
     planned: bool = False
+    planned_for: str | None = None
+    """The date that a plan names. Today still counts as day 0."""
+    previous: str | None = None
+    """The date of the patient's last transplant before this one."""
     label: str | None = None
     """What day 0 is, where it is not the model's usual anchor."""
     after: str | None = None
@@ -109,6 +113,8 @@ class Assessment(_Json):
     mappings_version: str
     tier: str | None = None
     firm: bool = False
+    provisional: bool = False
+    """True while the transplant is only planned. The tier is then never firm."""
     borderline: bool = False
     stage: str | None = None
     score: float | None = None
@@ -122,6 +128,8 @@ class Assessment(_Json):
     missing: list[str] = []
     deciding: list[str] = []
     """Those of `missing` that can change the tier or whether the model applies."""
+    not_yet_known: list[str] = []
+    """Those of `missing` that cannot be known before day 0. They are left out of `deciding`."""
     anchor: AnchorDate | None = None
     diagnosis: Diagnosis | None = None
     donor: str | None = None
