@@ -109,6 +109,8 @@ def _contradicts(view: Assessment, alert: TrackedAlert, model: Model) -> bool:
         return False
     if view.status == "not-applicable" or not is_same_episode(view, alert, model):
         return True
+    if view.provisional:
+        return True  # The transplant that it was about has not taken place after all.
     if stage_number(view, model) > stage_number(was, model):
         own_stage = (result.tier for result in view.course if result.stage == was.stage)
         return next(own_stage, was.tier) != was.tier

@@ -11,14 +11,26 @@ from cds.assessment.absent_types import with_absent_types, with_unseen_reason
 from cds.assessment.actions import usual_actions, with_actions
 from cds.assessment.assessment import AnchorDate, Assessment, PredictedEvent
 from cds.assessment.case import Case, Remarks
-from cds.assessment.eligibility import check_period, day_zero_of, main_diagnosis, qualifying
+from cds.assessment.eligibility import (
+    check_period,
+    day_zero_of,
+    has_died,
+    main_diagnosis,
+    qualifying,
+)
 from cds.assessment.exclusions import check_not_over, check_population
 from cds.assessment.notices import notices, results_after_the_score
 from cds.assessment.outcome import find_outcome
+from cds.assessment.plans import (
+    can_be_done_early,
+    gives_way_to_a_plan,
+    with_word_of_the_plan,
+    without_asking_early,
+)
 from cds.assessment.tiers import with_donor, with_score
 from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
 from cds.assessment.vague_dates import answer_for_all
-from cds.chart.chart import Chart
+from cds.chart.chart import Chart, Unread
 from cds.chart.dates import Calendar, When, iso
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
@@ -47,7 +59,38 @@ def assess(
         from_today, diagnoses = _diagnosed(model, chart, as_of, zone)
     except NotApplicable as ruled_out:
         return _not_applicable(model, chart, Calendar(as_of, zone), ruled_out)
+    answer = _assess_as_recorded(model, from_today, diagnoses, looking_back)
+    if looking_back or not model.definition.anchor.takes_plans():
+        return answer
+    return _with_plan(model, from_today, diagnoses, answer)
 
+
+def _with_plan(
+    model: Model, from_today: Timeline, diagnoses: Sequence[Item], done: Assessment
+) -> Assessment:
+    """`done` is the answer for the transplant that has taken place, or that none has."""
+    chart, gives_way = from_today.chart, gives_way_to_a_plan(done)
+    if has_died(chart, DayZero(None, from_today.calendar, ())):
+        return done
+    try:
+        plan = model.definition.anchor.planned(from_today)
+    except Unread as unread:
+        # A card that stands anyway is not lost for the sake of a note.
+        if gives_way or not unread.parts <= chart.failed.keys():
+            raise
+        return done
+    if plan is None:
+        return done
+    if not gives_way:
+        return with_word_of_the_plan(model, done, plan)
+    planned = _assess_from(model, chart, diagnoses, False, plan)
+    return done if done.ended and planned.status == "not-applicable" else planned
+
+
+def _assess_as_recorded(
+    model: Model, from_today: Timeline, diagnoses: Sequence[Item], looking_back: bool
+) -> Assessment:
+    chart = from_today.chart
     dates = model.definition.anchor.date_concepts()
     statements = {name: statements_of(from_today, name) for name in dates}
     history = partial(History, from_today, diagnoses, statements, looking_back=looking_back)
@@ -102,6 +145,7 @@ def _possible_day_zeros(
 def _assess_from(
     model: Model, chart: Chart, diagnoses: Sequence[Item], looking_back: bool, day_zero: DayZero
 ) -> Assessment:
+    model = model.while_planned if day_zero.provisional else model
     case = Case(model, chart, diagnoses, day_zero, looking_back=looking_back)
     try:
         answer = _answer(case)
@@ -113,7 +157,7 @@ def _assess_from(
     else:
         answer = replace(answer, diagnosis=main_diagnosis(model, diagnoses))
         answer = with_absent_types(model, chart, answer)
-    return replace(answer, anchor=_anchor_date(case))
+    return replace(answer, anchor=_anchor_date(case), provisional=day_zero.provisional)
 
 
 def _answer(case: Case) -> Assessment:
@@ -168,6 +212,9 @@ def _risk(case: Case, checks: Remarks) -> Assessment:
         notes=[*answer.notes, *news.notes],
     )
     actions = usual_actions(case, answer.tier, news, is_in_doubt=bool(checks.doubts))
+    if day_zero.provisional:
+        answer = without_asking_early(case, answer)
+        actions = list(filter(can_be_done_early, actions))
     answer = with_actions(case, answer, actions)
 
     gaps = {*answer.gaps, *checks.gaps, *news.gaps, *_gaps_in(chart, model.deciding_concepts)}
@@ -194,6 +241,8 @@ def _anchor_date(case: Case) -> AnchorDate:
         date=iso(found.day) if found.day and not found.slack else None,
         sources=list(found.sources),
         planned=found.planned,
+        planned_for=found.planned_for,
+        previous=iso(found.previous) if found.previous else None,
         label=found.label,
         after=found.after,
         episode_starts=int(found.episode_starts) if math.isfinite(found.episode_starts) else None,

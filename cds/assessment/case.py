@@ -11,7 +11,7 @@ from cds.assessment.donor import Donor, find_donor
 from cds.assessment.inputs import read_fact, read_input, rules_out
 from cds.assessment.readings import Reading, any_of
 from cds.chart.chart import Chart, Unread
-from cds.chart.entries import Episode
+from cds.chart.entries import Episode, planned_donor
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
 from cds.core.values import is_exact
@@ -125,7 +125,7 @@ class Case:
         name = slot.input
         if name not in self.model.donor_concepts:
             return False
-        if any(result.person for result in self.timeline.chart.results(name)):
+        if any(each.person or planned_donor(each) for each in self.timeline.chart.results(name)):
             return True
         entry, source = self.model.concept(name).entry, self.model.inputs[name]
         may_come_from_them = self.day_zero.day is not None and (
@@ -207,7 +207,14 @@ def _timeline(model: Model, chart: Chart, day_zero: DayZero) -> Timeline:
         slack=day_zero.slack,
         anchor_date=day_zero.when,
         anchor_events=day_zero.events,
-        episode=Episode(anchor.date, exact_day, tuple(day_zero.sources), day_zero.after),
+        episode=Episode(
+            anchor.date,
+            exact_day,
+            tuple(day_zero.sources),
+            day_zero.after,
+            is_plan=day_zero.provisional,
+            previous=day_zero.previous,
+        ),
         episode_within=anchor.episode_within,
         episode_starts=day_zero.episode_starts,
     )

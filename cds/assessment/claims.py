@@ -153,9 +153,12 @@ def _wording_of_day_zero(
 ) -> Iterator[Claim]:
     """A Procedure's own name can say more than its code: "Haploidentical stem cell infusion"."""
     sources = found.anchor.sources if found.anchor else ()
-    concepts = (c for c in model.definition.anchor.concepts() if not model.concept(c).is_result)
+    anchor = model.definition.anchor
+    concepts = [name for name in anchor.concepts() if not model.concept(name).is_result]
+    concepts += anchor.plan_concepts() if found.provisional else []
     for event in (event for concept in concepts for event in timeline.happened(concept)):
-        if event.source in sources and (document := _as_document(timeline, event)):
+        name = "order" if found.provisional else None
+        if event.source in sources and (document := _as_document(timeline, event, name)):
             for text in map(quote, wording_of(event.resource)):
                 mentions = find_mentions(model.terminology, text, lacking)
                 yield from (claim_of(model, document, text, mention) for mention in mentions)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from cds.assessment.assessment import Diagnosis
-from cds.chart.chart import Unread
+from cds.chart.chart import Chart, Unread
 from cds.chart.dates import parse_when
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
@@ -56,13 +56,15 @@ def _diagnoses(model: Model, from_today: Timeline) -> list[Item]:
 
 
 def _check_anchor(model: Model, from_today: Timeline) -> None:
-    """Signs of a day 0 can cost a search, so they are looked for only beside a diagnosis."""
+    """Signs and plans can cost a search, so they are looked for only beside a diagnosis."""
     anchor, population = model.definition.anchor, model.definition.population
     try:
         anchor.check_possible(from_today)
     except NotApplicable:
         diagnoses = (f.concept for f in (*population.diagnoses, *population.unconfirmed))
-        if not (from_today.chart.has_any(diagnoses) and anchor.any_signs_seen(from_today)):
+        if not from_today.chart.has_any(diagnoses):
+            raise
+        if not (anchor.any_signs_seen(from_today) or anchor.may_be_planned(from_today)):
             raise
 
 
@@ -89,7 +91,7 @@ def day_zero_of(model: Model, history: History) -> DayZero:
         # If the model has an outcome, one from the period's last days may still need its card.
         grace = definition.after_outcome.shown_for if model.outcomes else 0
         check_period(model, days_since(day_zero), grace)
-    if _has_died(history, day_zero):
+    if has_died(history.chart, day_zero, looking_back=history.looking_back):
         raise NotApplicable("The patient has died.", ended=True)
     return day_zero
 
@@ -108,11 +110,11 @@ def check_period(model: Model, day: int, grace: int = 0) -> None:
         raise NotApplicable(reason, absent, ended=True)
 
 
-def _has_died(history: History, day_zero: DayZero) -> bool:
+def has_died(chart: Chart, day_zero: DayZero, *, looking_back: bool = False) -> bool:
     """By today or, in a study, before day 0."""
-    patient, calendar = history.chart.patient, day_zero.calendar
+    patient, calendar = chart.patient, day_zero.calendar
     died = parse_when(patient.deceased_date_time)
-    if history.looking_back:
+    if looking_back:
         start = day_zero.counted_from
         return bool(died and start and calendar.days(died)[1] < start)
     is_dated = bool(patient.deceased_date_time) and calendar.has_come(died)

@@ -12,8 +12,19 @@ def episode_of(model: Model, assessment: Assessment) -> Episode | None:
     anchor = assessment.anchor
     if anchor is None:
         return None
-    day = date.fromisoformat(anchor.date).toordinal() if anchor.date else None
-    return Episode(model.definition.anchor.date, day, tuple(anchor.sources), anchor.after)
+    return Episode(
+        model.definition.anchor.date,
+        _ordinal(anchor.date),
+        tuple(anchor.sources),
+        anchor.after,
+        is_plan=assessment.provisional,
+        previous=_ordinal(anchor.previous),
+        donor=assessment.donor if assessment.provisional else None,
+    )
+
+
+def _ordinal(iso_date: str | None) -> int | None:
+    return date.fromisoformat(iso_date).toordinal() if iso_date else None
 
 
 def is_in_episode(model: Model, assessment: Assessment, episode: Episode) -> bool:
@@ -31,6 +42,8 @@ def state_of(assessment: Assessment) -> str:
         words.append(assessment.stage)
     if assessment.firm:
         words.append("firm")
+    if assessment.provisional:
+        words.append("provisional")
     if news := assessment.outcome.sources if assessment.outcome else assessment.lead_sources:
         words.append(f"event:{crc32(repr(news).encode()):x}")
     return " ".join(words)

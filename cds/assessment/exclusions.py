@@ -23,7 +23,6 @@ from cds.core.values import is_exact
 from cds.models.anchors.anchor import NotApplicable, sign_text
 from cds.models.definition import Exclusion, Input
 from cds.models.findings import Found, find, find_any, latest
-from cds.models.phrases import quote
 from cds.models.scores.verdict import Slot
 from cds.models.spans import ALWAYS
 from cds.terminology.index import ANY_ENCOUNTER
@@ -210,12 +209,10 @@ def _encounters_of(chart: Chart, diagnosis: Event) -> list[Event]:
 
 
 def _repeat_note(case: Case, repeat: Event, original: str) -> str:
-    assert isinstance(repeat.resource, Condition)
     titles = (case.model.concept(name).entry.title for name in repeat.concepts)
-    codes = ", ".join(quote(c.code) for c in repeat.resource.code.coding[:2] if c.code)
     day = case.timeline.date(repeat.when)
     return (
         f"{max(titles, key=len)} was coded again{f' on {readable(day)}' if day else ''} "
-        f"({codes}; {repeat.source}), with no onset, for an encounter that began before day 0. "
-        f"It is taken to repeat {original}. If it is new, this assessment no longer applies."
+        f"({repeat.source}), for a stay from before day 0. It is taken to be the earlier one "
+        f"({original}). If it is new, this assessment no longer applies."
     )

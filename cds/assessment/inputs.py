@@ -9,11 +9,14 @@
 If that leaves the input open, its derivation has a say: see `derived_inputs.py`.
 """
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cds.assessment.picks import Objection
 from cds.assessment.readings import Reading, ages_on, from_results, gender_as
-from cds.chart.dates import Days
+from cds.chart.dates import Days, readable
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
 from cds.core.values import Value, Values, union, within
@@ -27,7 +30,7 @@ class _RuledOut(Struct, frozen=True):
     """By answer, the items that rule it out, and the reason in words."""
 
     items: dict[str, list[Item]] = {}
-    reasons: dict[Value, str] = {}
+    reasons: dict[Value, Objection] = {}
     gaps: tuple[str, ...] = ()
 
 
@@ -89,7 +92,7 @@ def _age(timeline: Timeline, slot: Slot, source: Input) -> Reading:
 
 def _ruled_out(timeline: Timeline, source: Input) -> _RuledOut:
     items: dict[str, list[Item]] = {}
-    reasons: dict[Value, str] = {}
+    reasons: dict[Value, Objection] = {}
     gaps: tuple[str, ...] = ()
     for finding in source.ruled_out:
         found = find(timeline, finding)
@@ -98,7 +101,9 @@ def _ruled_out(timeline: Timeline, source: Input) -> _RuledOut:
             what = " or ".join(finding.status) or timeline.concept(finding.concept).entry.title
             last = latest(timeline, found.items)
             items[finding.value] = list(found.items)
-            reasons[finding.value] = f"{last.source} ({what.lower()}) rules it out"
+            day = timeline.days(last.when)[1] if last.when else -math.inf
+            on = f" of {readable(date)}" if (date := timeline.date(last.when)) else ""
+            reasons[finding.value] = Objection(f"the record{on} ({what.lower()}) rules it out", day)
     return _RuledOut(items, reasons, gaps)
 
 

@@ -11,6 +11,9 @@
 
 Sometimes the record cannot say which result that is: two have the same time, or one has a vague
 date. Then all that could be the one are kept, and the input's value is whatever any of them allows.
+
+A fact that was entered while the transplant was only planned is less final than other entries. It
+must lie in the window, and it gives way to whatever the record says on a later day.
 """
 
 import math
@@ -62,6 +65,14 @@ class Picked(Struct, gc=False):
     unusable: Sequence[UnusableResult] = ()
 
 
+class Objection(NamedTuple):
+    """Why the rest of the record rules an answer out."""
+
+    reason: str
+    day: float
+    """The day of the latest record that does."""
+
+
 _BY_SOURCE = attrgetter("result.source")
 _Reader: TypeAlias = Callable[[_Placed], Candidate]
 
@@ -72,9 +83,9 @@ def pick(
     source: Input,
     window: Window,
     baseline_end: BaselineEnd,
-    impossible: Mapping[Value, str],
+    impossible: Mapping[Value, Objection],
 ) -> Picked:
-    """`impossible` holds the answers that the rest of the record rules out, each with why."""
+    """`impossible` holds the answers that the rest of the record rules out."""
     results = timeline.results(name)
     if results.is_empty:
         return Picked()
@@ -82,8 +93,15 @@ def pick(
 
     may_be_entered = source.pick == "fact" and results.others
     entries = _latest_entry(timeline, name, results, read) if may_be_entered else []
-    if entries and entries[0].values:
-        return Picked(entries)
+    standing = entries if entries and entries[0].values else []
+    if standing:
+        entered_on = day_entered_for_plan(timeline, standing[0].result)
+        if entered_on is None:
+            return Picked(standing)
+        if entered_on < window[0]:
+            standing = []
+        else:
+            window = entered_on + 1, window[1]
 
     days, vague = _in_window(timeline, results, source, window, baseline_end)
     if source.pick in _PREFERENCES:
@@ -93,7 +111,15 @@ def pick(
         looked_at = [read(place) for day in days for place in _on_day(results, day)]
         looked_at += map(read, vague)
         contenders = _worst([each for each in looked_at if each.values], source)
-    return _picked(contenders, _unusable(results, entries + looked_at))
+    picked = _picked(contenders, _unusable(results, entries + looked_at))
+    return Picked(picked.chosen or standing, picked.unusable)
+
+
+def day_entered_for_plan(timeline: Timeline, result: Result) -> int | None:
+    """None unless the result is an entry that was made while the transplant was only planned."""
+    if isinstance(result, Entered) and result.entry.episode.is_plan and result.when:
+        return timeline.days(result.when)[0]
+    return None
 
 
 def _picked(contenders: list[Candidate], unusable: list[UnusableResult]) -> Picked:
@@ -109,7 +135,7 @@ def _read(
     timeline: Timeline,
     name: str,
     limits: Window | None,
-    impossible: Mapping[Value, str],
+    impossible: Mapping[Value, Objection],
     place: _Placed,
 ) -> Candidate:
     """A value beyond `limits` is moved onto them."""
@@ -120,9 +146,14 @@ def _read(
         values, why_unusable = (), str(rejection)
     if limits and values:
         values = held(values, *limits)
-    if values and impossible and not isinstance(result, Entered):
+    if impossible and isinstance(result, Entered):
+        # A clinician overrules the record, but a plan cannot overrule what happened after it.
+        entered_on = day_entered_for_plan(timeline, result)
+        since = math.inf if entered_on is None else entered_on
+        impossible = {value: why for value, why in impossible.items() if why.day > since}
+    if values and impossible:
         possible = tuple(value for value in values if value not in impossible)
-        values, why_unusable = possible, None if possible else impossible[values[0]]
+        values, why_unusable = possible, None if possible else impossible[values[0]].reason
     return Candidate(result, place.filed, place.is_surely_inside, values, why_unusable)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cds.assessment.picks import Candidate, pick
+from cds.assessment.picks import Candidate, Objection, pick
 from cds.chart.dates import Days, When, parse_when
 from cds.chart.entries import Entered
 from cds.chart.items import Result
@@ -73,9 +73,9 @@ def from_results(
     slot: Slot,
     source: Input,
     baseline_end: BaselineEnd,
-    impossible: Mapping[Value, str],
+    impossible: Mapping[Value, Objection],
 ) -> Reading:
-    """`impossible` holds the answers that the rest of the record rules out, each with why."""
+    """`impossible` holds the answers that the rest of the record rules out."""
     entry = timeline.concept(slot.input).entry
     opens, closes = slot.days or source.days
     if source.pick == "fact" or entry.about_donor:

@@ -23,13 +23,14 @@ from cds.terminology.index import DONOR, Concept
 ENTRY_SYSTEM = "urn:riskhooks:entry"
 _TEXTS = "DiagnosticReport/", "DocumentReference/", "Observation/"
 _SOURCE_SYSTEM = "urn:riskhooks:source"
+_LONGEST_WAIT = 365  # After this many days, what was entered for a plan no longer counts.
 _NOT_USED = (
     "Values that were entered for a patient with this id were not used, "
     "because they may be from another server."
 )
 
 
-class Episode(Struct, frozen=True):
+class Episode(Struct, frozen=True, omit_defaults=True):
     """One transplant, stay, diagnosis or course, as it was known at some moment."""
 
     family: str
@@ -38,11 +39,22 @@ class Episode(Struct, frozen=True):
     sources: tuple[str, ...]
     after: str | None = None
     """For an illness that has come back, the source of the record that ended the time before."""
+    is_plan: bool = False
+    """True if the transplant was only planned. `day` is then the day on which that was so."""
+    previous: int | None = None
+    """The day of the transplant before this one."""
+    donor: str | None = None
+    """Of a plan: the relative who was then to be the donor."""
 
     def is_same(self, other: "Episode", within: float) -> bool:
         """Compares day 0, to `within` days. If either has none, they must share a source."""
         if (self.family, self.after) != (other.family, other.after):
             return False
+        if self.day and other.day and (self.is_plan or other.is_plan):
+            # A plan is for the next transplant, however its date moves.
+            first, last = sorted((self.day, other.day))
+            is_one_between = first <= max(self.previous or 0, other.previous or 0)
+            return not is_one_between and last - first <= _LONGEST_WAIT
         if self.day and other.day:
             return abs(self.day - other.day) <= within
         return not set(self.sources).isdisjoint(other.sources)
@@ -118,6 +130,11 @@ class Entered(Result, gc=False, kw_only=True):
     @property
     def source(self) -> str:
         return self.entry.source
+
+
+def planned_donor(result: Result) -> str | None:
+    """For an entry about "the donor" of a planned transplant: who that was at the time."""
+    return result.entry.episode.donor if isinstance(result, Entered) and not result.person else None
 
 
 def as_observation(entry: Entry, concept: Concept, patient_id: str) -> dict[str, Any]:

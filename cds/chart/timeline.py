@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from cds.chart.chart import Chart, Unread
 from cds.chart.dates import Calendar, Days, When
-from cds.chart.entries import Entered, Episode
+from cds.chart.entries import Entered, Episode, planned_donor
 from cds.chart.items import Event, Item, Result
 from cds.chart.values.measurements import Rejected, read_result
 from cds.chart.values.specimens import is_from, look_up_specimens
@@ -75,6 +75,10 @@ class Timeline(Struct, frozen=True):
     def today(self) -> int:
         return self.calendar.today - self.day_zero
 
+    @property
+    def is_of_a_plan(self) -> bool:
+        return self.episode is not None and self.episode.is_plan
+
     def with_donor(self, person: str | None) -> "Timeline":
         return replace(self, donor=person)
 
@@ -89,7 +93,11 @@ class Timeline(Struct, frozen=True):
             return results
         people = None, *self.donor_addresses
         in_own_record = self.chart.family.results(self.donor, concept)
-        return [result for result in results if result.person in people] + in_own_record
+        theirs = [result for result in results if result.person in people]
+        if self.donor:
+            # When a planned donor is replaced, what was entered of them goes with them.
+            theirs = [result for result in theirs if planned_donor(result) in people]
+        return theirs + in_own_record
 
     def concept(self, name: str) -> Concept:
         return self.chart.terminology.concepts[name]

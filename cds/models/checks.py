@@ -33,6 +33,7 @@ def _concepts(definition: Definition, terminology: Terminology) -> Iterator[str]
     named = {
         "inputs": list(definition.inputs),
         "anchor": anchor.concepts() + anchor.later_concepts() + anchor.code_lists(),
+        "anchor.plan": anchor.plan_concepts(),
         "anchor.signs": anchor.signs + anchor.advance_signs,
         "population": definition.population.concepts_if_unconfirmed(),
         "a derivation": [name for each in definition.derivations() for name in each.concepts()],

@@ -126,6 +126,8 @@ def find(timeline: Timeline, finding: Finding, *, every: bool = False) -> Found:
         table = timeline.chart.terminology.tables["procedure"]
         events = timeline.anchor_events
         return Found([e for e in events if concept.id in table.find(codings(e.resource))])
+    if finding.days[0] >= 0 and timeline.is_of_a_plan:
+        return _NOTHING  # Today only stands in for day 0, so nothing has happened since then.
     if concept.is_result:
         return _find_results(timeline, finding, every)
     return _find_events(timeline, finding, concept)

@@ -89,6 +89,18 @@ class Model:
             return self
         return Model(definition, self.unbound, self.terminology, self.path, self.extension)
 
+    @cached_property
+    def while_planned(self) -> "Model":
+        """This model with the assumptions that its anchor makes before day 0."""
+        assumed = {
+            name: self.inputs[name].model_copy(update={"if_unknown": "assume", "assumption": note})
+            for name, note in self.definition.anchor.assumed_while_planned().items()
+        }
+        definition = self.definition.model_copy(update={"inputs": self.inputs | assumed})
+        model = Model(definition, self.unbound, self.terminology, self.path, self.extension)
+        model.version = self.version
+        return model
+
     def calibration(self, stage: str | None) -> Calibration | None:
         """What makes the score, or that stage's, a local probability."""
         return self.definition.score.calibration_of(stage)
@@ -175,6 +187,7 @@ class Model:
         """The usual concepts, and those that only some records call for, such as a relative's."""
         anchor, exclusions = self.definition.anchor, self.definition.exclusions
         others = [*self.donor_concepts, *anchor.signs, *anchor.advance_signs]
+        others += anchor.plan_concepts()
         if anchor.reads_all_encounters or any(map(self.may_repeat, exclusions)):
             others.append(ANY_ENCOUNTER)
         return self.usual_concepts | self.with_relatives(others)

@@ -47,7 +47,6 @@ def test_only_a_void_status_disqualifies_a_result(status, counts):
     [
         ("not-done", OUT),
         ("entered-in-error", OUT),
-        ("preparation", OUT),
         ("in-progress", "high"),
         (None, "high"),
     ],

@@ -68,6 +68,12 @@ class DayZero(Struct, frozen=True):
     asks: str | None = None
     """An input without which it is not sure that the model applies."""
     planned: bool = False
+    """True if day 0 is still to come, so that today stands in for it."""
+    provisional: bool = False
+    """True for a plan of which so much can still change that its tier is never firm."""
+    planned_for: str | None = None
+    previous: int | None = None
+    """The day of the episode before this one. What was planned before then was planned for that."""
     label: str | None = None
     """What day 0 is, if it is not what the anchor's own label says."""
     episode_starts: float = -math.inf
@@ -179,6 +185,10 @@ class Anchor(Strict):
         """The concepts that are needed only once a patient may be covered."""
         return []
 
+    def plan_concepts(self) -> list[str]:
+        """The concepts that only `planned` reads."""
+        return []
+
     def code_lists(self) -> list[str]:
         """The concepts that are only compared with, and never searched for."""
         return []
@@ -230,6 +240,27 @@ class Anchor(Strict):
     @abstractmethod
     def distances(self) -> Distances:
         """The numbers of days that `day_zero` compares those dates by."""
+
+    # Before day 0. This is for a kind whose plan must never take the place of what has been done.
+
+    def takes_plans(self) -> bool:
+        return False
+
+    def may_be_planned(self, from_today: Timeline) -> bool:
+        """Whether to go on although `check_possible` has found nothing that was done."""
+        return False
+
+    def planned(self, from_today: Timeline) -> DayZero | None:
+        """The day 0 of a plan that nothing on record has fulfilled."""
+        return None
+
+    def not_yet_known(self) -> list[str]:
+        """The inputs that a provisional assessment does not ask for."""
+        return []
+
+    def assumed_while_planned(self) -> dict[str, str]:
+        """The inputs that a provisional assessment assumes to be covered, each with its note."""
+        return {}
 
     # Once day 0 is known. `timeline` counts its days from there.
 

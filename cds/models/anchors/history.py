@@ -74,8 +74,8 @@ class Run(NamedTuple):
     last_day: float
 
 
-def statements_of(timeline: Timeline, name: str) -> list[Statement]:
-    """The usable results of a date concept. Neither the result nor its date is after today."""
+def all_statements(timeline: Timeline, name: str) -> list[Statement]:
+    """The usable results of a date concept, up to today. The date may be still to come."""
     statements, has_come = [], timeline.calendar.has_come
     for result in timeline.chart.results(name):
         try:
@@ -83,9 +83,28 @@ def statements_of(timeline: Timeline, name: str) -> list[Statement]:
         except Rejected:
             continue
         date = parse_when(str(values[0])) if len(values) == 1 else None
-        if date and has_come(date) and has_come(result.when):
+        if date and has_come(result.when):
             statements.append(Statement(result, date))
     return statements
+
+
+def is_in_advance(calendar: Calendar, statement: Statement) -> bool:
+    """Whether the date was still to come when it was stated, so that it was only a plan."""
+    stated_on = statement.result.when
+    if stated_on is None:
+        return not calendar.has_come(statement.date)
+    return calendar.days(statement.date)[0] > min(calendar.days(stated_on)[1], calendar.today)
+
+
+def statements_of(timeline: Timeline, name: str) -> list[Statement]:
+    """Those whose date has come. A clinician's entry of a plan never says that it was kept to."""
+    calendar = timeline.calendar
+    return [
+        each
+        for each in all_statements(timeline, name)
+        if calendar.has_come(each.date)
+        and not (isinstance(each.result, Entered) and is_in_advance(calendar, each))
+    ]
 
 
 class History:

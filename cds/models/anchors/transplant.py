@@ -2,18 +2,21 @@
 
 Procedures within `same_within` days of each other are one transplant. Day 0 is, in order of
 preference: the latest allogeneic transplant, the stated date, or the latest transplant of unstated
-type. An autologous transplant never gives day 0.
+type. An autologous transplant never gives day 0. While one is only planned, today is day 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from msgspec.structs import replace
+from pydantic import Field
 
 from cds.chart.dates import When
+from cds.chart.entries import Entered
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
 from cds.core.markdown import escape, listed
+from cds.core.toml_files import is_unset
 from cds.models.anchors.anchor import (
     Anchor,
     DayZero,
@@ -23,11 +26,19 @@ from cds.models.anchors.anchor import (
     day_zero_unknown,
     sign_text,
 )
-from cds.models.anchors.history import Dated, Distances, History, dates_of
+from cds.models.anchors.history import (
+    Dated,
+    Distances,
+    History,
+    dates_of,
+)
+from cds.models.anchors.transplant_plans import PlanRule, TransplantPlans
 from cds.models.findings import latest
 from cds.models.phrases import inline
+from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:
+    from cds.models.definition import Definition
     from cds.models.model import Model
 
 _LATER_ONE = (
@@ -55,6 +66,7 @@ class TransplantAnchor(Anchor):
     episode_starts: int
     """After an earlier transplant, facts from before this day describe that one."""
     second_note: str
+    plan: PlanRule | None = Field(None, exclude_if=is_unset)
     donor_relation: str = "donor-relation"
     donor_named_by: list[str] = [
         "cd34-dose",
@@ -77,6 +89,20 @@ class TransplantAnchor(Anchor):
     def later_concepts(self) -> list[str]:
         return [self.donor_relation]
 
+    def plan_concepts(self) -> list[str]:
+        return [self.plan.order] if self.plan else []
+
+    def needed_inputs(self) -> list[str]:
+        return [*self.not_yet_known(), *self.assumed_while_planned()]
+
+    def mistakes(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
+        yield from super().mistakes(definition, terminology)
+        if self.plan and terminology.concepts[self.plan.order].entry.kind != "order":
+            yield f"anchor.plan.order: '{self.plan.order}' is not a concept of kind order"
+        for name in self.assumed_while_planned():
+            if definition.inputs[name].if_unknown != "ask":
+                yield f"anchor.plan.assumes: '{name}' is not an input with `if_unknown = \"ask\"`"
+
     def code_lists(self) -> list[str]:
         return self.donor_named_by
 
@@ -94,8 +120,11 @@ class TransplantAnchor(Anchor):
 
     def check_possible(self, from_today: Timeline) -> None:
         if not self._procedures(from_today) and not from_today.happened(self.status):
-            absent = self.allogeneic, self.autologous, self.untyped, self.status
-            raise NotApplicable("No transplant is recorded.", absent)
+            raise self._no_transplant()
+
+    def _no_transplant(self) -> NotApplicable:
+        absent = self.allogeneic, self.autologous, self.untyped, self.status, *self.plan_concepts()
+        return NotApplicable("No transplant is recorded.", absent)
 
     def day_zero(self, history: History) -> DayZero:
         procedures = self._procedures(history.timeline)
@@ -111,6 +140,7 @@ class TransplantAnchor(Anchor):
             # It rests on the same records as before the date was stated, to be the same episode.
             earlier_evidence = self._undated(history, procedures)
             earlier_evidence += _items(transplants.untyped[-1]) if transplants.untyped else []
+            earlier_evidence = earlier_evidence or self._orders_for_it(history)
             found = day_zero_at(history, stated, earlier_evidence)
         elif transplants.untyped:
             current = transplants.untyped[-1]
@@ -118,11 +148,18 @@ class TransplantAnchor(Anchor):
         else:
             return self._without_a_date(history, procedures)
 
-        if self._has_earlier(transplants, current[0].day):
-            found = replace(found, episode_starts=self.episode_starts, notes=(self.second_note,))
+        if self._earlier(transplants, current[0].day):
+            previous = self._earlier([transplants.allogeneic, transplants.untyped], current[0].day)
+            found = self.as_second(found, previous)
+        if stated and _was_planned_before(history, stated, current[-1].day + self.same_within):
+            stated = None
         if self._has_later(transplants, stated, current[-1].day):
             found = replace(found, firm=False, notes=(*found.notes, _LATER_ONE))
         return found
+
+    def as_second(self, found: DayZero, previous: int | None) -> DayZero:
+        notes = (*found.notes, self.second_note)
+        return replace(found, episode_starts=self.episode_starts, previous=previous, notes=notes)
 
     def _procedures(self, from_today: Timeline) -> list[Event]:
         concepts = self.allogeneic, self.autologous, self.untyped
@@ -144,12 +181,20 @@ class TransplantAnchor(Anchor):
         return transplants
 
     def _stated_date(self, history: History, transplants: _Transplants) -> Dated | None:
-        """None also if the stated date is that of an autologous transplant."""
+        """None also if it is that of an autologous transplant, or of a plan and nothing more."""
         stated = history.stated.get(self.date)
-        days = (procedure.day for members in transplants.autologous for procedure in members)
-        if stated and any(abs(day - stated.day) <= self.same_within for day in days):
+        if stated is None:
             return None
+        days = (procedure.day for members in transplants.autologous for procedure in members)
+        if any(abs(day - stated.day) <= self.same_within for day in days):
+            return None
+        if self.plan and _was_planned_before(history, stated, stated.day):
+            return stated if TransplantPlans(self, history.timeline).records_of_done() else None
         return stated
+
+    def _orders_for_it(self, history: History) -> list[Item]:
+        records = TransplantPlans(self, history.timeline).records
+        return [record.item for record in records if isinstance(record.item, Event)]
 
     def _undated(self, history: History, procedures: list[Event]) -> list[Item]:
         """The undated Procedures. With no Procedure at all: the status Conditions, or the signs."""
@@ -163,8 +208,13 @@ class TransplantAnchor(Anchor):
             for item in self._undated(history, procedures)
             if isinstance(item, Event) and self.autologous not in item.concepts
         ]
-        if not evidence:
-            raise NotApplicable("Only an autologous transplant is recorded.", [self.allogeneic])
+        if procedures and not evidence:
+            absent = [self.allogeneic, *self.plan_concepts()]
+            raise NotApplicable("Only an autologous transplant is recorded.", absent)
+        plans = TransplantPlans(self, history.timeline)
+        # A search for a donor asks for a date only as long as nothing more definite is planned.
+        if not evidence or (not plans.records_of_done() and plans.day_zero()):
+            raise self._no_transplant()
         found = day_zero_unknown(history, evidence, asks=self.date)
         if procedures or history.timeline.happened(self.status):
             return found
@@ -175,16 +225,39 @@ class TransplantAnchor(Anchor):
         )
         return replace(found, notes=(note,))
 
-    def _has_earlier(self, transplants: _Transplants, first_day: int) -> bool:
-        last_days = (members[-1].day for of_a_type in transplants for members in of_a_type)
-        return any(day < first_day - self.same_within for day in last_days)
+    def _earlier(self, types: Iterable[list[list[Dated]]], first_day: int) -> int | None:
+        """The day of the last transplant of these types before the one on `first_day`."""
+        last_days = (members[-1].day for of_a_type in types for members in of_a_type)
+        return max((day for day in last_days if day < first_day - self.same_within), default=None)
 
     def _has_later(self, transplants: _Transplants, stated: Dated | None, last_day: int) -> bool:
         """Whether something that may be an allogeneic transplant came after this one."""
         starts = [members[0] for members in transplants.untyped] + ([stated] if stated else [])
         return any(start.day > last_day + self.same_within for start in starts)
 
+    def takes_plans(self) -> bool:
+        return self.plan is not None
+
+    def not_yet_known(self) -> list[str]:
+        return self.plan.not_yet_known if self.plan else []
+
+    def assumed_while_planned(self) -> dict[str, str]:
+        return self.plan.assumes if self.plan else {}
+
+    def may_be_planned(self, from_today: Timeline) -> bool:
+        """A date that a clinician entered counts too, since it may have replaced a planned one."""
+        if self.plan is None:
+            return False
+        is_entered = any(isinstance(each, Entered) for each in from_today.chart.results(self.date))
+        return is_entered or bool(TransplantPlans(self, from_today).records)
+
+    def planned(self, from_today: Timeline) -> DayZero | None:
+        return TransplantPlans(self, from_today).day_zero()
+
     def page_paragraphs(self, model: "Model") -> list[str]:
+        return [*([self.plan.page_text(model)] if self.plan else []), *self._on_donors(model)]
+
+    def _on_donors(self, model: "Model") -> list[str]:
         if not model.donor_concepts:
             return []
         facts = listed([inline(model.label(name)) for name in self.donor_named_by], "or")
@@ -195,6 +268,12 @@ class TransplantAnchor(Anchor):
             "stated one. With no donor, inputs range over the relatives, and the card asks "
             "who it was."
         ]
+
+
+def _was_planned_before(history: History, stated: Dated, day: int) -> bool:
+    """Whether the date was stated in advance, and before the given day."""
+    calendar, made = history.calendar, stated.item.when
+    return made is not None and calendar.days(made)[1] < min(stated.day, day)
 
 
 def _is(procedure: Dated, concept: str) -> bool:

@@ -46,6 +46,8 @@ class Field:
     """Whether the laboratory's upper limit of normal is asked for too."""
     wanted: str = ""
     """A hint on which of several results to enter, such as `The latest, days -30 to 0.`"""
+    may_be_planned: bool = False
+    """For a date: whether it may be still to come."""
 
     @property
     def kind(self) -> str:
@@ -106,7 +108,12 @@ def input_fields(model: Model, day_zero: date | None, today: date) -> list[Field
 def patient_fields(model: Model, found: Assessment) -> list[Field]:
     """Returns a patient's form: the dates, the choice of donor if that is open, and the inputs."""
     names = sorted(set(model.definition.anchor.date_concepts()) - model.inputs.keys())
-    dates = [Field(name, model.label(name), model.concept(name)) for name in names]
+    is_done = bool(found.anchor and found.anchor.date and not found.provisional)
+    may_be_planned = model.definition.anchor.takes_plans() and not is_done
+    dates = [
+        Field(name, model.label(name), model.concept(name), may_be_planned=may_be_planned)
+        for name in names
+    ]
     if found.anchor is None:
         return dates
     day_zero = date.fromisoformat(found.anchor.date) if found.anchor.date else None

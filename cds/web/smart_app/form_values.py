@@ -8,7 +8,7 @@ refused with a message instead.
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from uuid import NAMESPACE_URL, uuid5
 
 from cds.chart.entries import Entry, Episode
@@ -18,6 +18,7 @@ from cds.core.values import tidy
 from cds.web.smart_app.fields import Field
 
 _EARLIEST = date(1900, 1, 1)
+_FURTHEST_PLAN = timedelta(366)
 # `1,500` is one and a half in some countries, so a comma is never interpreted.
 _NOT_A_NUMBER = "Enter a number, with a point for decimals and no commas or unit."
 _NO_LIMIT = "Also enter the laboratory's upper limit, as a plain number."
@@ -39,8 +40,11 @@ def _read_field(form: Mapping[str, str], asked: Field, today: date) -> Stated:
     """Returns the value of a field that was filled in, or raises `_InvalidField`."""
     text = form[asked.name].strip()
     if asked.kind == "date":
-        if (day := _date(text)) > today:
+        day = _date(text)
+        if day > today and not asked.may_be_planned:
             raise _InvalidField("The date cannot be in the future.")
+        if day > today + _FURTHEST_PLAN:
+            raise _InvalidField("A planned date must be within a year.")
         return Stated(day.isoformat())
     if asked.kind in ("quantity", "count"):
         return _read_number(form, asked, text)
