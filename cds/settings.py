@@ -186,6 +186,8 @@ class Settings(BaseSettings, Ehr):
     as_json: bool = Field(False, alias="json")
     out: Path | None = None
     outcomes: Path | None = None
+    inputs: Path | None = None
+    plan: str | None = None
     threshold: float | None = Field(None, gt=0, lt=1)
     method: Literal["l2", "elastic-net", "staged", "clustering"] | None = None
     balanced: bool | None = None

@@ -64,6 +64,7 @@ class SourceDocument(Struct, frozen=True):
     """The report or note in which a proposal was found. It holds none of the document's text."""
 
     address: str
+    """It is empty for a file that was uploaded, such as a radiotherapy plan, which is not kept."""
     date: str | None
     name: str
     """What kind of document it is, in our own words, such as `pathology report`."""
@@ -109,7 +110,7 @@ class Entry(Struct, frozen=True):
     @property
     def documents(self) -> tuple[str, ...]:
         """The address of the document that it was confirmed from, if there is one."""
-        return (self.document.address,) if self.document else ()
+        return (self.document.address,) if self.document and self.document.address else ()
 
     @property
     def is_retracted(self) -> bool:
@@ -160,6 +161,8 @@ def _reference_to(document: SourceDocument) -> dict[str, Any]:
 
     A server would refuse such a reference, so any other address is given as an identifier.
     """
+    if not document.address:
+        return {"display": document.title}
     if document.address.startswith(("DocumentReference/", "Observation/")):
         return {"reference": document.address, "display": document.title}
     identifier = {"system": _SOURCE_SYSTEM, "value": document.address}
