@@ -8,13 +8,17 @@ from msgspec import Raw
 from sqlalchemy import Connection, Table
 
 from cds.advice.cards import is_shown
+from cds.assessment.baseline_tests import without_reported_tests
 from cds.auth.ehrs import Ehrs
+from cds.chart.bundles import Page
 from cds.chart.chart import Chart
+from cds.chart.drafts import as_signed
 from cds.chart.entries import Entry, add_entries
 from cds.core.errors import UserError
 from cds.entry_loader import EntryLoader
 from cds.fhir.addresses import is_loopback
 from cds.fhir.client import Client
+from cds.fhir.draft_review import review_drafts
 from cds.fhir.fetch import AssessedRecord, fetch_and_assess
 from cds.fhir.identity import identify
 from cds.fhir.record import Record
@@ -105,6 +109,13 @@ class Runtime:
         """Says who is looking at whose record. `server` is the URL from the call or the launch."""
         return Visit(ehr, self.server_keys.of(ehr, server), patient, user, caller)
 
+    def new_chart(self, patient: str, drafts: Page | None) -> Chart:
+        """Returns a chart that holds nothing but the orders being signed, if there are any."""
+        chart = Chart(self.site.terminology, patient)
+        if drafts is not None:
+            chart.add_drafts(as_signed(drafts, patient, self.site.as_of().isoformat()))
+        return chart
+
     def assess(
         self,
         plan: Plan,
@@ -115,6 +126,7 @@ class Runtime:
         use_saved: bool = True,
         what_if: Sequence[Entry] = (),
         reads: Literal["reports", "notes"] | None = None,
+        drafts: Page | None = None,
     ) -> AssessedRecord:
         """Assesses a patient with the plan's models, fetching whatever the prefetch lacks.
 
@@ -122,11 +134,12 @@ class Runtime:
         entries in the store, and `what_if` adds entries that have been typed but not saved.
 
         `reads` says where to look for proposals: in reports, as a hook does, or in notes too.
+        With `drafts`, the orders being signed, only the models that they start are assessed.
         """
         reports = prefetch.get(REPORTS.key)
         if reports is not None:
             prefetch = {key: raw for key, raw in prefetch.items() if key != REPORTS.key}
-        chart = Chart(self.site.terminology, visit.patient)
+        chart = self.new_chart(visit.patient, drafts)
 
         def prepare() -> None:
             if use_saved:
@@ -136,7 +149,8 @@ class Runtime:
             add_entries(chart, what_if)
 
         with Record(plan, chart, prefetch, client) as record:
-            results = fetch_and_assess(record, self.site.assess, prepare)
+            run = fetch_and_assess if drafts is None else review_drafts
+            results = run(record, self.site.assess, prepare)
             if reads:
                 self._propose(record, results, reports, with_notes=reads == "notes")
             return results
@@ -152,14 +166,20 @@ class Runtime:
         library = ServerLibrary(record, reports, self.settings.deadline, with_notes=with_notes)
         proposer = Proposer(record.chart, library, self.site.assess, self.settings.timezone)
         proposed = proposer.propose(found)
-        results.assessments |= proposed.assessments
+        for model, assessment in proposed.assessments.items():
+            results.assessments[model] = without_reported_tests(model, assessment)
         results.offers = proposed.offers
 
     def reconcile_overrides(
-        self, connection: Connection, visit: Visit, results: AssessedRecord
+        self,
+        connection: Connection,
+        visit: Visit,
+        results: AssessedRecord,
+        *,
+        at_signing: bool = False,
     ) -> list[Override]:
         """Ends the overrides that `results` outdate, and returns those that still hide a card."""
         anchored = {model: found for model, found in results.assessments.items() if found.anchor}
         if not (anchored and self.knows_its_callers):
             return []
-        return reconcile(connection, visit, anchored, results.chart)
+        return reconcile(connection, visit, anchored, results.chart, at_signing=at_signing)

@@ -1,7 +1,8 @@
 """Decides which of a model's actions are worth suggesting today.
 
 An action is *due* unless it is on order, or was done recently enough. One that `measures` a
-stage's inputs is due for the next stage's window that still lacks a result.
+stage's inputs is due for the next stage's window that still lacks a result. For those that give
+a `baseline`, see `baseline_tests.py`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment, Due
+from cds.assessment.baseline_tests import baseline_due, baseline_window, is_baseline_on_order
 from cds.assessment.case import Case, Remarks
 from cds.chart.chart import Unread
 from cds.chart.dates import iso
@@ -40,11 +42,13 @@ def usual_actions(
 
 
 def _fits(case: Case, action: Action, tier: str | None, is_in_doubt: bool) -> bool:
-    """While it is in doubt that the model applies, only what every patient needs fits."""
+    """While it is in doubt that the model applies, only baseline and `always` actions fit."""
     first_day, last_day = action.days
     if not first_day <= case.timeline.today <= last_day:
         return False
-    if is_in_doubt and not action.always:
+    if action.baseline and not case.timeline.chart.drafts:
+        return False
+    if is_in_doubt and not (action.always or action.baseline):
         return False
     if action.tiers is not None and tier not in action.tiers:
         return False
@@ -56,11 +60,12 @@ def _fits(case: Case, action: Action, tier: str | None, is_in_doubt: bool) -> bo
 
 
 def with_actions(case: Case, answer: Assessment, actions: Iterable[Action]) -> Assessment:
-    """Adds those of the actions that are due."""
+    """Adds those that are due. A baseline test comes first, and is not suggested twice over."""
     timeline, suggestions, notes = case.timeline, [], answer.notes
-    for action in actions:
-        window = _next_window(case, action) if action.measures else None
-        if action.measures and window is None:
+    baseline_orders: set[str] = set()
+    for action in sorted(actions, key=lambda action: not action.baseline):
+        window = _window_of(case, action)
+        if action.order in baseline_orders or ((action.measures or action.baseline) and not window):
             continue
         try:
             suggestion = _due(timeline, action, window)
@@ -72,7 +77,15 @@ def with_actions(case: Case, answer: Assessment, actions: Iterable[Action]) -> A
             notes = [*answer.notes, ORDERS_UNREAD]
         if suggestion:
             suggestions.append(suggestion)
+            if action.baseline:
+                baseline_orders.add(action.order)
     return replace(answer, actions=suggestions, notes=notes)
+
+
+def _window_of(case: Case, action: Action) -> Window | None:
+    if action.baseline:
+        return baseline_window(case, action)
+    return _next_window(case, action) if action.measures else None
 
 
 def _next_window(case: Case, action: Action) -> Window | None:
@@ -91,6 +104,9 @@ def _next_window(case: Case, action: Action) -> Window | None:
 
 def _due(timeline: Timeline, action: Action, window: Window | None) -> Due | None:
     """None if the action is on order, or was done recently enough."""
+    if action.baseline and window:
+        is_on_order = is_baseline_on_order(timeline, action, window)
+        return None if is_on_order else _suggestion(timeline, action, window)
     done_days: list[int] = []
     for name in (action.order, *action.done_by):
         past = _past(timeline, action, name, window)
@@ -108,6 +124,8 @@ def _due(timeline: Timeline, action: Action, window: Window | None) -> Due | Non
 def _suggestion(timeline: Timeline, action: Action, window: Window | None) -> Due:
     if window is None:
         return Due(action.id)
+    if action.baseline:
+        return baseline_due(timeline, action, window)
     start, end = (timeline.day_zero + int(max(day, timeline.today)) for day in window)
     return Due(action.id, period=(iso(start), iso(end)))
 

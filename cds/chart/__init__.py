@@ -9,6 +9,7 @@ From bytes to a chart:
 - `catalogue` files resources as `items` under concepts, and notes the `gaps`.
 - `chart` holds it all, and knows what has yet to be fetched.
 - `stated_values` and `entries` add the values that people give outright.
+- `drafts` reads the orders that are about to be signed.
 
 `values/` and `genetics/` read a result's value, and `dates` its date.
 `timeline` shows a chart in days from day 0, and `openmrs` reads that EHR's two kinds of Encounter.

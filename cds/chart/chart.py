@@ -70,6 +70,8 @@ class Chart:
         """The sources, as `Entry/ID`, of the entries that the store says were withdrawn."""
         self.answered_proposals: list[tuple[str, Episode]] = []
         """The key of each proposal that was rejected or confirmed, and the episode that was for."""
+        self.drafts: frozenset[str] = frozenset()
+        """At signing, the addresses of the orders that are being signed, and of their drugs."""
         self.family = Family()
         self.library = Library()
         """The notes and Binaries that came in the same files, if the record is from files."""
@@ -202,6 +204,8 @@ class Chart:
 
     def add(self, pages: Sequence[SearchedPage]) -> None:
         """The order in which pages are added makes no difference to what counts."""
+        if self.drafts:
+            pages = [(self._without_drafts(page), holds) for page, holds in pages]
         pages = [(page, holds) for page, holds in pages if not page.is_empty]
         self._pages += pages
         has_changed = False
@@ -214,6 +218,15 @@ class Chart:
             self._catalogue.learn_aliases(page)
         for page, holds in pages:
             self._catalogue.add(page, holds)
+
+    def add_drafts(self, page: Page) -> None:
+        """Adds the orders that are being signed, first. They replace the server's own copies."""
+        kinds = self.terminology.concepts_in
+        self.add([(page, kinds["order"] | kinds["drug"])])
+        self.drafts = frozenset(map(fhir.address, page.contents()))
+
+    def _without_drafts(self, page: Page) -> Page:
+        return page.without({id(r) for r in page.contents() if fhir.address(r) in self.drafts})
 
     def complete(self, part: str) -> None:
         """Notes that all of a part has been added."""

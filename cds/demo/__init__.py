@@ -4,6 +4,7 @@
 - `sandbox` runs the service, its watcher and the mock EHR in one process.
 - `mock_ehr` joins the mock's parts: a `resource_store` behind a `fhir_server`, a SMART
   `authorization` server, and a `cds_client` that calls the service.
-- `ehr_pages` is what a visitor sees. `chart_view` words a record for it, `uploads` reads a
-  visitor's own Bundle, and `protection` keeps other web sites out.
+- `laboratory`, `order_entry` and `transplant_unit` (with `order_menu.toml`) add to a record.
+- `ehr_pages` and `order_pages` are what a visitor sees. `chart_view` words a record for them,
+  `uploads` reads a visitor's own Bundle, and `protection` keeps other web sites out.
 """

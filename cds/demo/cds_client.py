@@ -14,10 +14,11 @@ import requests
 
 from cds.demo.authorization import TOKEN_SECONDS, Access, ExpiringValues
 from cds.demo.fhir_server import search
+from cds.demo.order_entry import Basket
 from cds.demo.resource_store import ResourceStore
 from cds.fhir.stories import Json
+from cds.web.hooks.calls import ORDER_SIGN, PATIENT_VIEW
 
-HOOK = "patient-view"
 MOST_EXCHANGES = 200
 # The mock and the service share one pool of threads. A page holds one while the service answers on
 # a second, and reads the mock's FHIR server on a third. If pages took them all, none would finish.
@@ -43,6 +44,8 @@ class Exchange:
     time: datetime = field(default_factory=lambda: datetime.now().astimezone())
     status: int | None = None
     received: Any = None
+    basket: Basket | None = None
+    """The unsigned orders that the call was about."""
 
 
 class CdsClient:
@@ -67,19 +70,30 @@ class CdsClient:
         self._services = {}
         self._log.clear()
 
-    def services(self) -> dict[str, Json]:
-        """Returns the services for our hook, by id. Discovery is read only once."""
+    def services(self, hook: str = PATIENT_VIEW) -> dict[str, Json]:
+        """Returns the services for a hook, by id. Discovery is read only once."""
         if not self._services:
             listed = self._send(Exchange("GET", self._services_url), "services")
-            self._services = {found["id"]: found for found in listed if found["hook"] == HOOK}
-        return self._services
+            self._services = {found["id"]: found for found in listed}
+        return {name: found for name, found in self._services.items() if found["hook"] == hook}
 
     def open_chart(self, service: Json, user: str, patient: str, *, prefetch: bool) -> Exchange:
+        return self._call(service, user, patient, None, prefetch=prefetch)
+
+    def review_orders(self, basket: Basket, *, prefetch: bool) -> Exchange:
+        service = next(iter(self.services(ORDER_SIGN).values()), None)
+        if service is None:
+            raise CallFailed(f"discovery lists no service for {ORDER_SIGN}")
+        return self._call(service, basket.user, basket.patient, basket, prefetch=prefetch)
+
+    def _call(
+        self, service: Json, user: str, patient: str, basket: Basket | None, *, prefetch: bool
+    ) -> Exchange:
         context = {"userId": f"Practitioner/{user}", "patientId": patient}
         call: Json = {
-            "hook": HOOK,
+            "hook": service["hook"],
             "hookInstance": str(uuid4()),
-            "context": context,
+            "context": {**context, "draftOrders": basket.bundle()} if basket else context,
             "fhirServer": self._fhir_url,
             "fhirAuthorization": {
                 "access_token": self._tokens.add(Access(user, patient, _SCOPE)),
@@ -90,10 +104,10 @@ class CdsClient:
                 "patient": patient,
             },
         }
-        if prefetch:
-            templates = service.get("prefetch", {})
+        if prefetch and (templates := service.get("prefetch")):
             call["prefetch"] = {key: self._fill(text, context) for key, text in templates.items()}
-        exchange = Exchange("POST", f"{self._services_url}/{service['id']}", call, patient, user)
+        url = f"{self._services_url}/{service['id']}"
+        exchange = Exchange("POST", url, call, patient, user, basket=basket)
         self._send(exchange, "cards")
         return exchange
 

@@ -104,14 +104,14 @@ class ChartView:
         by_address = {address(resource): resource for resource in resources}
         for resource in reversed(resources):
             if title := _SECTIONS.get(resource["resourceType"]):
-                sections[title].append(self._row(resource, by_address))
+                sections[title].append(self.row(resource, by_address))
         return {
             title: sorted(rows, key=lambda row: row.when, reverse=True)
             for title, rows in sections.items()
             if rows
         }
 
-    def _row(self, resource: Json, by_address: dict[str, Json]) -> RecordRow:
+    def row(self, resource: Json, by_address: dict[str, Json]) -> RecordRow:
         dates = (dig(resource, *path.split(".")) for path in _DATES)
         concepts = (dig(resource, name) for name in _NAMES)
         name = next(filter(None, map(self._concept, concepts)), None)

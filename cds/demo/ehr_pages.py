@@ -1,6 +1,8 @@
 """The mock EHR's pages: the patient list, a chart with its cards, and the calls and alerts."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -15,6 +17,8 @@ from cds.demo.authorization import Access
 from cds.demo.cds_client import MOST_EXCHANGES, CallFailed, Exchange
 from cds.demo.chart_view import PatientSummary, patients_by_topic, summarise, unit_text
 from cds.demo.mock_ehr import MockEhr
+from cds.demo.order_entry import MENU
+from cds.demo.order_pages import SigningRoutes
 from cds.demo.patients import USERS
 from cds.demo.protection import current_user, protect_pages
 from cds.demo.resource_store import each
@@ -40,8 +44,8 @@ def pages_blueprint(ehr: MockEhr) -> Blueprint:
     protect_pages(blueprint, ehr.base)
     blueprint.add_app_template_filter(card_markdown)
     blueprint.add_app_template_filter(indented_json)
-    for routes in (_HomeRoutes(ehr), _ChartRoutes(ehr), _CardRoutes(ehr), _LogRoutes(ehr)):
-        routes.add_to(blueprint)
+    for routes in (_HomeRoutes, _ChartRoutes, SigningRoutes, _CardRoutes, _LogRoutes):
+        routes(ehr).add_to(blueprint)
     return blueprint
 
 
@@ -118,6 +122,10 @@ class _ChartRoutes:
         blueprint.get("/ehr/patients/<patient_id>")(self.chart)
         blueprint.post("/ehr/patients/<patient_id>/call")(self.choose_call)
         blueprint.post("/ehr/patients/<patient_id>/results")(self.add_result)
+        blueprint.post("/ehr/patients/<patient_id>/orders")(self.start_order)
+        blueprint.post("/ehr/patients/<patient_id>/transplant")(self.perform)
+        blueprint.post("/ehr/patients/<patient_id>/transplant/doses")(self.file_doses)
+        blueprint.post("/ehr/patients/<patient_id>/transplant/drug")(self.give_drug)
 
     def chart(self, patient_id: str, refusal: str | None = None) -> ResponseReturnValue:
         ehr, patient = self._ehr, self._patient(patient_id)
@@ -142,6 +150,9 @@ class _ChartRoutes:
             prefetch=prefetch,
             sections=ehr.view.sections(ehr.resources.of_patient(patient_id)),
             tests=ehr.laboratory.tests.values(),
+            menu=MENU.orders,
+            unit=ehr.transplant_unit,
+            transplant=ehr.transplant_unit.record_of(patient_id),
             unit_text=unit_text,
             today=ehr.resources.today(),
             refusal=refusal,
@@ -158,6 +169,36 @@ class _ChartRoutes:
         except UserError as error:
             return self.chart(patient_id, f"The result was not added: {error}.")
         flash(f"Result added: {test.entry.title}.")
+        return _back_to_chart(patient_id)
+
+    def start_order(self, patient_id: str) -> ResponseReturnValue:
+        patient = self._patient(patient_id)
+        try:
+            basket = self._ehr.orders.start(patient.id, current_user(), request.form)
+        except UserError as error:
+            return self.chart(patient_id, f"The order was not written: {error}.")
+        return redirect(url_for(".review", basket_id=basket.id), 303)
+
+    def perform(self, patient_id: str) -> ResponseReturnValue:
+        unit = self._ehr.transplant_unit
+        return self._record(patient_id, unit.perform, "The transplant is recorded for today.")
+
+    def file_doses(self, patient_id: str) -> ResponseReturnValue:
+        file = partial(self._ehr.transplant_unit.file_doses, form=request.form)
+        return self._record(patient_id, file, "The cell doses are filed.")
+
+    def give_drug(self, patient_id: str) -> ResponseReturnValue:
+        unit = self._ehr.transplant_unit
+        return self._record(patient_id, unit.give_drug, f"Given: {unit.drug.title}.")
+
+    def _record(
+        self, patient_id: str, change: Callable[[str], None], done: str
+    ) -> ResponseReturnValue:
+        try:
+            change(self._patient(patient_id).id)
+        except UserError as error:
+            return self.chart(patient_id, f"Nothing was recorded: {error}.")
+        flash(done)
         return _back_to_chart(patient_id)
 
     def _patient(self, patient_id: str) -> PatientSummary:
@@ -186,14 +227,22 @@ class _CardRoutes:
     def accept(self, call_id: str, place: int, position: int) -> ResponseReturnValue:
         hook, card = self._card(call_id, place)
         suggestion = _nth(card, "suggestions", position)
-        self._ehr.sign(hook, suggestion)
-        flash(f"Order signed: {suggestion['label']}.")
+        if hook.basket is None:
+            self._ehr.orders.sign_suggestion(current_user(), suggestion)
+            flash(f"Order signed: {suggestion['label']}.")
+        elif hook.basket.outcome is None:
+            self._ehr.orders.add(hook.basket, suggestion)
+            flash(f"Added to the unsigned orders: {suggestion['label']}.")
+        else:
+            raise BadRequest(
+                f"Those orders are already {hook.basket.outcome}. Open the chart again."
+            )
         response = {"outcome": "accepted", "acceptedSuggestions": [{"id": suggestion["uuid"]}]}
         try:
             self._ehr.client.send_feedback(hook, card, response)
         except CallFailed as error:
             flash(f"The feedback about the order was not recorded: {error}.", "error")
-        return _back_to_chart(hook.patient)
+        return _back_to_cards(hook)
 
     def override(self, call_id: str, place: int) -> ResponseReturnValue:
         hook, card = self._card(call_id, place)
@@ -210,7 +259,7 @@ class _CardRoutes:
             flash(f"Card overridden. {reason['display']}.")
         except CallFailed as error:
             flash(f"The override was not recorded: {error}.", "error")
-        return _back_to_chart(hook.patient)
+        return _back_to_cards(hook)
 
     def launch(self, call_id: str, place: int, position: int) -> ResponseReturnValue:
         hook, card = self._card(call_id, place)
@@ -263,6 +312,12 @@ class _LogRoutes:
 
 def _back_to_chart(patient_id: str | None) -> ResponseReturnValue:
     return redirect(url_for(".chart", patient_id=patient_id), 303)
+
+
+def _back_to_cards(hook: Exchange) -> ResponseReturnValue:
+    if hook.basket:
+        return redirect(url_for(".review", basket_id=hook.basket.id), 303)
+    return _back_to_chart(hook.patient)
 
 
 def _logged_call(ehr: MockEhr, call_id: str) -> Exchange:

@@ -8,6 +8,7 @@ From the wire upwards:
 - `answer_checks`: whether an answer is about the patient and the type that were asked for.
 - `record`, `identity`: fills a chart one search at a time; follows merged patient records.
 - `fetch`: assesses each model, and fetches only as much as the models turn out to need.
+- `draft_review`: does the same at signing, for the models that the draft orders start.
 - `server_library`: fetches reports, notes and their attachments afterwards, for proposals.
 
 `stories` stands apart: it builds invented records, for the demo and the tests.

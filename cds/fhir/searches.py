@@ -6,7 +6,8 @@ covered, so the other searches are sent only for those who are.
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
@@ -64,6 +65,13 @@ class Plan:
         self.all_screening = frozenset().union(*self.screening.values())
         self.everything = {model: self._keys(model.all_concepts) for model in models}
         """The keys of all the searches that each model may need."""
+
+    def only(self, models: Collection[Model]) -> "Plan":
+        """The same searches, so that prefetch still answers them, for some of the models."""
+        narrowed = copy(self)
+        narrowed.models = [model for model in self.models if model in models]
+        narrowed.all_screening = frozenset().union(*(self.screening[model] for model in models))
+        return narrowed
 
     def _keys(self, concepts: frozenset[str]) -> frozenset[str]:
         return frozenset(

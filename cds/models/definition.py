@@ -14,6 +14,7 @@ from cds.models.examples import Example
 from cds.models.findings import Finding
 from cds.models.scores import AnyScore
 from cds.models.scores.bands import Bands
+from cds.models.signing import Signing
 from cds.models.spans import ALWAYS, Span
 from cds.terminology.index import Concept, Terminology
 
@@ -182,6 +183,8 @@ class Action(Strict):
     done_by: list[str] = []
     counts_from: float = -60
     measures: list[str] = []
+    baseline: list[str] = Field([], exclude_if=is_unset)
+    """The inputs that this test gives. It is suggested only at signing, while one is missing."""
 
 
 class Figures(Strict):
@@ -232,6 +235,7 @@ class Definition(Strict):
     """For a result's concept, the list of the specimens in which it counts."""
     population: Population
     anchor: AnyAnchor
+    signing: Signing | None = Field(None, exclude_if=is_unset)
     inputs: dict[Id, Input]
     exclusions: list[Exclusion] = []
     notices: list[Notice] = []
@@ -243,6 +247,11 @@ class Definition(Strict):
     actions: list[Action] = []
     evidence: Evidence
     examples: list[Example] = []
+
+    @property
+    def started_by(self) -> list[str]:
+        """The orders and drugs whose drafts the model answers for at signing."""
+        return self.signing.started_by if self.signing else []
 
     def levels(self, terminology: Terminology) -> dict[str, list[str]]:
         """Each input's categories, with an empty list for a number."""

@@ -1,7 +1,8 @@
 """Overrides: a card that a clinician dismissed stays hidden until its news changes.
 
 An override with an end date is a *snooze*, and hides the card only from the user who made it. One
-without is for the whole team.
+without is for the whole team. Cards at signing have overrides of their own: one dismissed on
+opening the chart still shows when the treatment is decided, and one about a draft hides no other.
 """
 
 import time
@@ -44,18 +45,19 @@ class Override(NamedTuple):
 _IN_FORCE = select(*(overrides.c[name] for name in Override._fields)).where(
     overrides.c.server == bindparam("server"),
     overrides.c.patient == bindparam("patient"),
+    overrides.c.at_signing == bindparam("at_signing"),
     or_(overrides.c.ends.is_(None), overrides.c.ends > bindparam("now")),
 )
 
 
-def _in_force(connection: Connection, visit: Visit) -> list[Override]:
-    now = time.time()
+def _in_force(connection: Connection, visit: Visit, *, at_signing: bool = False) -> list[Override]:
+    common = {"now": time.time(), "at_signing": at_signing}
     return [
         Override._make(row)
         for server in visit.server_keys.all
         for patient in visit.patients
         for row in connection.execute(
-            _IN_FORCE, {"server": server, "patient": patient, "now": now}
+            _IN_FORCE, {"server": server, "patient": patient, **common}
         ).all()
     ]
 
@@ -67,7 +69,12 @@ def _end(connection: Connection, ended: list[int]) -> None:
 
 
 def reconcile(
-    connection: Connection, visit: Visit, found: Mapping[Model, Assessment], chart: Chart | None
+    connection: Connection,
+    visit: Visit,
+    found: Mapping[Model, Assessment],
+    chart: Chart | None,
+    *,
+    at_signing: bool = False,
 ) -> list[Override]:
     """Ends the overrides that the record has outdated, and returns those that hide a card now.
 
@@ -77,7 +84,7 @@ def reconcile(
     """
     models = {model.id: model for model in found}
     fitting, ended = [], []
-    for override in _in_force(connection, visit):
+    for override in _in_force(connection, visit, at_signing=at_signing):
         model = models.get(override.model)
         if not (model and is_in_episode(model, found[model], _decode_episode(override.episode))):
             continue

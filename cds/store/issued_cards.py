@@ -49,7 +49,9 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def issue(connection: Connection, visit: Visit, issued: Sequence[Issued]) -> None:
+def issue(
+    connection: Connection, visit: Visit, issued: Sequence[Issued], *, at_signing: bool = False
+) -> None:
     now = time.time()
     rows = [
         {
@@ -61,6 +63,7 @@ def issue(connection: Connection, visit: Visit, issued: Sequence[Issued]) -> Non
             "user": visit.user,
             "model": model.id,
             "fate": fate,
+            "at_signing": at_signing,
             "tier": assessment.tier,
             "state": state_of(assessment),
             "episode": _json(episode_of(model, assessment)),
@@ -176,10 +179,10 @@ def usage(store: Store, since: float = 0) -> dict[str, Usage]:
 
 
 def _latest_cards(connection: Connection, since: float) -> Iterable[Any]:
-    """Returns each patient's latest card from each model."""
+    """Returns each patient's latest card from each model. A draft may never have been signed."""
     place = func.row_number().over(
         partition_by=(cards.c.model, cards.c.server, cards.c.patient), order_by=cards.c.at.desc()
     )
     columns = cards.c.model, cards.c.tier, cards.c.state, cards.c.missing, place.label("place")
-    ranked = select(*columns).where(cards.c.at >= since).subquery()
+    ranked = select(*columns).where(cards.c.at >= since, ~cards.c.at_signing).subquery()
     return connection.execute(select(ranked).where(ranked.c.place == 1))

@@ -8,9 +8,20 @@ A row about a patient is filed under `server`, which `server_keys` explains. Whe
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    false,
+)
 
-REVISION = "0007"
+REVISION = "0008"
 
 LONGEST_ID = 1024
 """The limit on a patient id, in bytes. PostgreSQL cannot index a key much over twice as long."""
@@ -60,6 +71,7 @@ cards = Table(
     Column("rules", Text),
     Column("as_of", Text),
     Column("sources", Text),
+    Column("at_signing", Boolean, nullable=False, server_default=false()),
 )
 
 feedback = Table(
@@ -89,6 +101,7 @@ overrides = Table(
     Column("rules", Text),
     Column("as_of", Text),
     Column("sources", Text),
+    Column("at_signing", Boolean, nullable=False, server_default=false()),
     Index("overrides_by_patient", "server", "patient"),
 )
 

@@ -8,7 +8,7 @@ from flask import Flask
 
 from cds.auth.jwts import TrustedCallers
 from cds.core.allowance import one_allowance
-from cds.models.loader import ALL_MODELS
+from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.runtime import Runtime
 from cds.settings import Settings
 from cds.store.retention import keep_purging
@@ -39,7 +39,7 @@ def create_app(runtime: Runtime) -> Flask:
     app.url_map.strict_slashes = False
 
     metrics = ServiceMetrics(store, runtime.server_keys.unclaimed)
-    Monitor(store, metrics, {*runtime.site.models, ALL_MODELS}).attach_to(app)
+    Monitor(store, metrics, {*runtime.site.models, ALL_MODELS, ORDER_REVIEW}).attach_to(app)
     app.register_blueprint(HookRoutes(runtime, metrics).blueprint())
     app.register_blueprint(app_blueprint(runtime))
     app.register_blueprint(NotificationRoutes(runtime).blueprint())

@@ -214,7 +214,7 @@ def test_replay_is_refused_across_workers_and_restarts(database, tmp_path):
 def test_without_replay_protection_a_card_says_so_and_nothing_of_the_patient(database, tmp_path):
     service = guarded({EPIC.name: EPIC.key_file(tmp_path)}, database=database)
     story, path = demo("ebola-high"), f"{DISCOVERY}/all-models"
-    templates = services_of(service.site)["all-models"].plan.prefetch()
+    templates = services_of(service.site.models.values())["all-models"].plan.prefetch()
     body = call(story.id, prefetch=fill(templates, story.resources, story.id))
     with service.runtime.store.writing() as connection:
         connection.exec_driver_sql("DROP TABLE used_tokens")

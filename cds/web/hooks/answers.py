@@ -21,6 +21,7 @@ from cds.store.database import StoreError
 from cds.store.issued_cards import Fate, Issued, issue, sharer_id
 from cds.web.bodies import json_reply
 from cds.web.hooks.calls import HookCall
+from cds.web.hooks.signing_cards import fit_for_signing
 from cds.web.monitoring import ServiceMetrics
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,9 @@ class HookAnswers:
         silent, app_url = self._settings.silent, self._runtime.app_url(visit.ehr)
         encounter = call.context.encounter_id
         drafts = list(self._patient_cards.cards(results.assessments, silent, encounter, app_url))
+        if call.at_signing:
+            for draft in drafts:
+                fit_for_signing(draft, results)
         unread = dict(results.unread)
         try:
             shown = self._record(service, call, visit, results, drafts)
@@ -91,14 +95,16 @@ class HookAnswers:
         shown: list[Card] = []
         rows: list[Issued] = []
         with runtime.store.writing() as connection:
-            standing = runtime.reconcile_overrides(connection, visit, results)
+            standing = runtime.reconcile_overrides(
+                connection, visit, results, at_signing=call.at_signing
+            )
             overridden = {override.model for override in standing}
             for draft in drafts:
                 fate = self._fate({model: assessments[model] for model in draft.parts}, overridden)
                 rows += _rows(draft, results, fate)
                 if fate == "shown":
                     shown.append(draft.card)
-            issue(connection, visit, rows)
+            issue(connection, visit, rows, at_signing=call.at_signing)
             detail = {
                 "service": service,
                 "hook_instance": call.hook_instance,

@@ -1,7 +1,7 @@
 """Parses what a CDS client sends: a hook call, and later its feedback about the cards."""
 
 from itertools import count
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec import Raw
@@ -19,6 +19,7 @@ from pydantic.alias_generators import to_camel
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from cds.advice.override_reasons import reason_for
+from cds.chart.bundles import NotFhir, Page, TooMany, read_page
 from cds.chart.references import relative
 from cds.chart.resources import ABSENT
 from cds.chart.surrogates import decode_mending
@@ -27,6 +28,9 @@ from cds.core.toml_files import explain
 from cds.store.issued_cards import Response
 from cds.store.tables import LONGEST_ID
 
+PATIENT_VIEW, ORDER_SIGN = "patient-view", "order-sign"
+MOST_DRAFTS = 1000
+_LARGEST_DRAFTS = 8 * MIB
 _LARGEST_FIELD = MIB
 _MOST_PREFETCH_KEYS = 1000
 MAX_FEEDBACK = 1000
@@ -67,9 +71,9 @@ class FhirAuthorization(BaseModel):
 
 
 class HookCall(_CamelCase):
-    """A `patient-view` call, without its prefetch."""
+    """A call, without its prefetch and its draft orders."""
 
-    hook: Literal["patient-view"]
+    hook: Literal["patient-view", "order-sign"]
     hook_instance: Text
     context: HookContext
     fhir_server: str | None = None
@@ -80,6 +84,10 @@ class HookCall(_CamelCase):
         if self.fhir_authorization and not self.fhir_server:
             raise ValueError("fhirAuthorization needs fhirServer")
         return self
+
+    @property
+    def at_signing(self) -> bool:
+        return self.hook == ORDER_SIGN
 
     def access_token(self) -> str | None:
         granted = self.fhir_authorization
@@ -99,6 +107,21 @@ class _RawCall(msgspec.Struct):
     prefetch: dict[_PrefetchKey, Raw] | None = None
 
 
+class _RawSigningContext(msgspec.Struct):
+    userId: Raw = ABSENT
+    patientId: Raw = ABSENT
+    encounterId: Raw = ABSENT
+    draftOrders: Raw = ABSENT
+
+
+class ReceivedCall(NamedTuple):
+    call: HookCall
+    prefetch: dict[str, Raw]
+    """Its values stay undecoded until a model needs them."""
+    drafts: Page | None
+    """Only an `order-sign` call has them."""
+
+
 def _small_field(name: str, raw: Raw) -> Any:
     if len(raw) > _LARGEST_FIELD:
         raise RequestEntityTooLarge(f"{name} is larger than {_LARGEST_FIELD // MIB} MiB.")
@@ -116,13 +139,42 @@ def _raw_call(content: bytes | Raw) -> _RawCall:
     return msgspec.json.decode(content, type=_RawCall, dec_hook=counted)
 
 
-def read_call(content: bytes) -> tuple[HookCall, dict[str, Raw]]:
-    """Returns the call and its prefetch, whose values stay undecoded until a model needs them."""
+def _signing_context(raw: Raw) -> tuple[dict[str, Any], Page]:
+    """The drafts may be far larger than the rest, so they are decoded apart from it."""
+    try:
+        fields = msgspec.structs.asdict(msgspec.json.decode(raw, type=_RawSigningContext))
+    except msgspec.ValidationError:
+        raise BadRequest("context: it must be an object.") from None
+    drafts = _draft_orders(fields.pop("draftOrders"))
+    return {name: _small_field(name, value) for name, value in fields.items()}, drafts
+
+
+def _draft_orders(raw: Raw) -> Page:
+    if len(raw) > _LARGEST_DRAFTS:
+        raise RequestEntityTooLarge(f"draftOrders is larger than {_LARGEST_DRAFTS // MIB} MiB.")
+    try:
+        page = read_page(raw, MOST_DRAFTS)
+    except TooMany:
+        raise RequestEntityTooLarge(f"draftOrders has more than {MOST_DRAFTS:,} entries.") from None
+    except NotFhir:
+        page = None
+    if page is None or page.resource_type != "Bundle":
+        raise BadRequest("context.draftOrders: it must be a FHIR Bundle.")
+    return page
+
+
+def read_call(content: bytes, hook: str) -> ReceivedCall:
+    """`hook` is the one that the called service answers."""
     try:
         fields = msgspec.structs.asdict(decode_mending(_raw_call, content))
         prefetch = fields.pop("prefetch") or {}
-        call = {name: _small_field(name, raw) for name, raw in fields.items()}
-        return HookCall.model_validate(call), prefetch
+        if _small_field("hook", fields["hook"]) != hook:
+            raise BadRequest(f"hook: this service answers only '{hook}'.")
+        call, drafts = {}, None
+        if hook == ORDER_SIGN:
+            call["context"], drafts = _signing_context(fields.pop("context"))
+        call |= {name: _small_field(name, raw) for name, raw in fields.items()}
+        return ReceivedCall(HookCall.model_validate(call), prefetch, drafts)
     except ValidationError as error:
         raise BadRequest(explain(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -7,12 +7,11 @@ from cds.advice.override_reasons import OVERRIDE_REASONS, OVERRIDE_SYSTEM
 from cds.advice.written_resources import TOPIC_SYSTEM
 from cds.chart.resource_types import FETCHED_TYPES, TEXT_TYPES
 from cds.core.markdown import blocks, bullets, escape, table
-from cds.fhir.searches import Plan
 from cds.fhir.server_library import report_prefetch
-from cds.models.loader import ALL_MODELS
+from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.models.model import Model
 from cds.settings import Settings
-from cds.web.hooks.services import prefetch_of
+from cds.web.hooks.services import Service, prefetch_of, services_of
 
 _EPIC_ORDERS = "urn:com.epic.cdshooks.action.code.system"
 
@@ -20,7 +19,8 @@ _EPIC_ORDERS = "urn:com.epic.cdshooks.action.code.system"
 def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
     """Returns the sheet as Markdown."""
     base = settings.public_url or "https://YOUR-HOST"
-    services = {ALL_MODELS: models} | {model.id: [model] for model in models}
+    offered = services_of(models)
+    services = {ALL_MODELS: offered[ALL_MODELS]} | offered
     return (
         blocks(
             "# Setting up riskhooks in Epic",
@@ -29,10 +29,13 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             "follows Epic's CDS Hooks documentation and has not been tried on a live system.",
             "## Services",
             f"Enter either `{ALL_MODELS}` or the single models that you want: both would show each "
-            "card twice. The hook is `patient-view`. Give the service's operator the JWT's issuer "
+            "card twice. Give the service's operator the JWT's issuer "
             "and key set URL, and the FHIR base URL. The JWT's audience is the service's URL, "
             "for its feedback too.",
-            table(("Service", "URL"), ((n, _code(f"{base}/cds-services/{n}")) for n in services)),
+            table(
+                ("Service", "URL", "Hook"),
+                ((n, _code(f"{base}/cds-services/{n}"), s.hook) for n, s in services.items()),
+            ),
             ""
             if settings.public_url
             else "Replace `YOUR-HOST`, or generate the sheet with `--public-url`.",
@@ -44,6 +47,7 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             f"To have missing inputs proposed from text, also allow {', '.join(TEXT_TYPES)}, each "
             "for Labs and for Clinical Notes where Epic offers both. Without them cards still "
             "come, with a note that reports could not be read.",
+            *_signing(services.get(ORDER_REVIEW)),
             "## Topic codes",
             f"Epic remembers overrides against a card's topic. The system is `{TOPIC_SYSTEM}`.",
             table(
@@ -75,11 +79,7 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             "ignores a key that it does not know and fetches the data itself, which is slower; if "
             "it cannot, a card says that the record could not be read. Never put an old query "
             "under a new key: results with the new codes would look absent.",
-            *(
-                part
-                for name, served in services.items()
-                for part in _prefetch(name, served, settings)
-            ),
+            *(part for service in services.values() for part in _prefetch(service, settings)),
             *_optional_prefetch(models),
         )
         + "\n"
@@ -99,10 +99,34 @@ def _orders(models: Sequence[Model]) -> Iterator[tuple[str, ...]]:
             yield _code(action.order), escape(action.label), model.id, *sent
 
 
-def _prefetch(name: str, models: Sequence[Model], settings: Settings) -> Iterator[str]:
-    yield f"### {name}"
+def _signing(service: Service | None) -> Iterator[str]:
+    if service is None:
+        return
+    yield "## At signing"
+    yield bullets(
+        [
+            f"Enter `{ORDER_REVIEW}` beside your choice above, with the hook `order-sign`. Give "
+            "its advisory the trigger for signing orders (23), not for entering them (18).",
+            "Allow the client the Unsigned Order APIs for ServiceRequest, MedicationRequest and "
+            "Medication. **Without them Epic leaves the drafts out of the call, and no card "
+            "comes.** Check by signing one of the orders below for a test patient.",
+            "Any other order is answered at once, with no card and no search.",
+            "An order is recognised by its code. If yours carry only Epic's own codes, map each "
+            "to its id below, in a CSV in the `--mappings` folder.",
+        ]
+    )
+    starters = [(m, name) for m in service.plan.models for name in m.definition.started_by]
+    rows = ((_code(name), escape(m.concept(name).entry.title), m.id) for m, name in starters)
+    yield table(("Id", "Draft order", "Starts"), rows)
+
+
+def _prefetch(service: Service, settings: Settings) -> Iterator[str]:
+    yield f"### {service.id}"
+    templates = prefetch_of(service, settings)
+    if not templates:
+        yield "None. The service fetches the record itself, for the few orders that need it."
     # In a table each `|` would be escaped, and an analyst would copy the backslash too.
-    for key, query in prefetch_of(Plan(models), settings).items():
+    for key, query in templates.items():
         yield f"`{key}`\n\n```\n{query}\n```"
 
 

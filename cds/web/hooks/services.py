@@ -1,10 +1,11 @@
-"""The CDS services and their routes: discovery, the `patient-view` hook, and feedback.
+"""The CDS services and their routes: discovery, the hooks, and feedback.
 
-Each model is a service of its own, and one more service answers for all of them in a single call.
+For `patient-view`, each model is a service of its own, and one more answers for all of them in a
+single call. For `order-sign`, one service answers for the models that the draft orders start.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from flask import Blueprint, Response
@@ -13,20 +14,20 @@ from werkzeug.exceptions import NotFound, ServiceUnavailable
 from cds.chart.references import relative
 from cds.core.errors import UserError
 from cds.core.limits import TooLarge
+from cds.fhir.draft_review import started_by_drafts
 from cds.fhir.fetch import AssessedRecord
 from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.fhir.server_library import report_prefetch
-from cds.models.loader import ALL_MODELS
+from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.settings import DEFAULT_EHR, Settings
-from cds.site import Site
 from cds.store.database import StoreError
 from cds.store.issued_cards import respond
 from cds.web.bodies import json_reply, report_too_large, request_body
 from cds.web.hooks.answers import STORE_IS_DOWN, HookAnswers
-from cds.web.hooks.calls import read_call, read_feedback
+from cds.web.hooks.calls import ORDER_SIGN, PATIENT_VIEW, read_call, read_feedback
 from cds.web.hooks.guard import current_caller, may_be_replayed
 from cds.web.monitoring import ServiceMetrics
 
@@ -38,62 +39,79 @@ _USERS_WITHOUT_CARDS = ("Patient/", "RelatedPerson/")
 class Service:
     """One CDS service: the searches that its models need, and how discovery describes it."""
 
-    def __init__(self, name: str, title: str, description: str, models: Sequence[Model]) -> None:
-        self.id = name
+    def __init__(
+        self,
+        name: str,
+        title: str,
+        description: str,
+        models: Sequence[Model],
+        hook: str = PATIENT_VIEW,
+    ) -> None:
+        self.id, self.hook = name, hook
         self.plan = Plan(models)
         self.listing: dict[str, Any] = {
-            "hook": "patient-view",
+            "hook": hook,
             "id": name,
             "title": title,
             "description": description,
         }
 
 
-def services_of(site: Site) -> dict[str, Service]:
-    models = list(site.models.values())
+def services_of(enabled: Iterable[Model]) -> dict[str, Service]:
+    models = list(enabled)
     services = [Service(m.id, m.definition.title, m.definition.use, [m]) for m in models]
     about = "Every model in one call, with at most one card for each question."
     services.append(Service(ALL_MODELS, "All risk models", about, models))
+    if at_signing := [model for model in models if model.definition.started_by]:
+        about = (
+            "Risk, and the tests to order too, when a draft starts a treatment that a model covers."
+        )
+        services.append(Service(ORDER_REVIEW, "Order review", about, at_signing, ORDER_SIGN))
     return {service.id: service for service in services}
 
 
-def _discovery_document(services: dict[str, Service], settings: Settings) -> dict[str, Any]:
+def discovery_document(services: dict[str, Service], settings: Settings) -> dict[str, Any]:
     """The `discovery` setting can narrow the list. A service that is left out still answers."""
     if unknown := [name for name in settings.discovery if name not in services]:
         raise UserError(f"discovery: there is no service '{unknown[0]}'")
     listed = [services[name] for name in dict.fromkeys(settings.discovery or services)]
-    return {
-        "services": [
-            each.listing | {"prefetch": prefetch_of(each.plan, settings)} for each in listed
-        ]
-    }
+    return {"services": [_entry(service, settings) for service in listed]}
 
 
-def prefetch_of(plan: Plan, settings: Settings) -> dict[str, str]:
-    """An EHR fills a template for every patient, so only one that we cannot call sends reports."""
-    ehrs = settings.ehrs().values()
-    can_call_all = ehrs and all(ehr.fhir_server for ehr in ehrs)
-    return plan.prefetch() | ({} if can_call_all else report_prefetch(plan.models))
+def _entry(service: Service, settings: Settings) -> dict[str, Any]:
+    prefetch = prefetch_of(service, settings)
+    return service.listing | ({"prefetch": prefetch} if prefetch else {})
+
+
+def prefetch_of(service: Service, settings: Settings) -> dict[str, str]:
+    """An EHR fills the templates for every patient and every order, though few get a card.
+
+    So only an EHR that we cannot call is asked for reports, or for any of the record at signing.
+    """
+    ehrs, plan = settings.ehrs().values(), service.plan
+    if not (ehrs and all(ehr.fhir_server for ehr in ehrs)):
+        return plan.prefetch() | report_prefetch(plan.models)
+    return {} if service.hook == ORDER_SIGN else plan.prefetch()
 
 
 class HookRoutes:
     def __init__(self, runtime: Runtime, metrics: ServiceMetrics) -> None:
         self._runtime = runtime
-        self._services = services_of(runtime.site)
-        self._discovery = _discovery_document(self._services, runtime.settings)
+        self._services = services_of(runtime.site.models.values())
+        self._discovery = discovery_document(self._services, runtime.settings)
         self._answers = HookAnswers(runtime, metrics)
 
     def blueprint(self) -> Blueprint:
         blueprint = Blueprint("hooks", __name__)
         blueprint.get("/cds-services")(self.discovery)
-        blueprint.post("/cds-services/<name>")(self.patient_view)
+        blueprint.post("/cds-services/<name>")(self.hook)
         blueprint.post("/cds-services/<name>/feedback")(self.feedback)
         return blueprint
 
     def discovery(self) -> Response:
         return json_reply(self._discovery)
 
-    def patient_view(self, name: str) -> Response:
+    def hook(self, name: str) -> Response:
         service = self._service(name)
         try:
             return self._assess(service)
@@ -102,9 +120,13 @@ class HookRoutes:
             return self._answers.not_assessed(service.plan.models, cause, error_text=cause)
 
     def _assess(self, service: Service) -> Response:
-        call, prefetch = read_call(request_body())
+        call, prefetch, drafts = read_call(request_body(), service.hook)
         if may_be_replayed():
-            return self._answers.not_assessed(service.plan.models, STORE_IS_DOWN)
+            models = service.plan.models
+            if drafts is not None:
+                chart = self._runtime.new_chart(call.context.patient_id, drafts)
+                models = started_by_drafts(models, chart).models
+            return self._answers.not_assessed(models, STORE_IS_DOWN)
 
         runtime, caller = self._runtime, current_caller()
         if caller:
@@ -127,6 +149,7 @@ class HookRoutes:
             prefetch,
             use_saved=runtime.knows_its_callers,
             reads="reports",
+            drafts=drafts,
         )
         return self._answers.assessed(service.id, call, visit.of(results.person), results)
 
