@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment, Due
 from cds.assessment.case import Case
-from cds.chart.dates import iso
+from cds.chart.dates import iso, parse_when
 from cds.chart.items import Event
 from cds.chart.timeline import Timeline, Window
 from cds.models.definition import Action
@@ -24,14 +24,20 @@ def baseline_window(case: Case, action: Action) -> Window | None:
     """
     if case.day_zero.day is None:
         return None
-    today, windows = case.timeline.today, []
+    today, ahead, windows = case.timeline.today, _days_to_wait(case), []
     for slot in case.model.slots.values():
         if slot.input in action.baseline:
             first, last = slot.days or case.model.inputs[slot.input].days
             last, reading = min(last, case.baseline_end.latest), case.reading(slot)
             if today <= last and not (reading.values or reading.unusable):
-                windows.append((max(first, today), last))
+                windows.append((max(first + ahead, today), last + ahead))
     return min(windows, default=None)
+
+
+def _days_to_wait(case: Case) -> int:
+    """A plan counts its days from today, but a result must still count on the day it is for."""
+    planned_for = parse_when(case.day_zero.planned_for)
+    return max(min(case.timeline.days(planned_for)), 0) if planned_for else 0
 
 
 def is_baseline_on_order(timeline: Timeline, action: Action, window: Window) -> bool:

@@ -71,9 +71,9 @@ def unread_concepts(chart: Chart) -> set[str]:
         texts = [text for each in (order, *products) for text in wording_of(each)]
         if not (coded or texts):
             unread |= concepts_in(terminology, fhir.type_of(order))
-        elif isinstance(order, fhir.DrugUse):
-            if not any(terminology.systems.is_standard(coding.system) for coding in coded):
-                unread.update(_drugs_named_in(chart, texts))
+        is_standard = any(terminology.systems.is_standard(coding.system) for coding in coded)
+        if isinstance(order, fhir.DrugUse) and not is_standard:
+            unread.update(_drugs_named_in(chart, texts))
     return unread
 
 

@@ -20,9 +20,7 @@ from cds.models.model import Model
 MOST_DRUGS_READ = 50
 COUNTS_DRAFTS = "The orders being signed are counted as planned."
 _DRAFTS_PART = "drafts"
-_UNREADABLE = (
-    "A draft order is malformed or has no code that is known here, and may start treatment."
-)
+_UNREADABLE = "A draft order, which may start a treatment, could not be read or has no known code."
 
 
 class Started(NamedTuple):

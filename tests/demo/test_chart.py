@@ -47,7 +47,8 @@ def test_the_record_is_shown_in_words(doctor):
 def test_every_template_is_filled_and_the_prefetch_suffices(doctor):
     sent = doctor.chart("lymphoma-high").message("request")
     services = requests.get(f"{doctor.url}/cds-services").json()["services"]
-    assert sent["prefetch"].keys() == services[-1]["prefetch"].keys()
+    (listed,) = (service for service in services if service["id"] == "all-models")
+    assert sent["prefetch"].keys() == listed["prefetch"].keys()
     del sent["fhirServer"], sent["fhirAuthorization"]
     cards = requests.post(f"{doctor.url}/cds-services/all-models", json=sent).json()["cards"]
     assert assessments(cards)["mcl-emipi"]["tier"] == "high"

@@ -23,7 +23,8 @@ def test_discovery_lists_a_service_per_model_and_one_for_all(service):
         "ebv-reactivation", "aml-relapse", "ebola-mortality", "mcl-emipi", "rt-lymphopenia",
         "all-models",
     }  # fmt: skip
-    assert all(e["hook"] == "patient-view" and e["title"] and e["description"] for e in services)
+    assert all(e["title"] and e["description"] for e in services)
+    assert [e["id"] for e in services if e["hook"] != "patient-view"] == ["order-review"]
 
 
 def test_templates_use_only_what_every_client_and_server_supports(service):
