@@ -13,20 +13,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from threading import Event
 from typing import NamedTuple
-from urllib.parse import quote
-
-import msgspec
 
 from cds.auth.ehrs import LinkedEhr
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
 from cds.chart.gaps import Gap
-from cds.chart.references import resolve
 from cds.chart.resource_types import code_table, codings, is_void, types_holding
 from cds.chart.searchsets import gaps_in_search
 from cds.exports.bulk.group_members import exported_members
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import FetchError
+from cds.fhir.rosters import patient_ids, read_roster
 from cds.fhir.search_forms import NoSearchAcrossPatients, search_across_patients
 from cds.models.model import Model
 from cds.store import watchlist
@@ -55,44 +52,13 @@ class PatientList(NamedTuple):
     """Whether the gaps left the server naming nobody at all."""
 
 
-class _Member(msgspec.Struct):
-    entity: fhir.Reference | None = None
-    item: fhir.Reference | None = None
-    inactive: bool = False
-    deleted: bool = False
-
-
-class _Roster(fhir.Element):
-    resource_type: str
-    member: list[_Member] = []
-    entry: list[_Member] = []
-
-
-def patient_ids(references: Iterable[fhir.Reference | None]) -> set[str]:
-    """Returns the ids of the Patients among these references."""
-    targets = ((resolve(reference, {}) or "").partition("/") for reference in references)
-    return {
-        name
-        for kind, _, name in targets
-        if kind == "Patient" and name.strip(".") and name.isprintable()
-    }
-
-
 def can_be_stored(patient: str) -> bool:
     return len(patient.encode()) <= LONGEST_ID
 
 
 def roster_members(client: Client, kind: str, name: str) -> set[str]:
     """Reads a Group or a List, and returns the ids of its active members."""
-    reply = client.send("GET", f"{kind}/{quote(name, safe='')}")
-    try:
-        roster = msgspec.json.decode(reply.body, type=_Roster)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise FetchError(f"the {kind} cannot be read") from None
-    if roster.resource_type != kind:
-        raise FetchError(f"the answer is not a {kind}")
-    active = (m for m in roster.member + roster.entry if not (m.inactive or m.deleted))
-    return patient_ids(member.entity or member.item for member in active)
+    return set(read_roster(client, kind, name).members)
 
 
 class PatientLister:

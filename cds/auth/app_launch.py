@@ -1,10 +1,12 @@
 """The app's side of SMART App Launch: the scopes, the authorization request and token requests.
 
 In an *EHR launch* the EHR opens the app with a `launch` value that stands for the open chart. In a
-*standalone launch* the user opens the app first, and picks a patient while signing in.
+*standalone launch* the user opens the app first, and picks a patient while signing in. A
+*ward launch* is either kind with no patient, and asks for the scopes of the user.
 """
 
 import hashlib
+import re
 import secrets
 from base64 import urlsafe_b64encode
 from typing import Any
@@ -28,6 +30,22 @@ SIGN_IN_TIMEOUT = 10
 _REFRESH_SCOPE = "online_access"
 
 
+class WardChoice(Struct):
+    """The rosters that a ward list shows. With neither, it shows whom the watcher knows."""
+
+    patient_list: str | None = None
+    group: str | None = None
+
+    @classmethod
+    def usual(cls, ehr: Ehr) -> "WardChoice":
+        return cls(ehr.patient_list, ehr.group)
+
+    def rosters(self) -> dict[str, str]:
+        """By resource type, the name of each."""
+        named = {"List": self.patient_list, "Group": self.group}
+        return {kind: name for kind, name in named.items() if name}
+
+
 class Launch(Struct, tag=True):
     """What we remember about a launch while the browser is at the authorization server."""
 
@@ -40,6 +58,8 @@ class Launch(Struct, tag=True):
     """The EHR's `launch` value. A standalone launch has none."""
     scopes: list[str]
     """The `scope` being asked for, followed by the narrower ones to try if it is refused."""
+    ward: WardChoice | None = None
+    """Set for a ward launch."""
 
 
 class AppTokens(TokenResponse):
@@ -49,6 +69,13 @@ class AppTokens(TokenResponse):
     id_token: str | None = None
     refresh_token: str | None = None
     appContext: Any = None
+    scope: str | None = None
+    """What was granted. A server may leave it out if that is what was asked for."""
+
+    def has_scopes_of(self, level: str, launch: Launch) -> bool:
+        """Whether any scope of the level `patient` or `user` was granted."""
+        granted = (self.scope or launch.scopes[0]).split()
+        return any(scope.startswith(f"{level}/") for scope in granted)
 
     @property
     def patient_id(self) -> str:
@@ -56,34 +83,47 @@ class AppTokens(TokenResponse):
         return (self.patient or "").removeprefix("Patient/")
 
 
-def begin_launch(name: str, ehr: Ehr, server: str, context: str | None) -> Launch:
+def begin_launch(
+    name: str, ehr: Ehr, server: str, context: str | None, ward: WardChoice | None = None
+) -> Launch:
     """Raises FetchError if the server's SMART configuration cannot be read."""
     configuration = smart_configuration(ehr, server, Budget(SIGN_IN_TIMEOUT))
-    scopes = _scopes_to_try(ehr, configuration, "launch" if context else "launch/patient")
-    return Launch(name, server, configuration, secrets.token_urlsafe(64), context, scopes)
+    scopes = _scopes_to_try(ehr, configuration, context, ward)
+    return Launch(name, server, configuration, secrets.token_urlsafe(64), context, scopes, ward)
 
 
-def _scopes_to_try(ehr: Ehr, configuration: SmartConfiguration, launch_scope: str) -> list[str]:
+def _scopes_to_try(
+    ehr: Ehr, configuration: SmartConfiguration, context: str | None, ward: WardChoice | None
+) -> list[str]:
     """Returns values for `scope`, the widest first.
 
     The first has all that we want. The second leaves out the resource types that the server does
-    not list. The next do without reports and notes, and the last without a refresh token.
+    not list. The next do without reports, notes and locations, and the last without a refresh
+    token. Each type is named, since Oracle Health has no wildcards.
     """
-    if ehr.app_scope:
-        return [f"{launch_scope} {ehr.app_scope}"]
     is_v2 = "permission-v2" in configuration.capabilities
     read, write = ("rs", "cu") if is_v2 else ("read", "write")
-    needed = [launch_scope, "openid", "fhirUser"]
-    needed += [f"patient/{resource_type}.{read}" for resource_type in FETCHED_TYPES]
+    level = "user" if ward else "patient"
+    launching = ["launch"] if context else [] if ward else ["launch/patient"]
+    rosters = [f"user/{kind}.{read}" for kind in ward.rosters()] if ward else []
+    places = [f"user/Location.{read}"] if ward else []
+    if ehr.app_scope:
+        own = launching + [re.sub("^patient/", f"{level}/", s) for s in ehr.app_scope.split()]
+        return _distinct([own + rosters + places, own + rosters, own])
+    needed = [*launching, "openid", "fhirUser", *rosters]
+    needed += [f"{level}/{resource_type}.{read}" for resource_type in FETCHED_TYPES]
     if ehr.write_entries:
-        needed.append(f"patient/Observation.{write}")
+        needed.append(f"{level}/Observation.{write}")
     refresh = [_REFRESH_SCOPE] if _may_give_refresh_tokens(configuration) else []
     listed = configuration.of_listed_types(needed)
-    with_text = needed + [f"patient/{resource_type}.{read}" for resource_type in TEXT_TYPES]
+    with_text = needed + [f"{level}/{kind}.{read}" for kind in TEXT_TYPES] + places
     listed_with_text = configuration.of_listed_types(with_text)
     wider = with_text, listed_with_text, needed, listed
-    attempts = [*(scopes + refresh for scopes in wider), listed_with_text, listed]
-    return list(dict.fromkeys(map(" ".join, attempts)))
+    return _distinct([*(scopes + refresh for scopes in wider), listed_with_text, listed])
+
+
+def _distinct(attempts: list[list[str]]) -> list[str]:
+    return list(dict.fromkeys(" ".join(dict.fromkeys(scopes)) for scopes in attempts))
 
 
 def _may_give_refresh_tokens(configuration: SmartConfiguration) -> bool:

@@ -16,6 +16,7 @@ from cds.fhir.http import GONE, FetchError
 
 _OF_A_PATIENT = (Observation, Clinical)
 _NO_SUCH_RESOURCE = ("not-found", "deleted")
+_NOT_FOR_THIS_USER = ("forbidden", "suppressed")
 _ABOUT_ANOTHER = "the answer is about another patient"
 
 
@@ -49,10 +50,22 @@ def is_another_patient(page: Page, patient_id: str) -> bool:
 
 def denies_the_patient(error: FetchError) -> bool:
     """Whether a failed read of a Patient shows that the server does not know that patient."""
-    if isinstance(error, AnotherPatient) or error.status in GONE:
-        return True
+    is_plain = isinstance(error, AnotherPatient) or error.status in GONE
+    return is_plain or _reports(error, _NO_SUCH_RESOURCE)
+
+
+def refuses_the_patient(error: FetchError) -> bool:
+    """Whether a failed read of a Patient means that this user may not see them.
+
+    A server may say that it has no such patient, so as not to give away that it has
+    (https://hl7.org/fhir/R4/security.html#AccessDenied).
+    """
+    return error.status in (403, *GONE) or _reports(error, _NOT_FOR_THIS_USER + _NO_SUCH_RESOURCE)
+
+
+def _reports(error: FetchError, issue_codes: tuple[str, ...]) -> bool:
     try:
-        return any(issue.code in _NO_SUCH_RESOURCE for issue in read_page(error.body).issues)
+        return any(issue.code in issue_codes for issue in read_page(error.body).issues)
     except NotFhir:
         return False
 

@@ -131,6 +131,10 @@ class Client:
         page, _ = self.get(f"{resource_type}/{quote(resource_id, safe='')}")
         return [page]
 
+    def read_whole(self, resource_type: str, resource_id: str) -> bytes:
+        """Returns the undecoded answer, for types and fields that a Page does not keep."""
+        return self.send("GET", f"{resource_type}/{quote(resource_id, safe='')}").body
+
     def first_page(self, resource_type: str, parameters: Mapping[str, str]) -> Page:
         """Returns only the start of a search, for a caller that asks whether anything matches."""
         page, _ = _start_search(self.get, resource_type, parameters)
@@ -212,24 +216,39 @@ class Client:
         return found
 
     def _written_for(self, kind: str, identifier: OwnIdentifier, patient: str) -> list[Json]:
-        bodies: list[bytes] = []  # A Page keeps only the types and fields that models read.
+        query = {"patient": patient, "identifier": identifier.token}
+        pages, resources = self.search_whole(kind, query)
+        try:
+            # The results are filtered here too, because a server may ignore `identifier`.
+            found = list(filter(identifier.is_on, resources))
+        except (TypeError, AttributeError):
+            raise FetchError(f"the search for our {kind} was not answered with a Bundle") from None
+        if not found and len(resources) < (pages[0].total or 0):
+            raise FetchError(_TOO_FEW)
+        return found
+
+    def search_whole(
+        self, resource_type: str, parameters: Mapping[str, str]
+    ) -> tuple[list[Page], list[Json]]:
+        """Returns a search's pages, and its resources with every field. The caller checks `total`.
+
+        This is for what no model reads, since a Page keeps only the types and fields that they do.
+        """
+        bodies: list[bytes] = []
 
         def get(path: str, relative_to: str | None) -> tuple[Page, str]:
             reply = self.send("GET", path, relative_to=relative_to)
             bodies.append(reply.body)
             return checked_page(reply.body), reply.url
 
-        first, url = _start_search(get, kind, {"patient": patient, "identifier": identifier.token})
-        _follow_next_links(get, first, url)
+        pages = _follow_next_links(get, *_start_search(get, resource_type, parameters))
         try:
             entries = [e for body in bodies for e in msgspec.json.decode(body).get("entry", ())]
-            # The results are filtered here too, because a server may ignore `identifier`.
-            found = [entry["resource"] for entry in entries if identifier.is_on(entry["resource"])]
+            resources = [entry["resource"] for entry in entries]
+            return pages, [r for r in resources if r["resourceType"] == resource_type]
         except (ValueError, TypeError, KeyError, AttributeError):
-            raise FetchError(f"the search for our {kind} was not answered with a Bundle") from None
-        if not found and len(entries) < (first.total or 0):
-            raise FetchError(_TOO_FEW)
-        return found
+            cause = f"the search for {resource_type} was not answered with a Bundle"
+            raise FetchError(cause) from None
 
     def create_once(
         self,

@@ -4,7 +4,7 @@ A model that reads a concept whose search has not arrived raises `Unread`. That 
 fetched, and the model is tried again.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -50,12 +50,15 @@ class _Attempt(NamedTuple):
 _OUR_FAULT = "The service failed on this record."
 
 
-def fetch_and_assess(record: Record, assess: Assess, prepare: Callable[[], None]) -> AssessedRecord:
+def fetch_and_assess(
+    record: Record, assess: Assess, prepare: Callable[[], None], only: Sequence[Model] = ()
+) -> AssessedRecord:
     """Sends the screening searches all at once and then, if a model applies, the rest of its own.
 
     `prepare` runs first. An exception in it is reported for every model, as a failed search is.
+    With `only`, the plan's other models are passed over.
     """
-    result, models = AssessedRecord(failed_types=record.failed_types), record.plan.models
+    result, models = AssessedRecord(failed_types=record.failed_types), only or record.plan.models
     waiting = list(models)
     try:
         prepare()

@@ -57,6 +57,16 @@ def record(connection: Connection, visit: Visit, action: str, detail: Mapping[st
     connection.execute(_INSERT, {name: getattr(visit, name) for name in _WHO} | row)
 
 
+def answers_since(store: Store, visit: Visit, since: float) -> list[tuple[float, dict[str, Any]]]:
+    """Returns when each `answered` for this person was recorded, and what it was, oldest first."""
+    theirs = audit.c.patient.in_(visit.patients) & audit.c.server.in_(visit.server_keys.all)
+    query = select(audit.c.at, audit.c.detail).where(theirs, audit.c.at >= since)
+    with store.reading() as connection:
+        rows = connection.execute(query.order_by(audit.c.id)).all()
+    details = ((row.at, msgspec.json.decode(row.detail)) for row in rows)
+    return [(at, answer) for at, detail in details for answer in detail.get("assessments", ())]
+
+
 def trail(store: Store, patient: str | None = None) -> Iterator[dict[str, Any]]:
     """Yields the rows, oldest first, as `cds audit` prints them."""
     query = select(audit).order_by(audit.c.id).execution_options(yield_per=1000)

@@ -115,6 +115,36 @@ def found_by_export(store: Store, server: str, since: float) -> set[str] | None:
         return set(connection.scalars(found))
 
 
+class Known(NamedTuple):
+    """Whom the watcher knows on one server, and how well."""
+
+    likely: list[str]
+    """Those who were covered or had an alert when last read, and those not yet read in full."""
+    others: list[str]
+    searched: float
+    """When it last looked for patients, or 0 if it has yet to."""
+    has_failed: bool
+    """Whether part of that search failed."""
+    is_from_export: bool
+
+
+def known_patients(store: Store, server: str) -> Known | None:
+    """Returns None if the server is not watched."""
+    has_alert = exists().where(highs.c.server == server, highs.c.patient == watched.c.patient)
+    is_unsettled = watched.c.error.is_not(None) | (watched.c.tried == 0) | (watched.c.pokes > 0)
+    is_likely = (watched.c.is_covered | has_alert | is_unsettled).label("is_likely")
+    is_wanted = (watched.c.server == server) & (watched.c.is_found | watched.c.is_covered)
+    query = select(watched.c.patient, is_likely).where(is_wanted).order_by(watched.c.patient)
+    with store.reading() as connection:
+        search = connection.execute(select(watches).filter_by(server=server)).first()
+        rows = connection.execute(query).all()
+    if search is None:
+        return None
+    likely = [row.patient for row in rows if row.is_likely]
+    others = [row.patient for row in rows if not row.is_likely]
+    return Known(likely, others, search.tried, bool(search.error), bool(search.exported))
+
+
 def known_dates(connection: Connection, server: str) -> KnownDates:
     query = select(watches.c.latest_record, watches.c.live_day).filter_by(server=server)
     return KnownDates(*connection.execute(query).one())

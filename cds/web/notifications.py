@@ -12,9 +12,10 @@ import msgspec
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import ServiceUnavailable, Unauthorized
 
-from cds.alerts.patient_lists import can_be_stored, patient_ids
+from cds.alerts.patient_lists import can_be_stored
 from cds.chart.bundles import NotFhir, read_page
 from cds.chart.resources import Element, Known, Patient, Reference, address, subject_of
+from cds.fhir.rosters import patient_ids
 from cds.runtime import Runtime
 from cds.store.database import StoreError
 from cds.store.watchlist import note_notification

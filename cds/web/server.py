@@ -21,6 +21,7 @@ from cds.core.process import limit_thread_memory, stop_with_parent
 from cds.fhir.client import CALLS_AT_ONCE
 from cds.settings import Settings
 from cds.web.monitoring import SHARED_FOLDER
+from cds.web.smart_app.ward.ward_round import MOST_VIEWS
 
 # A FHIR server that hangs can hold at most CALLS_AT_ONCE threads, and these spare ones go on
 # serving calls that fetch nothing. They share one interpreter, so more would only add delay.
@@ -83,7 +84,7 @@ def run(make_app: Callable[[Settings], Flask], settings: Settings) -> None:
         port=settings.port,
         interface=Interfaces.WSGI,
         workers=settings.workers,
-        blocking_threads=_SPARE_THREADS + CALLS_AT_ONCE * servers,
+        blocking_threads=_SPARE_THREADS + MOST_VIEWS + CALLS_AT_ONCE * servers,
         websockets=False,
         log_level=LogLevels.error,
         respawn_failed_workers=True,

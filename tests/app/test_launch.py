@@ -135,8 +135,8 @@ def test_an_unnamed_user_may_only_look_and_only_from_the_ehr(clinic, authority):
     assert clinic.http.get(clinic.authorize(patient=None)).status_code == 403
 
 
-@pytest.mark.parametrize("patient", [None, "..", "p/../q"])
-def test_a_grant_must_name_a_patient(clinic, authority, patient):
+@pytest.mark.parametrize("patient", ["..", "p/../q"])
+def test_a_grants_patient_must_be_an_id(clinic, authority, patient):
     authority.grant["patient"] = patient
     assert "did not say which patient" in words(clinic.http.get(clinic.authorize()))
 

@@ -1,10 +1,12 @@
 """Renders the app's pages, and serves the public ones, which need no EHR and no sign-in."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from urllib.parse import urlsplit
 
-from flask import Blueprint, Response, render_template, request
+from flask import Blueprint, Response, current_app, g, redirect, render_template, request
 from markupsafe import Markup
+from werkzeug import Response as Redirect
 from werkzeug.exceptions import NotFound
 
 from cds.advice import wording
@@ -13,7 +15,9 @@ from cds.advice.proposal_wording import consequence
 from cds.chart.dates import readable
 from cds.models.model import Model
 from cds.runtime import Runtime
+from cds.store import sessions
 from cds.web.smart_app.answer import Answer
+from cds.web.smart_app.app_session import set_ticket_cookie
 from cds.web.smart_app.calculator import calculate
 
 
@@ -33,19 +37,36 @@ class AppPages:
         return self.models[name]
 
     def render(self, template: str, status: int = 200, **context: object) -> Response:
-        page = render_template(
-            f"app/{template}.html",
-            root=self.root,
-            disclaimer=DISCLAIMER,
-            wording=wording,
-            consequence=consequence,
-            readable=readable,
-            moment=self._moment,
-            **context,
+        return Response(
+            render_template(f"app/{template}.html", **self._shared(), **context), status
         )
-        return Response(page, status)
 
-    def _moment(self, timestamp: float) -> str:
+    def stream(self, template: str, **context: object) -> Iterator[str]:
+        """Renders a page piece by piece. It outlasts the request, and so cannot use that."""
+        page = current_app.jinja_env.get_template(f"app/{template}.html")
+        return page.generate(**self._shared(), **context)
+
+    def _shared(self) -> dict[str, object]:
+        return {
+            "root": self.root,
+            "ward_url": g.get("ward_url"),
+            "disclaimer": DISCLAIMER,
+            "wording": wording,
+            "consequence": consequence,
+            "readable": readable,
+            "moment": self.moment,
+        }
+
+    def enter(self, kind: str, session: object, seconds: float, model: object = None) -> Redirect:
+        """Stores a new session, and sends the browser to its page with the key that opens it."""
+        ticket = sessions.begin(self.runtime.store, session, seconds)
+        path = f"{self.root}/{kind}/{ticket.id}"
+        is_model = isinstance(model, str) and model in self.models
+        response = redirect(f"{path}?model={model}" if is_model else path, 303)
+        set_ticket_cookie(response, ticket, path, seconds, self.runtime.settings.public_url or "")
+        return response
+
+    def moment(self, timestamp: float) -> str:
         """Words a Unix time in the site's zone, such as `5 May 2026, 14:30 CDT`."""
         zone = self.runtime.settings.timezone
         time = datetime.fromtimestamp(timestamp, zone).astimezone(zone)

@@ -1,11 +1,11 @@
 """Who a page is about: the patient's name, birth date and record number."""
 
 from typing import NamedTuple
-from urllib.parse import quote as quote_url
 
 import msgspec
 from msgspec import Struct
 
+from cds.chart.bundles import decoded
 from cds.chart.dates import parse_when, readable
 from cds.fhir.client import Client
 from cds.fhir.http import FetchError
@@ -28,14 +28,19 @@ class _IdentifierCode(Struct):
 
 class _IdentifierType(Struct):
     coding: list[_IdentifierCode] = []
+    text: str | None = None
 
 
 class _BannerIdentifier(Struct):
+    use: str | None = None
     value: str | None = None
     type: _IdentifierType | None = None
 
     def is_record_number(self) -> bool:
-        return bool(self.value and self.type and _IdentifierCode("MR") in self.type.coding)
+        """Some servers give the type only as text."""
+        kind = self.type or _IdentifierType()
+        is_typed = _IdentifierCode("MR") in kind.coding or (kind.text or "").upper() == "MRN"
+        return bool(self.value) and is_typed and self.use != "old"
 
 
 class _BannerPatient(Struct, rename="camel"):
@@ -52,14 +57,23 @@ class _BannerPatient(Struct, rename="camel"):
         return name.text or " ".join(filter(None, [*name.given, name.family]))
 
     def details(self) -> list[str]:
-        details, born = [], (self.birth_date or "")[:10]
-        if parse_when(born):
-            details.append(f"born {readable(born)}")
-        if self.gender:
-            details.append(self.gender)
-        if number := next((i.value for i in self.identifier if i.is_record_number()), None):
-            details.append(f"MRN {number}")
-        return details
+        born = (self.birth_date or "")[:10]
+        details = [f"born {readable(born)}"] if parse_when(born) else []
+        return [*details, self.gender] if self.gender else details
+
+    def record_number(self) -> str:
+        return next((i.value or "" for i in self.identifier if i.is_record_number()), "")
+
+
+_decode = msgspec.json.Decoder(_BannerPatient).decode
+
+
+class Identity(NamedTuple):
+    """All of it is chart text."""
+
+    name: str
+    details: list[str]
+    record_number: str
 
 
 class Banner(NamedTuple):
@@ -67,15 +81,20 @@ class Banner(NamedTuple):
     details: list[str]
 
 
+def read_identity(client: Client, patient_id: str) -> Identity:
+    """Raises FetchError if the Patient cannot be read."""
+    patient = decoded(_decode, client.read_whole("Patient", patient_id))
+    if patient is None or patient.id != patient_id:
+        raise FetchError("the answer is not the Patient that was asked for")
+    name = quote(patient.full_name()) or "No name recorded"
+    return Identity(name, list(map(quote, patient.details())), quote(patient.record_number()))
+
+
 def read_banner(client: Client, patient_id: str) -> Banner:
     """Fetches who the patient is. If that fails, the banner says so and the page still shows."""
     reference = f"Patient/{patient_id}"
     try:
-        reply = client.send("GET", f"Patient/{quote_url(patient_id, safe='')}")
-        patient = msgspec.json.decode(reply.body, type=_BannerPatient)
-    except (FetchError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        patient = None
-    if patient is None or patient.id != patient_id:
+        name, details, number = read_identity(client, patient_id)
+    except FetchError:
         return Banner("The patient's name could not be read", [reference])
-    name = quote(patient.full_name()) or "No name recorded"
-    return Banner(name, [*map(quote, patient.details()), reference])
+    return Banner(name, [*details, *([f"MRN {number}"] if number else []), reference])

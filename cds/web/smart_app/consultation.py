@@ -22,11 +22,12 @@ from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
+from cds.settings import Settings
 from cds.store import audit
 from cds.store.card_overrides import Override
 from cds.store.clinician_entries import SavedDecisions, last_seen_as, save_entries, saved_decisions
 from cds.store.sessions import UsedTokens
-from cds.web.smart_app.app_session import Session, is_clinician
+from cds.web.smart_app.app_session import SignIn, is_clinician
 from cds.web.smart_app.copies import send_copies
 from cds.web.smart_app.fields import Field, patient_fields
 from cds.web.smart_app.form_values import EntryReader, Typed
@@ -35,6 +36,10 @@ from cds.web.smart_app.form_values import EntryReader, Typed
 _SHORTEST_DEADLINE = 10
 _CLAIM_SECONDS = 3600
 NOT_READ = "The record could not be read, so nothing was saved."
+
+
+def app_budget(settings: Settings) -> Budget:
+    return Budget(max(settings.deadline, _SHORTEST_DEADLINE))
 
 
 @dataclass(slots=True)
@@ -58,10 +63,10 @@ class WhatIf(NamedTuple):
 
 
 class Consultation:
-    def __init__(self, runtime: Runtime, session: Session, server: FhirServer) -> None:
+    def __init__(self, runtime: Runtime, session: SignIn, patient: str, server: FhirServer) -> None:
         self.runtime = runtime
         self.visit = runtime.visit(
-            session.ehr, session.server, session.patient, session.user, session.issuer
+            session.ehr, session.server, patient, session.user, session.issuer
         )
         self.may_save = is_clinician(session.user) and runtime.knows_its_callers
         self.writes = runtime.ehrs.by_name[session.ehr].settings.write_entries
@@ -70,7 +75,7 @@ class Consultation:
         self._pages: dict[tuple[str, str | None], tuple[Page, str]] = {}
 
     def client(self) -> Client:
-        budget = Budget(max(self.runtime.settings.deadline, _SHORTEST_DEADLINE))
+        budget = app_budget(self.runtime.settings)
         return _CachingClient(self._server, lambda _: self._token, budget, self._pages)
 
     def assess(

@@ -2,10 +2,14 @@
 
 `/launch` stores what it knows under a ticket, and sends the browser to the EHR with the ticket's id
 as OAuth's `state`. The EHR sends it back to `/callback`, which exchanges the code for tokens.
+
+`/ward/launch` does the same for the ward list. So does any launch for which the EHR names no
+patient.
 """
 
 import logging
 import re
+from typing import Any
 from urllib.parse import urlencode
 
 from flask import Blueprint, g, redirect, request
@@ -17,6 +21,7 @@ from cds.auth.app_launch import (
     SIGN_IN_TIMEOUT,
     AppTokens,
     Launch,
+    WardChoice,
     authorization_url,
     begin_launch,
     redeem_code,
@@ -30,6 +35,7 @@ from cds.store.sessions import Ticket
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.app_session import (
     Session,
+    WardSession,
     is_clinician,
     next_renewal,
     session_seconds,
@@ -53,21 +59,38 @@ class LaunchRoutes:
 
     def add_to(self, blueprint: Blueprint) -> None:
         blueprint.get("/launch")(self.launch)
+        blueprint.get("/ward/launch")(self.launch_ward)
         blueprint.get("/callback")(self.callback)
 
     def launch(self) -> Response:
+        return self._launch(*self._launching_ehr(request.args.get("iss")), None)
+
+    def launch_ward(self) -> Response:
+        """The URL may name the ward's own roster. It is read with the user's token, as any is."""
         ehr, server = self._launching_ehr(request.args.get("iss"))
+        named = WardChoice(request.args.get("list"), request.args.get("group"))
+        ward = named if named.rosters() else WardChoice.usual(ehr.settings)
+        return self._launch(ehr, server, ward)
+
+    def _launch(self, ehr: LinkedEhr, server: str, ward: WardChoice | None) -> Response:
         g.app_ehr, context = ehr.name, request.args.get("launch")
         is_framed = request.headers.get("Sec-Fetch-Dest") == "iframe"
         if is_framed and not ticket_from_cookie(_TRIAL_TICKET.id):
-            return self._try_a_cookie(urlencode({"iss": server, "launch": context or ""}))
+            named = {name: request.args[name] for name in ("list", "group") if name in request.args}
+            query = urlencode({"iss": server, "launch": context or "", **named})
+            return self._try_a_cookie(f"{self._pages.root}{'/ward' if ward else ''}/launch", query)
+        return self._begin(ehr.name, ehr.settings, server, context, ward)
+
+    def _begin(
+        self, name: str, ehr: Ehr, server: str, context: str | None, ward: WardChoice | None
+    ) -> Response:
         try:
-            launch = begin_launch(ehr.name, ehr.settings, server, context)
+            launch = begin_launch(name, ehr, server, context, ward)
         except FetchError as error:
             raise BadGateway(f"The EHR's SMART settings could not be read: {error}.") from None
-        if not ehr.settings.is_safe(launch.configuration.authorization_endpoint or ""):
+        if not ehr.is_safe(launch.configuration.authorization_endpoint or ""):
             raise BadGateway("The EHR names no HTTPS address at which to sign in.")
-        return self._send_to_sign_in(ehr.settings, launch)
+        return self._send_to_sign_in(ehr, launch)
 
     def _launching_ehr(self, iss: str | None) -> tuple[LinkedEhr, str]:
         """Returns the one EHR with the app that lists the FHIR server `iss`, and its base URL."""
@@ -80,12 +103,11 @@ class LaunchRoutes:
             raise Forbidden("This app is not set up for the EHR that launched it.")
         return owners[0]
 
-    def _try_a_cookie(self, query: str) -> Response:
+    def _try_a_cookie(self, path: str, query: str) -> Response:
         """Checks that this frame keeps cookies, before using a `launch` value that works once.
 
         We set a cookie and redirect to ourselves. If it does not come back, we offer a new window.
         """
-        path = f"{self._pages.root}/launch"
         if "tried" in request.args:
             return self._pages.render("own_window", launch_url=f"{path}?{query}")
         response = redirect(f"{path}?{query}&tried")
@@ -106,6 +128,9 @@ class LaunchRoutes:
             response = self._ask_for_less(ehr, launch)
         elif error is None and code:
             response = self._start_session(ehr, launch, code)
+        elif error and error != "access_denied" and launch.ward and launch.context:
+            # Some EHRs take a `launch` value only once, and this may have been its second use.
+            response = self._begin(launch.ehr, ehr, launch.server, None, launch.ward)
         else:
             raise Forbidden("The EHR did not grant access to the record.")
         set_ticket_cookie(response, ticket, self._callback_path, 0, self._public_url)
@@ -139,15 +164,29 @@ class LaunchRoutes:
         except FetchError as error:
             log.warning("a sign-in to the EHR %s failed: %s", launch.ehr, error)
             raise BadGateway(f"The EHR did not complete the sign-in: {error}.") from None
-        seconds = session_seconds(tokens)
-        ticket = sessions.begin(self._store, _new_session(tokens, user, launch), seconds)
-        path = f"{self._pages.root}/patient/{ticket.id}"
+        has_user_scopes = tokens.has_scopes_of("user", launch)
+        # A grant for one patient opens that patient, even if the ward list was asked for.
+        if tokens.patient and not (launch.ward and has_user_scopes):
+            return self._open_patient(tokens, user, launch)
+        if not is_clinician(user.reference):
+            raise Forbidden(
+                "The EHR did not say which patient, or who you are. The ward list is only for "
+                "clinicians whom it has identified. Open a chart, and launch again."
+            )
+        ward = launch.ward or WardChoice.usual(ehr)
+        is_for_a_patient = tokens.scope and tokens.has_scopes_of("patient", launch)
+        if is_for_a_patient and not (launch.ward or has_user_scopes):
+            # With no patient, these scopes allow nothing.
+            return self._begin(launch.ehr, ehr, launch.server, launch.context, ward)
+        session = WardSession(ward=ward, **_sign_in(tokens, user, launch))
+        return self._pages.enter("ward", session, session_seconds(tokens))
+
+    def _open_patient(self, tokens: AppTokens, user: AppUser, launch: Launch) -> Response:
+        if not _PATIENT_ID.fullmatch(tokens.patient_id):
+            raise BadGateway("The EHR did not say which patient. Open a chart, and launch again.")
+        session = Session(patient=tokens.patient_id, **_sign_in(tokens, user, launch))
         # A card's link passes its model's id through the EHR, as `appContext`.
-        model = tokens.appContext
-        is_model = isinstance(model, str) and model in self._pages.models
-        response = redirect(f"{path}?model={model}" if is_model else path, 303)
-        set_ticket_cookie(response, ticket, path, seconds, self._public_url)
-        return response
+        return self._pages.enter("patient", session, session_seconds(tokens), tokens.appContext)
 
 
 def _permitted_user(tokens: AppTokens, ehr: Ehr, launch: Launch) -> AppUser:
@@ -166,11 +205,14 @@ def _permitted_user(tokens: AppTokens, ehr: Ehr, launch: Launch) -> AppUser:
     return user
 
 
-def _new_session(tokens: AppTokens, user: AppUser, launch: Launch) -> Session:
-    patient, renewal = tokens.patient_id, None
-    if not _PATIENT_ID.fullmatch(patient):
-        raise BadGateway("The EHR did not say which patient. Open a chart, and launch again.")
-    if tokens.refresh_token:
-        renewal = next_renewal(tokens, tokens.refresh_token, launch.configuration.token_endpoint)
-    token = tokens.access_token
-    return Session(launch.ehr, launch.server, patient, token, user.reference, user.issuer, renewal)
+def _sign_in(tokens: AppTokens, user: AppUser, launch: Launch) -> dict[str, Any]:
+    """Returns the fields that every kind of session has."""
+    endpoint, refresh_token = launch.configuration.token_endpoint, tokens.refresh_token
+    return {
+        "ehr": launch.ehr,
+        "server": launch.server,
+        "token": tokens.access_token,
+        "user": user.reference,
+        "issuer": user.issuer,
+        "renewal": next_renewal(tokens, refresh_token, endpoint) if refresh_token else None,
+    }

@@ -1,17 +1,25 @@
 """Opens a patient's session for one request. Every route under `/patient/ID` starts here."""
 
 import hmac
+from typing import Any
 
 from flask import g, request
-from werkzeug.exceptions import Forbidden
+from werkzeug.exceptions import Forbidden, ServiceUnavailable
 
+from cds.fhir.answer_checks import refuses_the_patient
+from cds.fhir.http import FetchError
 from cds.store import sessions
 from cds.store.sessions import Ticket
 from cds.web.smart_app.app_pages import AppPages
-from cds.web.smart_app.app_session import Session, keep_token_fresh, ticket_from_cookie
+from cds.web.smart_app.app_session import (
+    ENDED,
+    Session,
+    WardPatient,
+    WardSession,
+    resume,
+    ticket_from_cookie,
+)
 from cds.web.smart_app.consultation import Consultation
-
-_ENDED = "This session has ended. Launch the app again from the EHR."
 
 
 class PatientAccess:
@@ -21,22 +29,35 @@ class PatientAccess:
     def open(self, session_id: str) -> Consultation:
         """Opens the session with this browser's key, and sets what the templates need in `g`."""
         runtime, ticket = self._runtime, ticket_from_cookie(session_id)
-        session = sessions.find(runtime.store, ticket, Session) if ticket else None
-        if not (ticket and session and runtime.app_url(session.ehr)):
-            raise Forbidden(_ENDED)
-        ehr = runtime.ehrs.by_name[session.ehr]
-        server = ehr.server(session.server)
-        if server is None:
-            raise Forbidden(_ENDED)
-        g.app_ehr, g.here = session.ehr, f"{self._pages.root}/patient/{session_id}"
-        g.csrf = _csrf_token(ticket)
+        kinds: Any = Session | WardPatient
+        session = sessions.find(runtime.store, ticket, kinds) if ticket else None
+        if not (ticket and session):
+            raise Forbidden(ENDED)
+        g.here, g.csrf = f"{self._pages.root}/patient/{session_id}", _csrf_token(ticket)
         given = request.form.get("csrf", "")
         if request.method == "POST" and not hmac.compare_digest(given.encode(), g.csrf.encode()):
             raise Forbidden("This form is not from this patient's page, so nothing was changed.")
-        session = keep_token_fresh(runtime.store, ticket, session, ehr.settings)
-        if session is None:
-            raise Forbidden(_ENDED)
-        return Consultation(runtime, session, server)
+        if isinstance(session, WardPatient):
+            return self._open_from_ward(session)
+        session, server = resume(runtime, ticket, session)
+        return Consultation(runtime, session, session.patient, server)
+
+    def _open_from_ward(self, opened: WardPatient) -> Consultation:
+        """No launch has vouched for this patient, so the EHR is asked on every request.
+
+        Otherwise someone whom it refuses the record could still see and change our entries.
+        """
+        runtime, ticket = self._runtime, opened.ward_ticket
+        session, server = resume(runtime, ticket, sessions.find(runtime.store, ticket, WardSession))
+        g.ward_url = opened.list_url
+        consultation = Consultation(runtime, session, opened.patient, server)
+        try:
+            consultation.client().read("Patient", opened.patient)
+        except FetchError as error:
+            if refuses_the_patient(error):
+                raise Forbidden("The EHR does not let you see this patient.") from None
+            raise ServiceUnavailable(f"The record could not be read: {error}.") from None
+        return consultation
 
     def open_to_change(self, session_id: str) -> Consultation:
         consultation = self.open(session_id)

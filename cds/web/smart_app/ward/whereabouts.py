@@ -1,0 +1,113 @@
+"""Where a patient is now, by the Encounter that is under way."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from cds.chart import resources as fhir
+from cds.chart.bundles import decoded
+from cds.chart.chart import Chart
+from cds.chart.dates import Calendar, parse_when
+from cds.chart.openmrs import is_contact
+from cds.chart.readers import plain_status
+from cds.fhir.client import Client
+from cds.fhir.http import FetchError
+from cds.models.phrases import quote
+
+UNREAD = "Location could not be read"
+_UNDER_WAY = ("arrived", "triaged", "in-progress", "onleave")
+_MOST_PLACES = 4
+
+
+class _Place(fhir.Element):
+    location: fhir.Reference | None = None
+    status: str | None = None
+    period: fhir.Period | None = None
+
+
+class _PlacedEncounter(fhir.Encounter, tag="Encounter"):
+    """No model reads a location, so the chart's own Encounters have none."""
+
+    location: tuple[_Place, ...] = ()
+
+
+class _Found(Struct):
+    resource: Raw = fhir.ABSENT
+
+
+class _Searchset(Struct):
+    entry: list[_Found] | None = None
+
+
+class _Location(Struct):
+    name: str = ""
+
+
+_searchset, _encounter = Decoder(_Searchset).decode, Decoder(_PlacedEncounter).decode
+_location = Decoder(_Location).decode
+
+
+def location_name(client: Client, address: str) -> str:
+    """Reads a Location, for a reference that does not give its name."""
+    try:
+        found = decoded(_location, client.read_whole(*address.split("/", 1)))
+    except FetchError:
+        return UNREAD
+    return found.name if found and found.name else UNREAD
+
+
+def whereabouts(
+    searchsets: Iterable[bytes], chart: Chart, calendar: Calendar, name_of: Callable[[str], str]
+) -> str:
+    """Words the location, such as `7 West, Bed 3`. `name_of` is given a Location's address."""
+    own = {f"Patient/{patient}" for patient in chart.person.ids}
+    encounters = [e for e in _encounters(searchsets) if chart.address_of(e.subject) in own]
+    current = [e for e in encounters if _is_under_way(e, calendar)]
+    if not current:
+        return "No current stay or visit"
+    # A visit to another department, or a stay that was never closed, may be open as well.
+    latest = max(current, key=lambda e: (bool(e.location), _start(e.period)))
+    names = []
+    for place in _current_places(latest, calendar)[:_MOST_PLACES]:
+        address = chart.address_of(place) or ""
+        names.append(place.display or (name_of(address) if address.startswith("Location/") else ""))
+    where = ", ".join(dict.fromkeys(filter(None, map(quote, names)))) or "No location recorded"
+    return f"{where} (on leave)" if plain_status(latest.status) == "onleave" else where
+
+
+def _encounters(searchsets: Iterable[bytes]) -> Iterator[_PlacedEncounter]:
+    for body in searchsets:
+        entries = (decoded(_searchset, body) or _Searchset()).entry or ()
+        yield from filter(None, (decoded(_encounter, entry.resource) for entry in entries))
+
+
+def _is_under_way(encounter: fhir.Encounter, calendar: Calendar) -> bool:
+    """The end of an Encounter in progress is only planned. OpenMRS gives none a status."""
+    status, period = plain_status(encounter.status), encounter.period or fhir.Period()
+    if status in ("unknown", "") and period.start and not is_contact(encounter):
+        return _covers_now(period, calendar)
+    return status in _UNDER_WAY and calendar.has_come(parse_when(period.start))
+
+
+def _current_places(encounter: _PlacedEncounter, calendar: Calendar) -> list[fhir.Reference]:
+    """A ward, a room and a bed may each be listed, as may the places that were left."""
+    places = [
+        place
+        for place in encounter.location
+        if plain_status(place.status) in ("active", "") and _covers_now(place.period, calendar)
+    ]
+    active = [place for place in places if plain_status(place.status) == "active"]
+    return [place.location for place in active or places if place.location]
+
+
+def _covers_now(period: fhir.Period | None, calendar: Calendar) -> bool:
+    start, end = (parse_when(period.start), parse_when(period.end)) if period else (None, None)
+    if isinstance(end, datetime) and isinstance(calendar.as_of, datetime):
+        return calendar.has_come(start) and end > calendar.as_of
+    return calendar.has_come(start) and not (end and calendar.has_come(end))
+
+
+def _start(period: fhir.Period | None) -> str:
+    return (period and period.start) or ""
