@@ -37,13 +37,13 @@ T = TypeVar("T")
 
 TOKEN_SECONDS = 3600
 _MOST_HELD = 10_000
-_RESOURCE_SCOPE = re.compile(r"(?:patient|user)/(\*|[A-Za-z]+)\.(read|write|\*|c?r?u?d?s?)")
+_RESOURCE_SCOPE = re.compile(r"(patient|user)/(\*|[A-Za-z]+)\.(read|write|\*|c?r?u?d?s?)")
 _VERSION_1_LETTERS = {"read": "rs", "write": "cud", "*": "cruds"}
 _OTHER_SCOPES = ("openid", "fhirUser", "launch", "launch/patient")
 _CAPABILITIES = [
     "launch-ehr", "launch-standalone", "client-public", "sso-openid-connect",
     "context-ehr-patient", "context-standalone-patient",
-    "permission-patient", "permission-v1", "permission-v2",
+    "permission-patient", "permission-user", "permission-v1", "permission-v2",
 ]  # fmt: skip
 
 
@@ -56,12 +56,16 @@ class Access:
     scope: str = ""
     app_context: str | None = None
 
-    def allows(self, resource_type: str, interaction: str) -> bool:
-        """`interaction` is a letter of `cruds`: create, read, update, delete or search."""
+    def allows(self, resource_type: str, interaction: str, level: str | None = None) -> bool:
+        """`interaction` is a letter of `cruds`: create, read, update, delete or search.
+
+        With a `level`, only the scopes of that level count: `patient` or `user`.
+        """
         for scope in filter(None, map(_RESOURCE_SCOPE.fullmatch, self.scope.split())):
-            allowed_type, permission = scope.groups()
+            own_level, allowed_type, permission = scope.groups()
             letters = _VERSION_1_LETTERS.get(permission, permission)
-            if allowed_type in ("*", resource_type) and interaction in letters:
+            is_allowed = allowed_type in ("*", resource_type) and interaction in letters
+            if is_allowed and level in (None, own_level):
                 return True
         return False
 
@@ -158,7 +162,8 @@ class _SmartGrant(AuthorizationCodeGrant[_RegisteredApp, Access, _IssuedCode]):
         if asked.get("aud") != self.server.issuer:
             raise InvalidRequestError(f"aud must be {self.server.issuer}.")
         needed = "launch" if "launch" in asked else "launch/patient"
-        if needed not in asked.get("scope", "").split():
+        is_for_the_user = "launch" not in asked and "user/" in asked.get("scope", "")
+        if not (needed in asked.get("scope", "").split() or is_for_the_user):
             raise InvalidScopeError(f"This launch needs the scope {needed}.")
 
     def save_authorization_code(self, code: str, request: _OAuthRequest) -> None:
@@ -179,8 +184,9 @@ class _SmartGrant(AuthorizationCodeGrant[_RegisteredApp, Access, _IssuedCode]):
     def generate_token(self, *arguments: Any, **options: Any) -> Json:
         """SMART sends the launch's patient and `appContext` along with the token."""
         access = self.request.user
-        token = super().generate_token(*arguments, **options) | {"patient": access.patient}
-        return token | {"appContext": access.app_context} if access.app_context else token
+        context = {"patient": access.patient, "appContext": access.app_context}
+        given = {name: value for name, value in context.items() if value}
+        return super().generate_token(*arguments, **options) | given
 
 
 class _S256Challenge(CodeChallenge):
@@ -263,7 +269,7 @@ class SmartServer(AuthorizationServer[_RegisteredApp, Access]):
         return {"keys": [self._key.as_dict(private=False)]}
 
     def authorize(self) -> Response | str:
-        """An EHR launch is approved at once. A standalone launch first asks for the patient."""
+        """An EHR launch is approved at once. A standalone one may first ask for the patient."""
         try:
             grant = self.get_consent_grant(end_user=Access(current_user()))
         except OAuth2Error as error:
@@ -278,6 +284,8 @@ class SmartServer(AuthorizationServer[_RegisteredApp, Access]):
                     "The launch is unknown, has expired or has been used."
                 )
                 return self.create_authorization_response(grant=grant, error=unknown)
+        elif "launch/patient" not in request.args["scope"].split():
+            access = Access(current_user())
         elif request.method == "POST":
             access = self._chosen_patient()
         else:

@@ -108,7 +108,9 @@ def _permit(resource_type: str, interaction: str, *patients: str | None) -> None
         return
     if not g.access.allows(resource_type, interaction):
         raise Forbidden("The token's scopes do not cover this.")
-    if set(patients) - {None, f"Patient/{g.access.patient}"}:
+    if g.access.allows(resource_type, interaction, "user"):
+        return  # The mock's users may see every patient.
+    if resource_type == "List" or set(patients) - {None, f"Patient/{g.access.patient}"}:
         raise Forbidden("The token is for another patient.")
 
 

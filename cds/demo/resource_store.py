@@ -5,7 +5,7 @@ What is uploaded or written need not be well formed, so `dig` and `each` accept 
 
 import threading
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import count
 from typing import Any
 from uuid import uuid4
@@ -65,7 +65,9 @@ class ResourceStore:
         return datetime.now(UTC).astimezone(self._zone).isoformat()[-6:]
 
     def replace_all(self, resources: Iterable[Json]) -> None:
-        fresh = {address(resource): _stamped(resource, None) for resource in resources}
+        """They are stamped as two days old, so that what is added later stands out as new."""
+        loaded = f"{self.today() - timedelta(days=2)}T00:00:00+00:00"
+        fresh = {address(resource): _stamped(resource, None, loaded) for resource in resources}
         with self._writing:
             self._held = fresh
 
@@ -96,11 +98,11 @@ class ResourceStore:
         return self.put(resource | {"id": str(uuid4())})[0]
 
 
-def _stamped(resource: Json, previous: Json | None) -> Json:
-    """Returns the resource with the next version number, updated now."""
+def _stamped(resource: Json, previous: Json | None, at: str | None = None) -> Json:
+    """Returns the resource with the next version number, updated now or `at` that time."""
     stamp = {
         "versionId": str(int(dig(previous, "meta", "versionId") or 0) + 1),
-        "lastUpdated": datetime.now(UTC).isoformat(),
+        "lastUpdated": at or datetime.now(UTC).isoformat(),
     }
     meta = resource.get("meta")
     return resource | {"meta": meta | stamp if isinstance(meta, dict) else stamp}

@@ -13,6 +13,7 @@ from pydantic import SecretStr
 
 from cds.alerts.channels import signing_secret
 from cds.alerts.watcher import Watcher
+from cds.demo.demo_ward import ward_blueprint
 from cds.demo.ehr_pages import pages_blueprint
 from cds.demo.mock_ehr import WEBHOOK_PATH, MockEhr
 from cds.demo.patients import PATIENTS
@@ -64,6 +65,7 @@ def sandbox(runtime: Runtime, reset_service: Callable[[], None]) -> tuple[Flask,
     ehr = MockEhr(runtime.site, signing_secret(runtime.settings, runtime.store), reset_service)
     protect_app(app, ehr.base)
     app.register_blueprint(pages_blueprint(ehr))
+    app.register_blueprint(ward_blueprint(ehr.base, ehr.authorization))
     app.register_blueprint(ehr.fhir.blueprint())
     app.register_blueprint(ehr.inbox.blueprint())
     for blueprint in ehr.authorization.blueprints():
