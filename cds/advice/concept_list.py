@@ -80,6 +80,7 @@ def _with_sources(terminology: Terminology, names: Collection[str]) -> set[str]:
     for name in found:
         entry = terminology.concepts[name].entry
         found += filter(None, [*entry.includes, *entry.donor_results, entry.answers_from])
+        found += [entry.from_plan.structure] if entry.from_plan else []
     return set(found)
 
 

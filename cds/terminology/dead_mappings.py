@@ -14,6 +14,7 @@ from cds.terminology.index import (
     FLAG,
     LONGEST_NAME,
     OWN_SYSTEMS,
+    STRUCTURE_SYSTEM,
     YES_NO,
     Concept,
     Terminology,
@@ -138,6 +139,10 @@ def _check_target(known: Terminology, system: str, code: str, name: str) -> None
         raise ValueError(f"{name} only holds answers, so its code needs one of them: {answers}")
     if name == known.built_in(ANY_ENCOUNTER):
         raise ValueError(f"every Encounter is {name}, whatever its code, so it takes no codes")
+    if system == STRUCTURE_SYSTEM and concept.entry.kind != "structure":
+        source = concept.entry.from_plan
+        instead = f": map it to {source.structure}" if source else ""
+        raise ValueError(f"{code!r} is a structure's name, and {name} is not a structure{instead}")
     for short_name, (coded, kinds) in _NEVER_CODED_IN.items():
         if system == known.systems.uri(short_name) and concept.entry.kind in kinds:
             cause = f"{short_name} codes {coded}, but {name} is of kind {concept.entry.kind}"
@@ -150,7 +155,7 @@ def check_word(concept: Concept, answer: str | None, word: str) -> None:
             f"{word!r} is read as a number or a bound and never as a word, "
             f"so it would only make {plain_words(word)!r} mean {answer}"
         )
-    if not answer and concept.entry.kind in (*_MEASURES, "choice", "date"):
+    if not answer and concept.entry.kind in (*_MEASURES, "choice", "date", "structure"):
         raise ValueError(f"{concept.id} is found by its codes, and only an answer can have words")
 
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from cds.terminology.index import ANSWER_SYSTEM, OWN_SYSTEMS, Code, Terminology
+from cds.terminology.index import ANSWER_SYSTEM, OWN_SYSTEMS, STRUCTURE_SYSTEM, Code, Terminology
 
 Resource: TypeAlias = dict[str, Any]
+_DEFINED_HERE = OWN_SYSTEMS | {STRUCTURE_SYSTEM: "structure"}
 
 
 def fhir_resources(terminology: Terminology, notice: str) -> Iterator[Resource]:
@@ -22,13 +23,13 @@ def fhir_resources(terminology: Terminology, notice: str) -> Iterator[Resource]:
     own: dict[Code, str] = {}
     for _, codes in sets.values():
         for code, display in codes.items():
-            if code[0] in OWN_SYSTEMS:
+            if code[0] in _DEFINED_HERE:
                 # An answer's code is shared by questions that each word it in their own way.
                 own[code] = code[1] if code[0] == ANSWER_SYSTEM else display
     for system, listed_codes in _by_system(own).items():
-        name = OWN_SYSTEMS[system]
+        name = _DEFINED_HERE[system]
         yield _header("CodeSystem", name, system, f"riskhooks {name} codes", terminology) | {
-            "caseSensitive": True,
+            "caseSensitive": system != STRUCTURE_SYSTEM,
             "content": "complete",
             "count": len(listed_codes),
             "concept": listed_codes,

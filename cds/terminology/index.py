@@ -17,6 +17,8 @@ INPUT_SYSTEM = "urn:riskhooks:input"
 ANSWER_SYSTEM = "urn:riskhooks:answer"
 ORDER_SYSTEM = "urn:riskhooks:order"
 OWN_SYSTEMS = {INPUT_SYSTEM: "input", ANSWER_SYSTEM: "answer", ORDER_SYSTEM: "order"}
+STRUCTURE_SYSTEM = "urn:riskhooks:structure"
+"""Its codes are the names that a planning system gives to structures."""
 
 # The concepts that the code itself relies on; all others are named by model definitions.
 YES_NO = "yes-no"

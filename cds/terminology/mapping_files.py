@@ -79,6 +79,10 @@ def _check_references(file: MappingFile, places: dict[str, str]) -> None:
         ]  # fmt: skip
         if unknown := [other for other in needs[name] if other not in file.concepts]:
             raise UserError(f"{place}: there is no concept '{unknown[0]}'")
+        if entry.from_plan:
+            structure = file.concepts.get(entry.from_plan.structure)
+            if structure is None or structure.kind != "structure":
+                raise UserError(f"{place}: there is no structure '{entry.from_plan.structure}'")
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:

@@ -12,11 +12,11 @@ Codes: TypeAlias = dict[str, dict[str, str]]
 
 Kind: TypeAlias = Literal[
     "quantity", "count", "choice", "yes-no", "date", "text", "panel",
-    "condition", "procedure", "drug", "order", "encounter", "list",
+    "condition", "procedure", "drug", "order", "encounter", "list", "structure",
 ]  # fmt: skip
 
 Category: TypeAlias = Literal[
-    "result", "condition", "procedure", "drug", "order", "encounter", "list"
+    "result", "condition", "procedure", "drug", "order", "encounter", "list", "structure"
 ]
 """A concept's kind, except that all the kinds that have a value are one category, `result`."""
 
@@ -36,6 +36,19 @@ class Share(Strict):
 
     percent: str
     of: str
+
+
+class FromPlan(Strict):
+    """A quantity that a radiotherapy plan gives, as a measure of one of its structures."""
+
+    structure: str
+    measure: Literal["volume", "dmax"]
+    if_absent: str = ""
+    """What to tell a clinician whose plan has no such structure."""
+
+    @property
+    def unit(self) -> str:
+        return "cm3" if self.measure == "volume" else "Gy"
 
 
 class ConceptEntry(Strict):
@@ -60,6 +73,7 @@ class ConceptEntry(Strict):
     detection_limit: float | None = None
     also: list[str] = []
     share: Share | None = None
+    from_plan: FromPlan | None = None
 
     answers: dict[str, AnswerEntry] = {}
     answers_from: str | None = None
@@ -85,6 +99,8 @@ class ConceptEntry(Strict):
             raise ValueError("a quantity needs a `unit`")
         if self.kind != "quantity" and (self.units or (self.code_units and not self.match_grades)):
             raise ValueError("only a quantity has units")
+        if self.from_plan and (self.kind, self.unit) != ("quantity", self.from_plan.unit):
+            raise ValueError(f"with this `from_plan`, it is a quantity in {self.from_plan.unit}")
         if self.kind == "choice" and not (self.answers or self.answers_from):
             raise ValueError("a choice needs `answers`")
         return self

@@ -32,6 +32,7 @@ from cds.terminology.index import (
     ORDER_SYSTEM,
     OWN_SYSTEMS,
     PATIENT,
+    STRUCTURE_SYSTEM,
     Code,
     Systems,
     Terminology,
@@ -112,11 +113,12 @@ def _row_additions(row: Row, known: Terminology) -> Iterator[Addition]:
     name, kind = row["concept"].lower(), row["kind"].lower()
     meaning = Meaning(name, row["answer"].lower() or None)
     if row["code"]:
-        is_order = name in known.concepts and known.concepts[name].entry.kind == "order"
-        is_written = kind == "order" or (is_order and not kind)
+        concept_kind = known.concepts[name].entry.kind if name in known.concepts else None
+        is_written = kind == "order" or (concept_kind == "order" and not kind)
+        usual_system = STRUCTURE_SYSTEM if concept_kind == "structure" else ""
         if cause := spreadsheet_damage(row["code"]):
             raise row.error(cause)
-        code = row["system"], row["code"], row["display"]
+        code = row["system"] or usual_system, row["code"], row["display"]
         # `cds mappings gaps` fills in how many results had the code.
         is_seen = bool(re.match("[1-9]", row["results"]))
         yield NewCode(row.place, (meaning,), *code, is_written, is_seen=is_seen)
