@@ -29,6 +29,7 @@ LAYERS = [
     ["auth", "entry_loader", "proposer"],
     ["runtime", "exports"],
     ["alerts", "study", "api"],
+    ["dosimetry"],
     ["web"],
     ["doctor", "demo"],
     ["cli"],

@@ -19,6 +19,7 @@ _COMMANDS = (
     "demo",
     "demo-bundle",
     "doctor",
+    "dosimetry",
     "epic-sheet",
     "fit",
     "mappings",

@@ -7,6 +7,9 @@ import msgspec
 
 from cds.core.file_io import printable, write_file
 
+INCOMPLETE_EXIT = 3
+"""The exit code when a file was written, but part of the input could not be used."""
+
 
 def write_or_print(text: str, out: Path | None) -> None:
     if out is None:

@@ -8,13 +8,11 @@ from typing import Any
 import click
 
 from cds.cli import options
-from cds.cli.output import warn
+from cds.cli.output import INCOMPLETE_EXIT, warn
 from cds.exports.progress import progress_bars
 from cds.exports.scan.executors import executor
 from cds.exports.screening import checked_output, screen
 from cds.site import Site
-
-INCOMPLETE_EXIT = 3
 
 
 @click.command("screen")
