@@ -90,7 +90,7 @@ class PatientRoutes:
                 raise ServiceUnavailable(NOT_READ)
             if not what_if.typed.errors:
                 is_copied = consultation.save(model, what_if, form.get("corrects"))
-                return _back_to(model, "saved" if what_if.typed.entries else "empty", is_copied)
+                return back_to(model, "saved" if what_if.typed.entries else "empty", is_copied)
         page = PatientPage(consultation, model, results, what_if)
         return page.show(self._pages, form, refused=is_save)
 
@@ -99,7 +99,7 @@ class PatientRoutes:
         entry_id = request.form.get("entry", "")
         if entry_id not in (entry.id for entry in consultation.entries()):
             raise NotFound("This patient has no such entry.")
-        return _back_to(model, "withdrawn", consultation.withdraw(entry_id))
+        return back_to(model, "withdrawn", consultation.withdraw(entry_id))
 
     def confirm(self, session_id: str) -> Response:
         review, form = self._review(session_id), request.form
@@ -116,7 +116,7 @@ class PatientRoutes:
         """Undoes the rejection of a proposal."""
         visit, model = self._access.open_to_change(session_id).visit, self._requested_model()
         is_undone = undo_rejection(self._runtime.store, visit, request.form.get("rejection", ""))
-        return _back_to(model, "restored" if is_undone else "not-rejected")
+        return back_to(model, "restored" if is_undone else "not-rejected")
 
     def undo(self, session_id: str) -> Response:
         consultation, model = self._access.open_to_change(session_id), self._requested_model()
@@ -124,7 +124,7 @@ class PatientRoutes:
         is_row_id = 0 < number < 2**63
         if not (is_row_id and card_overrides.undo(self._runtime.store, consultation.visit, number)):
             raise NotFound("This patient has no such override that you can undo.")
-        return _back_to(model, "undone")
+        return back_to(model, "undone")
 
     def send(self, session_id: str) -> Response:
         """Tries again to write the model's entries to the EHR."""
@@ -132,20 +132,20 @@ class PatientRoutes:
         if not consultation.writes:
             raise BadRequest("Entries are not written to this EHR.")
         is_copied = consultation.copy_again(model)
-        return _back_to(model, "sent" if is_copied else "", is_copied)
+        return back_to(model, "sent" if is_copied else "", is_copied)
 
     def _review(self, session_id: str) -> Review:
         consultation, model = self._access.open_to_change(session_id), self._requested_model()
         return Review(consultation, model, self._plan_for((model,)))
 
     def _after(self, decided: Decided) -> Response:
-        return _back_to(self._requested_model(), decided.refusal, decided.is_copied, decided.about)
+        return back_to(self._requested_model(), decided.refusal, decided.is_copied, decided.about)
 
     def _requested_model(self) -> Model:
         return self._pages.model(request.args.get("model", ""))
 
 
-def _back_to(model: Model, news: str, is_copied: bool = True, about: str = "") -> Response:
+def back_to(model: Model, news: str, is_copied: bool = True, about: str = "") -> Response:
     """With `about`, the page reports on that entry or rejection, for as long as it stands."""
     done = f"about={about}" if about else f"done={news}"
     unsent = "" if is_copied else "&unsent"

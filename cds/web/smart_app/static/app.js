@@ -13,6 +13,8 @@ function schedule() {
   document.body.classList.add("stale");
   // These buttons leave the page, which would lose what was typed.
   document.getElementById("prompts")?.toggleAttribute("disabled", hasTypedValues());
+  document.querySelector("#plan-upload button")?.toggleAttribute("disabled", hasTypedValues());
+  document.querySelector("#plan-upload .if-typed")?.toggleAttribute("hidden", !hasTypedValues());
   clearTimeout(timer);
   timer = setTimeout(() => recalculate(turn), PAUSE);
 }
