@@ -164,6 +164,22 @@ class Ehr(BaseModel):
         return self
 
 
+class CardLimit(BaseModel):
+    """A `[show.MODEL]` table: who sees that model's cards."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    roles: Several[str] = Field([], min_length=1)
+    specialties: Several[str] = Field([], min_length=1)
+    encounter_classes: Several[str] = Field([], min_length=1)
+    warnings_only: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_underscores(cls, table: Any) -> Any:
+        return _underscored(table) if isinstance(table, dict) else table
+
+
 class Settings(BaseSettings, Ehr):
     """The keys of `Ehr`, at the top level, describe the EHR named `default`."""
 
@@ -179,6 +195,7 @@ class Settings(BaseSettings, Ehr):
     disable: Several[str] = []
     site: dict[str, dict[str, float]] = {}
     silent: Several[str] = []
+    show: dict[str, CardLimit] = {}
     database: SecretStr | None = None
     retention_days: float | None = Field(None, ge=1)
 

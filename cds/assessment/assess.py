@@ -69,7 +69,9 @@ def _with_plan(
     model: Model, from_today: Timeline, diagnoses: Sequence[Item], done: Assessment
 ) -> Assessment:
     """`done` is the answer for the transplant that has taken place, or that none has."""
-    chart, gives_way = from_today.chart, gives_way_to_a_plan(done)
+    chart = from_today.chart
+    # At signing, the question is about the transplant that is being ordered.
+    gives_way = gives_way_to_a_plan(done) or bool(chart.drafts)
     if has_died(chart, DayZero(None, from_today.calendar, ())):
         return done
     try:

@@ -11,8 +11,9 @@ from pydantic import ConfigDict, ValidationError, model_validator
 from cds.core.errors import UserError
 from cds.core.toml_files import Strict, explain, read_toml
 from cds.demo.resource_store import address
-from cds.fhir.stories import MORNING, Code, Json, Story
+from cds.fhir.stories import MORNING, Code, Json, Story, coded
 
+ROLE_SYSTEM = "http://terminology.hl7.org/CodeSystem/practitioner-role"
 _NAMING_FIELDS = {"note": "type", "medication": "medicationCodeableConcept"}
 
 
@@ -106,6 +107,7 @@ class DemoPatient(_DemoTable):
 
 class _DemoFile(_DemoTable):
     users: dict[str, str]
+    roles: dict[str, str] = {}
     codes: dict[str, dict[str, str]]
     patients: dict[str, DemoPatient]
 
@@ -147,12 +149,24 @@ def practitioners() -> list[Json]:
     ]
 
 
+def practitioner_roles() -> list[Json]:
+    return [
+        {
+            "resourceType": "PractitionerRole",
+            "id": user,
+            "practitioner": {"reference": f"Practitioner/{user}"},
+            "code": [coded((ROLE_SYSTEM, role))],
+        }
+        for user, role in _FILE.roles.items()
+    ]
+
+
 def demo_resources(today: date, utc_offset: str = "Z") -> list[Json]:
     """Returns the users and every patient's record. Everything happens at 09:00 in `utc_offset`."""
     stories = [patient.story(name, today) for name, patient in PATIENTS.items()]
     in_utc = json.dumps([resource for story in stories for resource in story.resources])
     local = in_utc.replace(f'{MORNING}Z"', f'{MORNING}{utc_offset}"')
-    return [*practitioners(), *json.loads(local)]
+    return [*practitioners(), *practitioner_roles(), *json.loads(local)]
 
 
 def transaction(today: date) -> Json:

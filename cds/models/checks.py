@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from cds.chart.resource_types import types_holding
 from cds.models.definition import Definition, Input
 from cds.models.mistakes import unknown
+from cds.models.signing import signing_mistakes
 from cds.terminology.index import Terminology
 
 
@@ -20,6 +21,7 @@ def first_mistake(definition: Definition, terminology: Terminology) -> str | Non
         _inputs,
         definition.score.mistakes,
         _actions,
+        signing_mistakes,
         _evidence,
     )
     for check in checks:

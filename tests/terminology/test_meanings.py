@@ -26,7 +26,7 @@ def graft_meanings(substance, donor):
     """What the last two characters of an ICD-10-PCS transfusion code say."""
     if donor == "0":
         return {"autologous-transplant"}
-    found = {"allogeneic-transplant"}
+    found = {"allogeneic-transplant", "transplant-order"}
     if donor == "3":
         found.add("unrelated-transplant")
     if substance in "UX":
@@ -45,9 +45,9 @@ def test_every_stem_cell_transfusion_is_read_by_its_characters(system):
 @pytest.mark.parametrize(
     ("system", "codes", "expected"),
     [
-        ("snomed", "427615008 234332000", "allogeneic-transplant unstudied-graft"),
-        ("snomed", "425563003", "untyped-transplant"),
-        ("cpt", "38240", "allogeneic-transplant"),
+        ("snomed", "427615008 234332000", "allogeneic-transplant unstudied-graft transplant-order"),
+        ("snomed", "425563003", "untyped-transplant transplant-order"),
+        ("cpt", "38240", "allogeneic-transplant transplant-order"),
         ("cpt", "38241", "autologous-transplant"),
         ("cpt", "38205 38242 38243 58140 58563", ""),
         ("cpt", "58150 58210 58285 58548 58571", "hysterectomy"),

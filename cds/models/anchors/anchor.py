@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from msgspec import Struct
 from pydantic import Field
 
-from cds.chart.chart import Unread
+from cds.chart.chart import Chart, Unread
 from cds.chart.dates import Calendar, When, readable
 from cds.chart.items import Event, Item, wording_of
 from cds.chart.timeline import Timeline
@@ -228,6 +228,10 @@ class Anchor(Strict):
 
     def any_signs_seen(self, from_today: Timeline) -> list[Event]:
         return self.signs_seen(from_today) or _events_if_readable(from_today, self.advance_signs)
+
+    def is_surely_for_another(self, chart: Chart, order: Event) -> bool:
+        """Whether an order shows by itself that it is not for what the model means."""
+        return False
 
     @abstractmethod
     def day_zero(self, history: History) -> DayZero:

@@ -77,6 +77,15 @@ class CourseAnchor(Anchor):
         orders = chart.events(self.order) if chart.is_read(self.order) else ()
         return dates_of([*chart.events(self.procedure), *orders])
 
+    def is_surely_for_another(self, chart: Chart, order: Event) -> bool:
+        treatment = order.resource
+        if not isinstance(treatment, Treatment):
+            return False
+        # A reason that is only referred to has not been read, and may be ours.
+        stated = replace(treatment, reason_code=()) if treatment.reason_reference else treatment
+        is_other = self._purpose(chart, [replace(order, resource=stated)]) == "other"
+        return is_other or not self._is_our_modality(chart, order)
+
     def day_zero(self, history: History) -> DayZero:
         found, events = self._latest_course(history)
         purpose = self._purpose(history.chart, events)
@@ -173,13 +182,11 @@ class CourseAnchor(Anchor):
         return delivery.day
 
     def _of_our_modality(self, history: History, events: Iterable[Event]) -> list[Event]:
-        lists = history.chart.terminology.tables["list"]
+        return [event for event in events if self._is_our_modality(history.chart, event)]
 
-        def counts(event: Event) -> bool:
-            listed = lists.find(codings(event.resource))
-            return self.modality in listed or self.other_modality not in listed
-
-        return list(filter(counts, events))
+    def _is_our_modality(self, chart: Chart, event: Event) -> bool:
+        listed = chart.terminology.tables["list"].find(codings(event.resource))
+        return self.modality in listed or self.other_modality not in listed
 
     def _is_other(self, history: History, events: Sequence[Event]) -> bool:
         return self._purpose(history.chart, events) == "other"

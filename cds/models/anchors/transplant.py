@@ -159,7 +159,11 @@ class TransplantAnchor(Anchor):
 
     def as_second(self, found: DayZero, previous: int | None) -> DayZero:
         notes = (*found.notes, self.second_note)
-        return replace(found, episode_starts=self.episode_starts, previous=previous, notes=notes)
+        starts = self.episode_starts
+        if previous and found.day and found.provisional:
+            # However soon the plan follows, what was recorded around the last graft describes that.
+            starts = max(starts, min(previous + self.same_within + 1 - found.day, 0))
+        return replace(found, episode_starts=starts, previous=previous, notes=notes)
 
     def _procedures(self, from_today: Timeline) -> list[Event]:
         concepts = self.allogeneic, self.autologous, self.untyped
