@@ -15,6 +15,7 @@ from cds.web.smart_app.app_pages import AppPages, PublicRoutes
 from cds.web.smart_app.copies import check_write_entries
 from cds.web.smart_app.launch import LaunchRoutes
 from cds.web.smart_app.patient_routes import PatientRoutes
+from cds.web.smart_app.plan_routes import PlanRoutes
 from cds.web.smart_app.ward.ward_routes import WardRoutes
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ def app_blueprint(runtime: Runtime) -> Blueprint:
     PublicRoutes(pages).add_to(blueprint)
     LaunchRoutes(pages).add_to(blueprint)
     PatientRoutes(pages).add_to(blueprint)
+    PlanRoutes(pages).add_to(blueprint)
     WardRoutes(pages).add_to(blueprint)
     blueprint.route("/<path:_>", methods=["GET", "POST"])(_unknown_page)
     blueprint.before_request(_limit_form)
