@@ -63,7 +63,8 @@ def test_a_concept_map_can_reach_two_meanings_through_a_code_that_is_not_reserve
         for system, code in (("snomed", "234336002"), ("cpt", "38240"))
     ]
     terminology = load(json=json.dumps({"resourceType": "ConceptMap", "group": groups}))
-    assert meanings(LOCAL, "T", terminology) == {"untyped-transplant", "allogeneic-transplant"}
+    procedures = {"untyped-transplant", "allogeneic-transplant"}
+    assert meanings(LOCAL, "T", terminology) == procedures | {"transplant-order"}
 
 
 @pytest.mark.parametrize("unit", ["G/l", "Gpt/l"])

@@ -143,7 +143,9 @@ class Suggestions:
         read_in = {key: set(types_holding(concepts[key[1]])) for key in self._places}
         working = {key[0] for key, seen in self._places.items() if seen & read_in[key]}
         for (code, name), seen in sorted(self._places.items()):
-            if code not in working and read_in[code, name]:
+            included = concepts[name].entry.includes
+            is_told_already = any((code, narrower) in self._places for narrower in included)
+            if code not in working and read_in[code, name] and not is_told_already:
                 yield (
                     f"Never matches: {quote(code[1])} is mapped to {name}, which is read from "
                     f"{' or '.join(sorted(read_in[code, name]))}, but it is the code of "
