@@ -191,7 +191,13 @@ def _example_value(given: ExampleValue | None) -> str:
 
 def _suggestions(model: Model) -> str:
     rows = [(escape(a.label), _when(model, a), escape(a.basis)) for a in model.definition.actions]
-    return table(("Suggestion", "When", "Basis"), rows) if rows else ""
+    return blocks(table(("Suggestion", "When", "Basis"), rows) if rows else "", _signing(model))
+
+
+def _signing(model: Model) -> str:
+    titles = [inline(model.concept(name).entry.title) for name in model.definition.started_by]
+    text = f"The model also answers when an order is signed for {listed(titles, 'or')}."
+    return escape(text) if titles else ""
 
 
 def _figures(model: Model) -> str:
@@ -215,6 +221,9 @@ def _figures(model: Model) -> str:
 
 
 def _when(model: Model, action: Action) -> str:
+    if action.baseline:
+        inputs = listed([inline(model.label(name)) for name in action.baseline], "or")
+        return f"at signing, while {escape(inputs)} is missing, unless on order"
     if action.tiers is None:
         text = f"any tier{on_days(action.days)}"
     elif action.tiers:
