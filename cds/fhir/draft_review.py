@@ -40,7 +40,8 @@ def started_by_drafts(models: Iterable[Model], chart: Chart) -> Started:
     started = Started([], [])
     for model in models:
         starters = set(model.definition.started_by)
-        if any(starters.intersection(order.concepts) for order in orders):
+        fitting = (order for order in orders if starters.intersection(order.concepts))
+        if not all(model.definition.anchor.is_surely_for_another(chart, each) for each in fitting):
             started.surely.append(model)
         elif starters & unknown:
             started.perhaps.append(model)

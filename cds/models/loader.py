@@ -13,7 +13,6 @@ from cds.models.checks import first_mistake
 from cds.models.definition import Definition
 from cds.models.extension import ModelExtension, Table, extended, name_of
 from cds.models.model import Model
-from cds.models.signing import signing_mistakes
 from cds.models.site_settings import bind
 from cds.terminology.index import Terminology
 
@@ -125,7 +124,6 @@ def _read(path: Path, terminology: Terminology) -> _DefinitionFile:
     if definition.id == ORDER_REVIEW:
         raise UserError(f"{path}: id: '{ORDER_REVIEW}' names the service that answers at signing")
     mistake = first_mistake(definition, terminology)
-    mistake = mistake or next(signing_mistakes(definition, terminology), None)
     if extension:
         # Merging can put tiers in an order that the site's file does not show.
         mistake = mistake or next(definition.score.misordered_tiers(definition), None)

@@ -25,6 +25,7 @@ from tests.support.ehr import outcome
 from tests.support.hooks import TODAY, assessments, is_unreadable
 
 RT = "rt-lymphopenia"
+BREAST = (SNOMED, "76752008")
 ATG = CODES["antithymocyte-globulin"]
 
 
@@ -96,6 +97,8 @@ STARTING_NOTHING = [
     [by_reference("Medication/m1"), medication(ATG)],
     [{"resourceType": "NutritionOrder", "status": "draft"}],
     [draft(RADIOTHERAPY, subject={"reference": "Patient/other"})],
+    [draft(RADIOTHERAPY, bodySite=[coded(BREAST)])],
+    [draft(RADIOTHERAPY, reasonCode=[coded(CODES["mantle-cell-lymphoma"])])],
     [draft(RADIOTHERAPY, doNotPerform=True), draft(CISPLATIN, doNotPerform=True)],
     *([draft(RADIOTHERAPY, status=s)] for s in ("revoked", "entered-in-error", "completed")),
     *([draft(CISPLATIN, status=s)] for s in ("cancelled", "stopped", "on-hold")),
