@@ -36,6 +36,7 @@ def command(**flags: Any) -> None:
         lines = {
             "cards shown": f"{figures.shown:,} ({figures.hidden:,} more hidden by an override, "
             f"{figures.silent:,} by silent mode)",
+            **({"cards withheld": f"{figures.withheld:,}"} if figures.withheld else {}),
             "accepted": f"{figures.accepted:,} (suggestions: {_counts(figures.suggestions)})",
             "overridden": f"{figures.overridden:,} (reasons: {_counts(figures.reasons)})",
             "patients by tier": _counts(figures.tiers),

@@ -14,13 +14,15 @@ from cds.auth.jwks import KeySet
 from cds.core.errors import UserError
 from cds.doctor.check_results import CheckResult, check
 from cds.doctor.server_checks import check_server
-from cds.models.loader import shadowing_copies
+from cds.models.loader import ORDER_REVIEW, shadowing_copies
 from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site
 from cds.store.database import NoStore, required_store, store_url
 from cds.store.outbox import backlog
 from cds.store.server_keys import KeyDirectory, advice_on, is_name, stored_keys
+from cds.web.hooks.audiences import Audiences
+from cds.web.hooks.services import discovery_document, services_of
 
 
 def examine(settings: Settings) -> Iterator[CheckResult]:
@@ -34,6 +36,7 @@ def examine(settings: Settings) -> Iterator[CheckResult]:
         yield check("models", partial(_models, settings, site), fix)
         for warning in shadowing_copies(site.models.values()):
             yield CheckResult("models", warning, is_advice=True)
+        yield check("services", partial(_services, settings, site), fix)
     yield check("callers", partial(_callers, settings), "Change those settings.")
     fix = "Check --database, that its server is up, and that this user may write to it."
     yield check("store", partial(_store, settings), fix)
@@ -51,6 +54,15 @@ def _models(settings: Settings, site: Site) -> str:
     check_silent(settings, site)
     check_orders(site.models.values())
     return f"{', '.join(site.models)}; mappings {site.terminology.version}"
+
+
+def _services(settings: Settings, site: Site) -> str:
+    models = site.models.values()
+    discovery_document(services_of(models), settings)
+    Audiences(settings, models)
+    at_signing = ", ".join(model.id for model in models if model.definition.started_by)
+    limited = f"; cards are limited for {', '.join(settings.show)}" if settings.show else ""
+    return f"{ORDER_REVIEW} answers for {at_signing or 'no model'}{limited}"
 
 
 def _callers(settings: Settings) -> str:

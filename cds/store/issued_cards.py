@@ -19,8 +19,8 @@ from cds.store.database import Store
 from cds.store.server_keys import ServerKeys
 from cds.store.tables import cards, feedback, overrides
 
-Fate = Literal["shown", "hidden", "silent"]
-"""Whether a card was shown, hidden by an override, or held back because its model is silent."""
+Fate = Literal["shown", "hidden", "withheld", "silent"]
+"""A card is hidden by an override, withheld by the `show` setting, or silent as its model is."""
 _DAY = 86_400
 _INSERT = cards.insert()
 
@@ -139,6 +139,8 @@ class Usage:
     shown: int = 0
     hidden: int = 0
     """How many were hidden by an override."""
+    withheld: int = 0
+    """How many were not for that user or encounter, or were not warnings."""
     silent: int = 0
     accepted: int = 0
     overridden: int = 0

@@ -232,7 +232,7 @@ def test_the_report_counts_batched_and_repeated_feedback_once(ward, database):
     ward.story = demo("lymphoma-incomplete")
     ward.open()
     assert json.loads(cds("report", "--database", database, "--json").stdout)[MODEL] == {
-        "shown": 3, "hidden": 1, "silent": 0, "accepted": 1, "overridden": 1,
+        "shown": 3, "hidden": 1, "withheld": 0, "silent": 0, "accepted": 1, "overridden": 1,
         "suggestions": {"tp53": 1}, "reasons": {"snooze": 1},
         "tiers": {"high": 1, "incomplete": 1}, "missing": {"ki67": 1},
     }  # fmt: skip

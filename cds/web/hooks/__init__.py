@@ -1,6 +1,7 @@
 """The CDS Hooks API, under `/cds-services`.
 
 A call passes `guard`, which checks its JWT, and reaches a route in `services`. `calls` parses its
-body, and `answers` turns the assessments into a reply and records it. `epic_sheet` describes the
-same services for Epic, which does not read discovery.
+body, and `answers` turns the assessments into a reply and records it. On the way, `audiences`
+says which cards are for this viewer, and `signing_cards` fits them to `order-sign`. `epic_sheet`
+describes the same services for Epic, which does not read discovery.
 """

@@ -1,11 +1,12 @@
 """The reply to a hook call: which cards are shown, the record of them, and what a failure says.
 
-Each card has a *fate*. It is `shown`, or `hidden` by a clinician's override, or `silent` because
-its models are on trial. All three are recorded, and no card is shown until it has been.
+Each card has a *fate*. It is `shown`, or `hidden` by a clinician's override, or `withheld` from a
+viewer outside its audience, or `silent` because its models are on trial. All are recorded,
+and no card is shown until it has been.
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from flask import Response
 from werkzeug.exceptions import PreconditionFailed
@@ -20,6 +21,7 @@ from cds.store.audit import Visit
 from cds.store.database import StoreError
 from cds.store.issued_cards import Fate, Issued, issue, sharer_id
 from cds.web.bodies import json_reply
+from cds.web.hooks.audiences import Audiences, ReadViewer
 from cds.web.hooks.calls import HookCall
 from cds.web.hooks.signing_cards import fit_for_signing
 from cds.web.monitoring import ServiceMetrics
@@ -33,30 +35,54 @@ _UNREADABLE = "The patient's record could not be read."
 class HookAnswers:
     def __init__(self, runtime: Runtime, metrics: ServiceMetrics) -> None:
         self._runtime, self._settings, self._metrics = runtime, runtime.settings, metrics
+        self._audiences = Audiences(runtime.settings, runtime.site.models.values())
         self._patient_cards = PatientCards(
             runtime.site.models.values(), runtime.settings.selection_behavior
         )
 
     def assessed(
-        self, service: str, call: HookCall, visit: Visit, results: AssessedRecord
+        self,
+        service: str,
+        call: HookCall,
+        visit: Visit,
+        results: AssessedRecord,
+        read_viewer: ReadViewer,
     ) -> Response:
         """Makes the cards for a call's assessments, records them, and replies with those shown."""
-        silent, app_url = self._settings.silent, self._runtime.app_url(visit.ehr)
-        encounter = call.context.encounter_id
-        drafts = list(self._patient_cards.cards(results.assessments, silent, encounter, app_url))
+        cards, withheld = self._cards(call, visit, results, read_viewer)
         if call.at_signing:
-            for draft in drafts:
-                fit_for_signing(draft, results)
+            for written in cards:
+                fit_for_signing(written, results)
         unread = dict(results.unread)
         try:
-            shown = self._record(service, call, visit, results, drafts)
+            shown = self._record(service, call, visit, results, cards, withheld)
         except StoreError as error:
             log.error("could not write the audit trail: %s", error)
-            unread |= {model: [STORE_IS_DOWN] for draft in drafts for model in draft.parts}
+            unread |= {model: [STORE_IS_DOWN] for written in cards for model in written.parts}
             shown = []
         shown.sort(key=lambda card: card["indicator"] != "warning")  # Warnings go first.
         self._metrics.answered(results, unread)
         return self._reply(shown, unread, _UNREADABLE)
+
+    def _cards(
+        self, call: HookCall, visit: Visit, results: AssessedRecord, read_viewer: ReadViewer
+    ) -> tuple[list[PatientCard], set[Model]]:
+        """Returns every card, and the models that are withheld, which share none with the rest."""
+        found, silent = results.assessments, self._settings.silent
+        encounter, app_url = call.context.encounter_id, self._runtime.app_url(visit.ehr)
+        cards, withheld = list(self._patient_cards.cards(found, silent, encounter, app_url)), set()
+        if self._settings.show:
+            heard = (each for each in cards if not any(m.id in silent for m in each.parts))
+            withheld = self._audiences.withheld(heard, found, read_viewer)
+        if any(withheld & each.parts.keys() and each.parts.keys() - withheld for each in cards):
+            calm = {m for each in cards if each.card["indicator"] == "info" for m in each.parts}
+            apart = [*silent, *(model.id for model in withheld)]
+            cards = list(self._patient_cards.cards(found, apart, encounter, app_url))
+            for each in cards:
+                # A model that keeps another from warning still does so when it is not shown.
+                if calm.issuperset(each.parts):
+                    each.card["indicator"] = "info"
+        return cards, withheld
 
     def not_assessed(
         self, models: Iterable[Model], cause: str, error_text: str = _UNREADABLE
@@ -88,7 +114,8 @@ class HookAnswers:
         call: HookCall,
         visit: Visit,
         results: AssessedRecord,
-        drafts: list[PatientCard],
+        cards: list[PatientCard],
+        withheld: Collection[Model],
     ) -> list[Card]:
         """Stores the cards and the audit row in one transaction, and returns the cards to show."""
         runtime, assessments = self._runtime, results.assessments
@@ -99,11 +126,12 @@ class HookAnswers:
                 connection, visit, results, at_signing=call.at_signing
             )
             overridden = {override.model for override in standing}
-            for draft in drafts:
-                fate = self._fate({model: assessments[model] for model in draft.parts}, overridden)
-                rows += _rows(draft, results, fate)
+            for written in cards:
+                on_card = {model: assessments[model] for model in written.parts}
+                fate = self._fate(on_card, overridden, withheld)
+                rows += _rows(written, results, fate)
                 if fate == "shown":
-                    shown.append(draft.card)
+                    shown.append(written.card)
             issue(connection, visit, rows, at_signing=call.at_signing)
             detail = {
                 "service": service,
@@ -113,23 +141,29 @@ class HookAnswers:
                 "shown": [row.model.id for row in rows if row.fate == "shown"],
                 "unread": [model.id for model in results.unread],
             }
+            if withheld:
+                detail["withheld"] = [row.model.id for row in rows if row.fate == "withheld"]
             audit.record(connection, visit, "hook", detail)
         return shown
 
-    def _fate(self, on_card: Mapping[Model, Assessment], overridden: set[str]) -> Fate:
+    def _fate(
+        self, on_card: Mapping[Model, Assessment], overridden: set[str], withheld: Collection[Model]
+    ) -> Fate:
         """An overridden card that several models share comes back when one has a new tier."""
         if all(model.id in self._settings.silent for model in on_card):
             return "silent"
+        if all(model in withheld for model in on_card):
+            return "withheld"
         unseen = [found for model, found in on_card.items() if model.id not in overridden]
         has_news = len(unseen) == len(on_card) or any(found.tier for found in unseen)
         return "shown" if has_news else "hidden"
 
 
-def _rows(draft: PatientCard, results: AssessedRecord, fate: Fate) -> Iterator[Issued]:
+def _rows(written: PatientCard, results: AssessedRecord, fate: Fate) -> Iterator[Issued]:
     """Yields a row for each model on a card, by which later feedback finds what it is about."""
-    chart, card_id = results.chart, draft.card["uuid"]
+    chart, card_id = results.chart, written.card["uuid"]
     assert chart
-    for position, (model, part) in enumerate(draft.parts.items()):
+    for position, (model, part) in enumerate(written.parts.items()):
         assessment = results.assessments[model]
         offers = zip(part.get("suggestions", ()), assessment.actions, strict=True)
         actions = {suggestion["uuid"]: due.action for suggestion, due in offers}

@@ -11,9 +11,14 @@ from cds.fhir.server_library import report_prefetch
 from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.models.model import Model
 from cds.settings import Settings
+from cds.web.hooks.audiences import viewer_prefetch
 from cds.web.hooks.services import Service, prefetch_of, services_of
 
 _EPIC_ORDERS = "urn:com.epic.cdshooks.action.code.system"
+_ON_LIMITS = (
+    "This site limits cards by user or encounter, so also allow PractitionerRole (read and search) "
+    "and Encounter (read). Without them every user gets every card."
+)
 
 
 def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
@@ -47,6 +52,7 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             f"To have missing inputs proposed from text, also allow {', '.join(TEXT_TYPES)}, each "
             "for Labs and for Clinical Notes where Epic offers both. Without them cards still "
             "come, with a note that reports could not be read.",
+            _ON_LIMITS if viewer_prefetch(settings, models) else "",
             *_signing(services.get(ORDER_REVIEW)),
             "## Topic codes",
             f"Epic remembers overrides against a card's topic. The system is `{TOPIC_SYSTEM}`.",

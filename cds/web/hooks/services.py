@@ -14,11 +14,13 @@ from werkzeug.exceptions import NotFound, ServiceUnavailable
 from cds.chart.references import relative
 from cds.core.errors import UserError
 from cds.core.limits import TooLarge
+from cds.fhir.client import Client
 from cds.fhir.draft_review import started_by_drafts
 from cds.fhir.fetch import AssessedRecord
 from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.fhir.server_library import report_prefetch
+from cds.fhir.viewer import VIEWER_KEYS, Viewer, read_viewer
 from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.models.model import Model
 from cds.runtime import Runtime
@@ -27,6 +29,7 @@ from cds.store.database import StoreError
 from cds.store.issued_cards import respond
 from cds.web.bodies import json_reply, report_too_large, request_body
 from cds.web.hooks.answers import STORE_IS_DOWN, HookAnswers
+from cds.web.hooks.audiences import viewer_prefetch
 from cds.web.hooks.calls import ORDER_SIGN, PATIENT_VIEW, read_call, read_feedback
 from cds.web.hooks.guard import current_caller, may_be_replayed
 from cds.web.monitoring import ServiceMetrics
@@ -34,6 +37,8 @@ from cds.web.monitoring import ServiceMetrics
 log = logging.getLogger(__name__)
 
 _USERS_WITHOUT_CARDS = ("Patient/", "RelatedPerson/")
+# The cards are ready by then, and are better shown to too many than late.
+_SECONDS_FOR_THE_VIEWER = 1
 
 
 class Service:
@@ -86,11 +91,13 @@ def _entry(service: Service, settings: Settings) -> dict[str, Any]:
 def prefetch_of(service: Service, settings: Settings) -> dict[str, str]:
     """An EHR fills the templates for every patient and every order, though few get a card.
 
-    So only an EHR that we cannot call is asked for reports, or for any of the record at signing.
+    So only an EHR that we cannot call is asked for reports, for the user and encounter, or for
+    any of the record at signing.
     """
     ehrs, plan = settings.ehrs().values(), service.plan
     if not (ehrs and all(ehr.fhir_server for ehr in ehrs)):
-        return plan.prefetch() | report_prefetch(plan.models)
+        viewer = viewer_prefetch(settings, plan.models)
+        return plan.prefetch() | report_prefetch(plan.models) | viewer
     return {} if service.hook == ORDER_SIGN else plan.prefetch()
 
 
@@ -135,23 +142,29 @@ class HookRoutes:
             ehr, issuer = runtime.ehrs.owner_of(call.fhir_server), None
         user = relative(call.context.user_id)
         visit = runtime.visit(ehr.name, call.fhir_server, call.context.patient_id, user, issuer)
-        if user.startswith(_USERS_WITHOUT_CARDS):
-            return self._answers.assessed(service.id, call, visit, AssessedRecord())
 
-        budget = Budget(runtime.settings.deadline)
-        client = ehr.client_for_call(
-            call.fhir_server, call.access_token(), budget, authenticated=caller is not None
-        )
+        def client_for(seconds: float) -> Client | str:
+            server, token = call.fhir_server, call.access_token()
+            return ehr.client_for_call(server, token, Budget(seconds), authenticated=bool(caller))
+
+        def viewer(needs_user: bool, needs_encounter: bool) -> Viewer:
+            encounter = call.context.encounter_id if needs_encounter else None
+            client = client_for(min(runtime.settings.deadline, _SECONDS_FOR_THE_VIEWER))
+            today = runtime.site.as_of()
+            return read_viewer(user if needs_user else None, encounter, prefetch, client, today)
+
+        if user.startswith(_USERS_WITHOUT_CARDS):
+            return self._answers.assessed(service.id, call, visit, AssessedRecord(), viewer)
         results = runtime.assess(
             service.plan,
             visit,
-            client,
-            prefetch,
+            client_for(runtime.settings.deadline),
+            {key: raw for key, raw in prefetch.items() if key not in VIEWER_KEYS},
             use_saved=runtime.knows_its_callers,
             reads="reports",
             drafts=drafts,
         )
-        return self._answers.assessed(service.id, call, visit.of(results.person), results)
+        return self._answers.assessed(service.id, call, visit.of(results.person), results, viewer)
 
     def feedback(self, name: str) -> Response:
         self._service(name)
