@@ -13,6 +13,7 @@ from cds.alerts.channels import signature
 from cds.demo.authorization import SmartServer
 from cds.demo.cds_client import CdsClient
 from cds.demo.chart_view import ChartView
+from cds.demo.demo_ward import on_the_ward
 from cds.demo.fhir_server import MockFhirServer
 from cds.demo.laboratory import Laboratory
 from cds.demo.order_entry import OrderEntry
@@ -59,7 +60,8 @@ class MockEhr:
     def _load_patients(self) -> None:
         # Times carry the mock's own UTC offset, so that the service counts the same days.
         resources = self.resources
-        resources.replace_all(demo_resources(resources.today(), resources.utc_offset()))
+        today = resources.today()
+        resources.replace_all(on_the_ward(demo_resources(today, resources.utc_offset()), today))
 
 
 class AlertInbox:
