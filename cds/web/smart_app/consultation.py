@@ -27,6 +27,7 @@ from cds.store import audit
 from cds.store.card_overrides import Override
 from cds.store.clinician_entries import SavedDecisions, last_seen_as, save_entries, saved_decisions
 from cds.store.sessions import UsedTokens
+from cds.terminology.index import DONOR
 from cds.web.smart_app.app_session import SignIn, is_clinician
 from cds.web.smart_app.copies import send_copies
 from cds.web.smart_app.fields import Field, patient_fields
@@ -132,7 +133,8 @@ class Consultation:
         """Assesses the patient with the form's values. `found` is the assessment without them.
 
         Typed dates are applied first, since they move day 0 and so decide which other fields the
-        form has. `seed` gives the same entry ids to a form that is sent twice.
+        form has. So is the donor, whom other values may describe. `seed` gives the same entry ids
+        to a form that is sent twice.
         """
 
         def read(basis: Assessment, fields: list[Field]) -> Typed:
@@ -141,8 +143,9 @@ class Consultation:
             return EntryReader(form, episode, today, self.visit.user or "", seed).read(fields)
 
         asked = patient_fields(model, found)
-        if dates := read(found, [field for field in asked if field.kind == "date"]).entries:
-            moved = self.assess(plan, list(dates.values()))
+        first = [field for field in asked if field.kind == "date" or field.name == DONOR]
+        if leading := read(found, first).entries:
+            moved = self.assess(plan, list(leading.values()))
             if model not in moved.assessments:
                 return WhatIf(asked, Typed(), moved)
             found = moved.assessments[model]
@@ -215,4 +218,6 @@ def _is_same_occasion(model: Model, field: Field, new: Entry, old: Entry) -> boo
     if field.window:
         return old.refers_to == new.refers_to
     within = model.definition.anchor.episode_within
-    return field.kind == "date" or new.episode.is_same(old.episode, within)
+    # The date of a second transplant that is planned leaves the date of the first alone.
+    is_the_one_date = field.kind == "date" and not (new.episode.is_plan and new.episode.previous)
+    return is_the_one_date or new.episode.is_same(old.episode, within)
