@@ -5,7 +5,7 @@ They share one card and one alert. A model is *muted* while a better validated o
 that its definition names: it is still shown, but does not warn.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from cds.advice import wording
@@ -79,19 +79,18 @@ def summary(answers: Answers) -> str:
     lead = next((f"{a.lead}. " for a in answers.values() if a.lead), "")
     said = ", ".join(f"{a.tier} by {name_of(m)}" for m, a in tiers.items())
     title = model.definition.question.title + wording.at_day_zero(model, found)
-    text = f"{lead}{title}: {said}"
-    if disagree(answers):
-        text += ". The models disagree"
-    return text[: wording.LONGEST_SUMMARY]
+    tiers_text = f"{title}: {said}"
+    wordings = [f"{tiers_text}. The models disagree"] * disagree(answers) + [tiers_text]
+    return wording.after_lead(lead, wordings)
 
 
-def comparison(answers: Answers) -> str:
-    """What to make of the tiers together. It is empty if they agree and none is muted."""
-    sentences = ["The models disagree, so weigh both."] if disagree(answers) else []
+def comparison(answers: Answers, summary: str) -> Iterator[str]:
+    """What to make of the tiers together, as far as the summary does not say."""
+    if disagree(answers) and "disagree" not in summary:
+        yield "The models disagree, so weigh both."
     for model, found in answers.items():
         if found.firm and (other := muting(model, answers)):
-            sentences.append(
-                f"{name_of(other)} is the better validated, so while it says "
-                f"{answers[other].tier}, {name_of(model)}'s {found.tier} tier is not a warning."
+            yield (
+                f"{name_of(model)}'s {found.tier} tier is not a warning while the better "
+                f"validated {name_of(other)} says {answers[other].tier}."
             )
-    return " ".join(sentences)

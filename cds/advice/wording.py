@@ -4,15 +4,22 @@ Whatever depends on the kind of score is worded by the score itself. Nothing her
 caller must escape these sentences for its own format.
 """
 
-from functools import partial
+from collections.abc import Sequence
+from datetime import date
 
+from cds.advice.plain_words import counted, named, short_date, stage_phrase, without_addresses
 from cds.assessment.assessment import Assessment, InputValue, Rejection
-from cds.chart.dates import readable
+from cds.chart.dates import iso, readable
+from cds.core.markdown import listed
 from cds.core.values import extent
 from cds.models.model import Model
-from cds.models.phrases import inline, number_text, with_unit
-from cds.models.scores.verdict import Grounds
+from cds.models.phrases import number_text, with_unit
+from cds.terminology.index import DONOR
 
+MOST_ASKS = 3
+"""A card asks for no more things than this."""
+_A_CENTURY = 36_500
+_LONGEST_REMARK = 6  # In words, of what a card's table says about how a value came to be known.
 LONGEST_SUMMARY = 139
 """CDS Hooks requires a card's summary to have fewer than 140 characters."""
 
@@ -23,7 +30,11 @@ def summary(model: Model, assessment: Assessment) -> str:
         on = f" on {readable(event.date)}" if event.date else ""
         return f"{event.event.rstrip('.')}: {event.text}{on}"[:LONGEST_SUMMARY]
     lead = f"{assessment.lead}. " if assessment.lead else ""
-    wordings = _wordings(model, assessment)
+    return after_lead(lead, _wordings(model, assessment))
+
+
+def after_lead(lead: str, wordings: Sequence[str]) -> str:
+    """The lead, and the first of the wordings that fits in a summary with it."""
     for wording in wordings:
         if len(lead + wording) <= LONGEST_SUMMARY:
             return lead + wording
@@ -36,36 +47,61 @@ def summary(model: Model, assessment: Assessment) -> str:
 def _wordings(model: Model, assessment: Assessment) -> list[str]:
     """The ways to state the tier, or that there is none, from the fullest to the shortest."""
     if assessment.tier:
-        headline, meaning = _headline(model, assessment), _meaning(model, assessment)
-        return [f"{headline}: {meaning}", headline] if meaning else [headline]
+        headline, text = _headline(model, assessment), meaning(model, assessment)
+        return [f"{headline}: {text}", headline] if text else [headline]
     start = f"{model.definition.short_title} cannot be stated yet"
     diagnosis, confirmation = assessment.diagnosis, model.definition.population.confirmed_by
     if diagnosis and diagnosis.only_text and confirmation in assessment.deciding:
         question = f"{model.definition.short_title}: does this model apply?"
         return [f"{question} {diagnosis.title} is recorded only as text", question, start]
-    names = [inline(model.label(name)) for name in assessment.deciding]
-    needs = [f"{start}: needs {_first(names, count)}" for count in (3, 2, 1)]
+    if not assessment.deciding:
+        later = listed([named(model, name) for name in assessment.not_yet_known])
+        return [f"{start}: it depends on {later}, not known until day 0", start]
+    names, needs = [named(model, name) for name in asks(assessment)], []
+    for count in range(len(names), 0, -1):
+        verb = "first needs" if count < len(assessment.deciding) else "needs"
+        needs.append(f"{start}: {verb} {'; '.join(names[:count])}")
     if any(proposal.input in assessment.deciding for proposal in assessment.proposed):
         needs = [*(f"{text}. The chart has a value to confirm" for text in needs), *needs]
     return [*needs, start]
 
 
-def _first(names: list[str], count: int) -> str:
-    rest = [f"{len(names) - count} more"] if len(names) > count else []
-    return "; ".join(names[:count] + rest)
+def wanted(assessment: Assessment) -> list[str]:
+    """All that is worth asking for, in the order to ask.
+
+    Whether the model applies comes first, and then who the donor is. Next is any input that the
+    chart's text would settle the tier with, and then the rest from the most decisive.
+    """
+    if assessment.tier:
+        return assessment.later_missing
+    settling = {each.input for each in assessment.proposed if each.if_confirmed != "incomplete"}
+    return sorted(
+        assessment.deciding,
+        key=lambda name: (
+            name not in assessment.doubts,
+            name != DONOR,
+            name not in settling or name in assessment.doubts,
+        ),
+    )
+
+
+def asks(assessment: Assessment) -> list[str]:
+    return wanted(assessment)[:MOST_ASKS]
 
 
 def _headline(model: Model, assessment: Assessment) -> str:
     headline = model.definition.tiers[assessment.tier or ""].headline
-    if assessment.stage:
-        dates = [value.date for value in assessment.inputs.values() if value.date]
-        on = f" as of {readable(max(dates))}" if dates else ""
-        headline += f"{on} ({model.stages[assessment.stage].label})"
+    if stage := assessment.stage:
+        if dates := [value.date for value in assessment.inputs.values() if value.date]:
+            headline += f" as of {readable(max(dates))} ({model.stages[stage].label})"
+        else:
+            headline += f" {stage_phrase(model, stage)}"
     headline += at_day_zero(model, assessment)
-    return f"{headline} (borderline)" if assessment.borderline else headline
+    marks = ["provisional"] * assessment.provisional + ["borderline"] * assessment.borderline
+    return f"{headline} ({', '.join(marks)})" if marks else headline
 
 
-def _meaning(model: Model, assessment: Assessment) -> str:
+def meaning(model: Model, assessment: Assessment) -> str:
     """What the tier means for the patient, such as `25% within a year`."""
     if assessment.tier is None:
         return ""
@@ -74,11 +110,9 @@ def _meaning(model: Model, assessment: Assessment) -> str:
 
 
 def crowded_out(model: Model, assessment: Assessment) -> str:
-    """The tier and its meaning, if leading news left no room for the meaning in the summary."""
-    meaning = _meaning(model, assessment) if assessment.lead else ""
-    if meaning in summary(model, assessment):
-        return ""
-    return f"{_headline(model, assessment)}: {meaning}."
+    """The tier and its meaning, if there was no room for the meaning in the summary."""
+    text = meaning(model, assessment)
+    return "" if text in summary(model, assessment) else f"{_headline(model, assessment)}: {text}."
 
 
 def at_day_zero(model: Model, assessment: Assessment) -> str:
@@ -88,61 +122,61 @@ def at_day_zero(model: Model, assessment: Assessment) -> str:
     return f" at {model.definition.anchor.label}" if is_old else ""
 
 
-def reasons(model: Model, assessment: Assessment) -> str:
-    """The advice after an outcome; else what would settle the tier; else what it rests on."""
-    if assessment.outcome:
-        return model.definition.after_outcome.advice
-    if assessment.tier is None:
-        names = [inline(model.label(name)) for name in assessment.deciding]
-        opening = "Needed, most decisive first" if len(names) > 1 else "Needed"
-        return f"{opening}: {'; '.join(names)}."
-    grounds = Grounds(
-        assessment.tier,
-        assessment.rule,
-        assessment.drivers,
-        assessment.inputs,
-        lambda name: level(assessment.inputs[name]),
-        partial(_phrase, model, assessment),
-    )
-    return model.definition.score.reasons(model, grounds)
+def missing_but_settled(model: Model, assessment: Assessment, most: int | None = None) -> str:
+    """For a bounded tier: what is missing, with the range that was assumed for each number.
+
+    With `most`, it names only so many, and only ranges that are narrower than any result can be.
+    """
+    names = [name for name in assessment.missing if name not in assessment.narrowed]
+    if assessment.status != "bounded" or not names:
+        return ""
+    ranges = {name: _assumed_range(model, name, only_narrow=bool(most)) for name in names}
+    names.sort(key=lambda name: not ranges[name])
+    texts = [named(model, name) + ranges[name] for name in names[:most]]
+    if rest := names[len(texts) :]:
+        texts.append(f"{len(rest)} more" + " in the ranges studied" * bool(ranges[rest[0]]))
+    holds = "the tier holds in these ranges" if any(ranges.values()) else "cannot change the tier"
+    opening = "Not yet known" if {*names} <= {*assessment.not_yet_known} else "Missing"
+    return f"{opening}, but {holds}: {'; '.join(texts)}."
 
 
-def _phrase(model: Model, assessment: Assessment, name: str) -> str:
-    value = assessment.inputs[name]
-    band = f", {value.band}" if value.band and model.definition.score.shows_input_bands else ""
-    return f"{inline(model.label(name))} ({inline(value.text)}{band})"
-
-
-def level(value: InputValue) -> str | float | None:
-    """A known input as the score sees it: its band, its answer or its number."""
-    if isinstance(value.value, bool):
-        return "yes" if value.value else "no"
-    return value.band or value.value
-
-
-def missing_but_settled(model: Model, assessment: Assessment) -> str:
-    """For a bounded tier: what is missing, with the range that was assumed for each number."""
-    ranges = {name: _assumed_range(model, name) for name in assessment.missing}
-    names = [inline(model.label(name)) + assumed for name, assumed in ranges.items()]
-    which = "no value in the range assumed" if any(ranges.values()) else "no value"
-    return f"Missing, but {which} could change the tier: {'; '.join(names)}."
-
-
-def _assumed_range(model: Model, name: str) -> str:
+def _assumed_range(model: Model, name: str, only_narrow: bool) -> str:
     slot = model.slots.get(name)
     if slot is None or model.concept(slot.input).entry.plausible is None:
         return ""
     source, (low, high) = model.inputs[slot.input], extent(model.when_missing[slot.input])
+    if only_narrow and (source.held or source.over_upper_limit or not source.range):
+        return ""
     if source.over_upper_limit:
         return f" ({low:g} to {high:,g} times its upper limit)" if source.range else " (any value)"
     span = f"{number_text(low)} to {number_text(high)}"
     return f" ({with_unit(span, model.concept(slot.input))})"
 
 
+def window(model: Model, assessment: Assessment, name: str) -> str:
+    """The dates on which a result counts for an input, such as `6 Mar to 5 May`."""
+    slot, anchor = model.slots.get(name), assessment.anchor
+    if not (slot and anchor and anchor.date and model.inputs[slot.input].has_window):
+        return ""
+    opens, closes = slot.days or model.inputs[slot.input].days
+    if assessment.baseline_ended is not None:
+        closes = min(closes, assessment.baseline_ended)
+    day_zero = date.fromisoformat(anchor.date).toordinal()
+    first, last = (
+        short_date(iso(day_zero + int(day)), assessment.as_of) if abs(day) < _A_CENTURY else ""
+        for day in (opens, closes)
+    )
+    if first and last:
+        return f"{first} to {last}"
+    return f"from {first}" if first else last and f"up to {last}"
+
+
 def timing(model: Model, assessment: Assessment) -> str:
     anchor, label = assessment.anchor, model.definition.anchor.label
     if anchor is None or anchor.date is None:
         return ""
+    if anchor.planned_for:
+        return f"Planned for {readable(anchor.planned_for)}. Until then, today counts as day 0."
     if anchor.planned:
         return "Treatment is planned, so today counts as day 0."
     return f"Day {anchor.day:+} from {anchor.label or label} on {readable(anchor.date)}."
@@ -153,42 +187,56 @@ def scores_of(assessment: Assessment) -> tuple[float, ...]:
     return (assessment.score,) if assessment.score is not None else assessment.score_range or ()
 
 
-def score_line(model: Model, assessment: Assessment) -> str:
-    scores = scores_of(assessment)
-    return model.definition.score.score_line(model, scores, assessment.stage) if scores else ""
-
-
 def course(model: Model, assessment: Assessment) -> str:
     """The tier at each stage so far, once there is more than one."""
     steps = (f"{model.stages[s.stage].label} {s.tier or 'unsettled'}" for s in assessment.course)
     return f"Course: {', then '.join(steps)}." if len(assessment.course) > 1 else ""
 
 
-def value_text(model: Model, name: str, value: InputValue) -> str:
+def value_text(model: Model, name: str, value: InputValue, in_brief: bool = False) -> str:
     """A value with whatever is needed to check it against the chart."""
-    remarks = []
-    if value.band and model.definition.score.shows_input_bands:
+    text, remarks = value.text, []
+    if value.band and model.definition.score.shows_input_bands and not in_brief:
         remarks.append(value.band)
     if value.upper_limit:
         remarks.append(f"upper limit {value.upper_limit:g}")
     if value.derived:
-        remarks.append(value.derived)
-    if value.converted:
+        remarks.append(_origin(value.derived, in_brief))
+    if value.original and _is_capped(model, name, value):
+        text = value.original
+        remarks.append(f"scored as {value.text}" + ", the model's limit" * (not in_brief))
+    elif value.converted and not in_brief:
         remarks.append(f"recorded as {value.original}")
-    return f"{value.text} ({'; '.join(remarks)})" if remarks else value.text
+    return f"{text} ({'; '.join(remarks)})" if remarks else text
+
+
+def _origin(derived: str, in_brief: bool) -> str:
+    """Who entered a value, or how it was worked out."""
+    if not in_brief:
+        return derived
+    text = without_addresses(derived)
+    if len(text.split()) <= _LONGEST_REMARK:
+        return text
+    by_hand = text.startswith(("entered", "confirmed"))
+    return f"{text.partition(' ')[0]} by a clinician" if by_hand else "worked out"
+
+
+def _is_capped(model: Model, name: str, value: InputValue) -> bool:
+    slot = model.slots.get(name)
+    source = slot and model.inputs[slot.input]
+    return bool(value.converted and source and source.held and value.value in (source.range or ()))
 
 
 def rejection_text(model: Model, rejection: Rejection) -> str:
     on = f" on {readable(rejection.date)}" if rejection.date else ""
-    value = f' "{rejection.original}"' if rejection.original else ""
-    return (
-        f"Not used: {inline(model.label(rejection.input))}{value}{on}, because {rejection.reason}."
-    )
+    value = f' "{rejection.original}"' if rejection.original and not rejection.is_code else ""
+    reason = without_addresses(rejection.reason)
+    return f"Not used: {named(model, rejection.input)}{value}{on}, because {reason}."
 
 
-def gap_texts(assessment: Assessment, most: int = 3) -> list[str]:
-    """A sentence for each of the first `most` gaps in the record, and a count of the rest."""
-    texts = [f"{gap} This could have changed the answer." for gap in assessment.gaps[:most]]
-    if len(assessment.gaps) > most:
-        texts.append(f"{len(assessment.gaps) - most} more parts of the record could not be read.")
-    return texts
+def gap_text(gaps: Sequence[str], most: int = 3) -> str:
+    """The first `most` different gaps in the record, and a count of the rest."""
+    texts = list(dict.fromkeys(gaps))
+    if more := len(texts[most:]):
+        texts[most:] = [f"{counted(more, 'more part')} of the record could not be read."]
+    return f"{' '.join(texts)} This could have changed the answer." if texts else ""

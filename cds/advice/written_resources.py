@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cds.advice import wording
+from cds.advice import caveats, explanation_wording, wording
 from cds.assessment.assessment import Assessment
+from cds.assessment.explanation import Explanation
 from cds.core.toml_files import explain
 from cds.models.model import Model
 
@@ -51,10 +52,11 @@ def risk_assessment(model: Model, assessment: Assessment, key: str, at: str) -> 
         else {"reference": source}
         for source in dict.fromkeys(sources)
     ]
+    explanation = Explanation(model, assessment)
     rationale = [
         f"{wording.summary(model, assessment)}.",
-        wording.reasons(model, assessment),
-        wording.score_line(model, assessment),
+        explanation_wording.reasons(explanation),
+        explanation_wording.score_and_margin(explanation),
     ]
     prediction = {
         "outcome": {"text": definition.title},
@@ -69,7 +71,9 @@ def risk_assessment(model: Model, assessment: Assessment, key: str, at: str) -> 
         "occurrenceDateTime": at,
         "basis": basis,
         "prediction": [prediction],
-        "note": [{"text": text} for text in (*assessment.notes, definition.evidence.line)],
+        "note": [
+            {"text": text} for text in (*caveats.notes(model, assessment), definition.evidence.line)
+        ],
     }
 
 

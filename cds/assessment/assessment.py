@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from cds.core.values import Values
 from cds.models.scores.verdict import Driver, StageResult
 
 Status: TypeAlias = Literal["scored", "bounded", "incomplete", "not-applicable"]
@@ -27,6 +28,9 @@ class InputValue(_Json):
     converted: bool = False
     """Whether the number used differs from the original: another unit, or held at a limit."""
     derived: str | None = None
+    scored_as: Values = ()
+    """What the score took it as, where `value` and `band` do not say: all that a value which is
+    not exact could be, or a ratio to `upper_limit`."""
 
 
 class PredictedEvent(InputValue, kw_only=True):
@@ -55,6 +59,8 @@ class Rejection(_Json):
     reason: str
     original: str | None = None
     date: str | None = None
+    is_code: bool = False
+    """Whether `original` is a bare code, with no words for it."""
 
 
 class AnchorDate(_Json):
@@ -128,6 +134,8 @@ class Assessment(_Json):
     missing: list[str] = []
     deciding: list[str] = []
     """Those of `missing` that can change the tier or whether the model applies."""
+    doubts: list[str] = []
+    """Those of `deciding` on which it depends whether the model applies."""
     not_yet_known: list[str] = []
     """Those of `missing` that cannot be known before day 0. They are left out of `deciding`."""
     anchor: AnchorDate | None = None
@@ -141,6 +149,11 @@ class Assessment(_Json):
     inputs: dict[str, InputValue] = {}
     narrowed: dict[str, InputValue] = {}
     """Missing inputs about which the record does say something, such as a bound."""
+    later_inputs: dict[str, InputValue] = {}
+    later_missing: list[str] = []
+    """What later stages have and lack, while they are not settled and this stage's tier stands."""
+    baseline_ended: int | None = None
+    """The day on which treatment began, if no later result can supply a missing input."""
     proposed: list[Proposal] = []
     """Added afterwards by `proposals.py`. `assess` reads no text, and leaves this empty."""
     if_all_confirmed: str | None = None

@@ -22,8 +22,9 @@ def describe(
     text, converted = with_unit(_values_text(values, concept), concept), False
     if reading.original and concept.entry.kind == "quantity":
         recorded = parse_amount(reading.original)
-        if recorded is None and comparator and concept.entry.detection_limit:
-            # The chart has a word, such as "not detected", where the concept has a number.
+        is_a_word = recorded is None or not (recorded.comparator or recorded.unit)
+        if is_a_word and comparator and concept.entry.detection_limit:
+            # The chart has a word or its code, such as "not detected", in place of a number.
             text = "Negative" if comparator in ("<", "<=") else "Positive"
         else:
             converted = recorded is None or recorded.numbers != (value,)
@@ -53,7 +54,14 @@ def describe_result(
 def rejection(timeline: Timeline, name: str, unusable: UnusableResult) -> Rejection:
     result, reason = unusable
     original = quote(as_recorded(result.part)) or None
-    return Rejection(name, result.source, reason, original, timeline.date(result.when))
+    day = timeline.date(result.when)
+    return Rejection(name, result.source, reason, original, day, is_bare_code(result))
+
+
+def is_bare_code(result: Result) -> bool:
+    """Whether its value is a code with no words, which would mean nothing to a clinician."""
+    coded = result.part.value_codeable_concept
+    return bool(coded and coded.coding and not coded.wording())
 
 
 def _as_json(value: Value, concept: Concept) -> tuple[str | None, str | float | bool]:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from cds.assessment.assessment import Assessment
 from cds.assessment.case import Case, Lead, Remarks
-from cds.assessment.input_values import describe_result
+from cds.assessment.input_values import describe_result, is_bare_code
 from cds.chart.dates import readable
 from cds.chart.items import Item, Result
 from cds.chart.timeline import Timeline
 from cds.chart.values.measurements import as_recorded
 from cds.models.definition import Notice
 from cds.models.findings import Found, find, find_any, finding_of, latest
-from cds.models.phrases import quote
+from cds.models.phrases import inline, quote
 from cds.models.spans import ALWAYS
 
 
@@ -62,7 +62,8 @@ def _unreadable(case: Case, notice: Notice, lead: str, found: Found) -> Remarks:
     result = latest(case.timeline, [unusable.result for unusable in found.unusable])
     assert isinstance(result, Result)
     title = case.model.concept(notice.concept).entry.title
-    said = _with_date(case.timeline, f'"{quote(as_recorded(result.part))}"', " on ", result)
+    value = "a code" if is_bare_code(result) else f'"{quote(as_recorded(result.part))}"'
+    said = _with_date(case.timeline, value, " on ", result)
     note = f"{title} is recorded as {said}, which could not be interpreted."
     return Remarks(notes=(note,), leads=(Lead(lead, [result.source]),))
 
@@ -77,22 +78,21 @@ def results_after_the_score(case: Case, answer: Assessment) -> Remarks:
     if timeline.today <= last_used:
         return Remarks()
 
-    newest, texts = [], []
+    newest: list[Result] = []
+    by_date: dict[str, list[str]] = {}
     for name, first_day in _first_unscored_days(case, last_used, last_stage_ends).items():
         found = find(timeline, finding_of(name, days=(first_day, math.inf)))
         if items := _may_be_in_window(timeline, found):
             result = latest(timeline, items)
             assert isinstance(result, Result)
-            text = f"{model.label(name)} {_value_text(case, name, found, result)}"
+            text = f"{inline(model.label(name))} {_value_text(case, name, found, result)}"
             newest.append(result)
-            texts.append(_with_date(timeline, text, " on ", result))
+            by_date.setdefault(_with_date(timeline, "", " on ", result), []).append(text)
     if not newest:
         return Remarks()
     lead = _with_date(timeline, "Unscored results", " from ", latest(timeline, newest))
-    note = (
-        f"No result from after day {last_used:g} is in this score, so judge these yourself: "
-        f"{'; '.join(texts)}."
-    )
+    results = "; ".join(", ".join(texts) + on for on, texts in by_date.items())
+    note = f"Judge these yourself, as the score stops at day {last_used:g}: {results}."
     return Remarks(notes=(note,), leads=(Lead(lead, sorted({r.source for r in newest})),))
 
 

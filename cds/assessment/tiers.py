@@ -1,5 +1,6 @@
 """Scores a case over all that each input could be, and says what is known and what is missing."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -43,6 +44,9 @@ def with_score(case: Case, draft: Assessment, checks: Remarks) -> Assessment:
     # The inputs of a stage that has not been reached are neither shown nor missing.
     used = {n: each for n, each in inputs.items() if n in verdict.slots or n not in model.scored}
     values = {n: _described(case, each) for n, each in used.items() if each.reading.values}
+    unknown = [name for name, each in used.items() if _is_missing(model, each)]
+    later = [(name, inputs[name]) for name in verdict.later_slots]
+    last_day = case.baseline_end.earliest
     answer = replace(
         draft,
         inputs={name: value for name, value in values.items() if used[name].is_known},
@@ -56,10 +60,12 @@ def with_score(case: Case, draft: Assessment, checks: Remarks) -> Assessment:
             *_not_derived(case, used),
         ],
         gaps=gaps,
+        later_inputs={n: _described(case, each) for n, each in later if each.reading.values},
+        later_missing=[name for name, each in later if not each.is_known],
+        baseline_ended=int(last_day) if unknown and math.isfinite(last_day) else None,
         stage=verdict.stage,
         course=[] if doubts else verdict.course,
     )
-    unknown = [name for name, each in used.items() if _is_missing(model, each)]
     if doubts or verdict.tier is None:
         return _without_tier(answer, verdict, unknown, doubts)
     return _with_tier(model, answer, verdict, unknown)
@@ -105,7 +111,7 @@ def _without_tier(
     ranked = sorted(influence, key=lambda name: (-influence[name], name))
     can_change_tier = [] if verdict.tier else [name for name in ranked if influence[name]]
     deciding = [*doubts, *can_change_tier] or ranked
-    return replace(answer, missing=[*doubts, *ranked], deciding=deciding)
+    return replace(answer, missing=[*doubts, *ranked], deciding=deciding, doubts=list(doubts))
 
 
 def _with_tier(
@@ -137,7 +143,9 @@ def _described(case: Case, each: _Scored) -> InputValue:
     band = str(each.values[0]) if each.is_known and case.model.inputs[name].bands else None
     value = describe(case.timeline, case.model.concept(name), each.reading, band)
     if not each.is_known:
-        return replace(value, value=None, comparator=None)
+        return replace(value, value=None, comparator=None, scored_as=each.values)
+    if each.reading.measured and not band:
+        return replace(value, scored_as=each.values)
     if band and case.model.concept(name).entry.kind == "count" and len(each.reading.values) > 1:
         # The band is known but the count is not, so no one count is given as the value.
         low, high = extent(each.reading.values)
@@ -204,7 +212,7 @@ def _beyond(
             low, high = map(number_text, source.range)
             studied = with_unit(f"{low} to {high}", model.concept(slot.input))
             scored = f', so it is scored as the nearest group, "{value.band}"' if value.band else ""
-            outside.append(f"{model.label(name)} {value.text} (studied: {studied}{scored})")
+            outside.append(f"{inline(model.label(name))} {value.text} (studied: {studied}{scored})")
     return [f"This is an extrapolation: {'; '.join(outside)}."] if outside else []
 
 
@@ -238,26 +246,31 @@ def _is_a_source(address: str, answer: Assessment) -> bool:
 
 
 def _note_on_donor(case: Case, person: str, answer: Assessment) -> str | None:
-    donor = case.donor
+    donor, is_to_come = case.donor, case.day_zero.provisional
     name = donor.candidates[person]
     if withheld := " and ".join(_withheld(case)):
+        question = f"Will {name} be the donor?" if is_to_come else f"Was {name} the donor?"
         return (
-            f"Was {name} the donor? The record does not settle that. If so, {withheld}, and the "
-            "model does not apply. Any donor's inputs shown are theirs."
+            f"{question} The record does not settle that. If so, {withheld}, and the model does "
+            "not apply. Any donor's inputs shown are theirs."
         )
+    the_donor = "planned donor" if is_to_come else "donor"
     if len(donor.candidates) > 1:
-        return f"The donor is {name}. Other relatives' results are not used."
+        return f"The {the_donor} is {name}. Other relatives' results are not used."
     if not donor.is_named and _is_a_source(person, answer):
-        return f"{name} is taken to be the donor, as the only relative with results."
+        return f"{name} is taken to be the {the_donor}, as the only relative with results."
     return None
 
 
-def _question_of_donor(donor: Donor) -> str:
+def _question_of_donor(donor: Donor, is_to_come: bool) -> str:
     people = "; ".join(donor.candidates.values())
     if not (donor.possible or donor.unread):
         people += ". The rest of the record speaks against their being the donor"
     use = "The donor's inputs range over theirs" if donor.possible else "They are not used"
-    return f"Who was the donor? Results are recorded for: {people}. {use} until that is entered."
+    return (
+        f"Who {'will be' if is_to_come else 'was'} the donor? Results are recorded for: {people}. "
+        f"{use} until that is entered."
+    )
 
 
 def with_donor(case: Case, answer: Assessment) -> Assessment:
@@ -268,7 +281,7 @@ def with_donor(case: Case, answer: Assessment) -> Assessment:
     if donor.person:
         note = _note_on_donor(case, donor.person, answer)
     elif donor.candidates:
-        note = _question_of_donor(donor)
+        note = _question_of_donor(donor, case.day_zero.provisional)
         if not set(answer.deciding).isdisjoint(case.model.donor_concepts):
             asks = [DONOR]
     gaps = [f"{person} could not be read, to tell their relation." for person in donor.unread]

@@ -1,4 +1,4 @@
-"""Shows assessments in a terminal, as the cards that a hook would return."""
+"""Shows assessments in a terminal, as a hook's cards with nothing left out."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from rich.panel import Panel
 from rich.text import Text
 
 from cds.advice.cards import Card, PatientCards, is_shown
-from cds.advice.wording import gap_texts
+from cds.advice.wording import gap_text
 from cds.assessment.assessment import Assessment
 from cds.core.file_io import printable
 from cds.models.model import Model
@@ -36,7 +36,9 @@ def print_patients(models: Mapping[str, Model], patients: Sequence[Sequence[Asse
     console = Console(highlight=False)
     console.width = min(console.width, _WIDEST)
     writer = PatientCards(
-        models.values(), shows=lambda found: found.status != "not-applicable" or is_shown(found)
+        models.values(),
+        shows=lambda found: found.status != "not-applicable" or is_shown(found),
+        in_full=True,
     )
     for assessments in patients:
         first = assessments[0]
@@ -46,6 +48,6 @@ def print_patients(models: Mapping[str, Model], patients: Sequence[Sequence[Asse
             console.print(_panel(card, [found[model] for model in parts]))
         for assessment in assessments:
             if assessment.status == "not-applicable" and not is_shown(assessment):
-                line = " ".join([assessment.reason or "", *gap_texts(assessment)])
+                line = " ".join([assessment.reason or "", gap_text(assessment.gaps)]).strip()
                 style = "yellow" if assessment.gaps else "dim"
                 console.print(Text(f"{assessment.model}: not applicable. {printable(line)}", style))

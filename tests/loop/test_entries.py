@@ -45,7 +45,8 @@ def test_an_entry_completes_the_card_and_says_whose_it_is(service):
     found = assessments([card])["aml-relapse"]
     assert (found["status"], found["tier"]) == ("scored", "high")
     assert found["inputs"]["eln-risk"]["sources"] == [f"Entry/{entry.id}"]
-    assert f"entered by {AUTHOR}" in card["detail"]
+    assert found["inputs"]["eln-risk"]["derived"] == f"entered by {AUTHOR}"
+    assert "Adverse (entered by a clinician)" in card["detail"]
 
 
 def test_an_entry_beats_the_record_in_both_transplant_models_until_withdrawn(service):

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import cds
-from cds.advice.cards import CardWriter
+from cds.advice.cards import CardWriter, PatientCards
 from cds.fhir.stories import SNOMED, coded
 from tests.support import answer, default_site
 from tests.support.documents import (
@@ -301,8 +301,12 @@ def test_the_card_says_what_was_found_and_keeps_chart_text_as_text():
     found = cds.assess(site, chart, "mcl-emipi", as_of=TODAY)
     card = CardWriter(site.models["mcl-emipi"]).card(found, app_url="https://app.example")
     assert "The pathology report of 19 May says Ki-67 45%." in card["detail"]
-    assert "The note of 23 May says B symptoms: no." in card["detail"]
+    assert "1 value to confirm" in card["detail"]
+    model = site.models["mcl-emipi"]
+    ((whole, _),) = PatientCards([model], in_full=True).cards({model: found})
+    assert "The note of 23 May says B symptoms: no." in whole["detail"]
     assert found.if_all_confirmed == "high"
     assert "confirmed: high risk." in card["detail"]
-    assert not any(raw in card["detail"] for raw in ("<", "[a]", "://", "\x1b", "\u202e", " *b"))
+    both = card["detail"] + whole["detail"]
+    assert not any(raw in both for raw in ("<", "[a]", "://", "\x1b", "\u202e", " *b"))
     assert (card["indicator"], card["links"][0]["label"]) == ("info", "Review and confirm")

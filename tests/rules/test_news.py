@@ -145,7 +145,7 @@ def test_adjuvant_or_palliative_intent_excludes(intent, expected, record_of_it):
         story.procedure(EXTERNAL_BEAM, 1, status=status, **fields)
     found = answer(story, RT, 2)
     assert found.get("tier", found["status"]) == expected
-    assert says(found, "definitive treatment is assumed") == (expected == "high")
+    assert says(found, "Definitive treatment is assumed") == (expected == "high")
 
 
 def dosing(story, *periods):

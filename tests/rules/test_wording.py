@@ -3,6 +3,9 @@
 import pytest
 
 from cds.advice import wording
+from cds.advice.explanation_wording import score_and_margin
+from cds.assessment.explanation import Explanation
+from cds.models.phrases import inline
 from tests.support import answer, assessment, default_site
 from tests.support.stories import (
     CERVICAL_CANCER,
@@ -26,13 +29,13 @@ def test_day_0_is_called_what_it_is(diagnosed, expected):
 
 def test_small_odds_are_not_shown_as_zero():
     story = radiotherapy(ecog=2, lymphocytes=4, hemoglobin=140, concurrent_chemotherapy=False)
-    line = wording.score_line(default_site().models[RT], assessment(story, RT, 5))
+    line = score_and_margin(Explanation(default_site().models[RT], assessment(story, RT, 5)))
     assert line.startswith("Score 0.001 ")
 
 
 def test_a_stages_input_loses_its_capital_in_a_sentence():
     labels = ["Albumin, days 1-2", "Ct, admission", "BUN, days 3-4"]
-    assert list(map(wording.inline, labels)) == ["albumin, days 1-2", *labels[1:]]
+    assert list(map(inline, labels)) == ["albumin, days 1-2", *labels[1:]]
 
 
 @pytest.mark.parametrize(("status", "noted"), [("active", False), ("recurrence", True)])

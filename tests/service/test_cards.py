@@ -5,8 +5,10 @@ from datetime import timedelta
 import pytest
 from markdown_it import MarkdownIt
 
+from cds.advice.cards import PatientCards
 from cds.demo.patients import PATIENTS
 from cds.fhir.stories import LOINC
+from tests.support import assessment
 from tests.support.hooks import TODAY, assessments, call, demo
 
 
@@ -35,18 +37,29 @@ def test_the_summary_gives_the_tier_and_what_it_meant_in_the_study(service, name
     assert [word for word in words if word not in summary] == []
 
 
-def test_the_detail_gives_drivers_dated_inputs_gaps_and_evidence(service):
-    detail = card_of(service, demo("transplant-settled"), "ebv-reactivation")["detail"]
-    assert "Raised most by age (57 years) and donor relation (collateral relative)" in detail
-    assert "| CD34+ cell dose | 3.8 x10^6/kg | 5 May 2026 |" in detail
-    assert "| Mononuclear cell dose | **missing** |" in detail
+def in_full(service, story, model):
+    """The detail as `cds score` prints it."""
+    found = assessment(story, model, (TODAY - story.day_zero).days)
+    models = service.site.models
+    ((card, _),) = PatientCards(models.values(), in_full=True).cards({models[model]: found})
+    return card["detail"]
+
+
+def test_the_detail_gives_what_decides_the_tier_what_is_missing_and_the_evidence(service):
+    story = demo("transplant-settled")
+    detail = card_of(service, story, "ebv-reactivation")["detail"]
+    assert "| HLA-A, -B and -DR mismatches | 3 | Could be low if 1 |" in detail
+    assert "mononuclear cell dose (4.15 to 27.52 x10^8/kg)" in detail
     assert "470 patients" in detail
     assert "%" not in detail, "the score is not a probability"
+    whole = in_full(service, story, "ebv-reactivation")
+    assert "| CD34+ cell dose | 3.8 x10^6/kg, 5 May |" in whole
+    assert "| Mononuclear cell dose | **missing** |" in whole
 
 
 def test_a_converted_or_rejected_result_is_shown_as_charted(service):
-    assert "recorded as 41 g/L" in card_of(service, demo("lymphoma-high"), "mcl-emipi")["detail"]
-    detail = card_of(service, demo("ebola-low"), "ebola-mortality")["detail"]
+    assert "recorded as 41 g/L" in in_full(service, demo("lymphoma-high"), "mcl-emipi")
+    detail = in_full(service, demo("ebola-low"), "ebola-mortality")
     assert '"0" on 13 Jun 2026, because it is outside the plausible range' in detail
 
 
@@ -117,7 +130,7 @@ def test_an_incomplete_card_stops_asking_after_day_100(service, day, shown):
 )
 def test_chart_text_stays_text(service, text):
     def rendered(unit):
-        story = demo("lymphoma-high")
+        story = demo("lymphoma-low")
         story.result((LOINC, "1751-7"), 0, 4, unit)
         detail = card_of(service, story, "mcl-emipi")["detail"]
         tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(detail)

@@ -165,7 +165,6 @@ def test_a_specimen_that_cannot_be_read_is_a_gap(clinic):
     story = ebola()
     story.state("ebola-ct", 1, 13.0, specimen={"reference": "Specimen/s"})
     (card,) = clinic.cards_for(story, EBOLA)
-    assert (card["indicator"], "Specimen/s could not be read" in card["detail"]) == (
-        "warning",
-        True,
-    )
+    assert card["indicator"] == "warning"
+    assert card["detail"].startswith("- A specimen could not be read")
+    assert "Specimen/s could not be read" in assessments([card])[EBOLA]["gaps"][0]

@@ -57,7 +57,7 @@ def test_the_card_never_rounds_across_a_limit():
     assert 5.695 < mipi(54, 1, 306, 8) < 5.7
     story = patient(54, ldh=306)
     card = CardWriter(default_site().models[MIPI]).card(assessment(story, MIPI, 10))
-    assert "Decided by MIPI (low) and Ki-67 (10%, low)." in card["detail"]
+    assert "is 0.005 under 5.7." in card["detail"]
     assert f"MIPI {mipi(54, 1, 306, 8):.3f} " in card["detail"]
     assert "suggestions" not in card
 
@@ -128,7 +128,7 @@ def test_an_assumption_never_gives_a_scored_input_its_value(folder):
     site = edited(folder, "[inputs.ki67]", assumed)
     found = assessment(patient(ki67=None), MIPI, 10, site)
     assert (found.status, found.missing) == ("incomplete", ["ki67"])
-    assert "Needed: Ki-67." in CardWriter(site.models[MIPI]).card(found)["detail"]
+    assert "| Ki-67 | **missing**" in CardWriter(site.models[MIPI]).card(found)["detail"]
 
 
 def test_a_version_changes_only_with_its_file():

@@ -97,7 +97,7 @@ def test_missing_points_give_a_range_or_no_tier(folder):
     found = assessment(patient(72, 2, 400, None), MIPI, 10, site)
     assert (found.status, found.tier, found.score_range) == ("bounded", "high", (8, 11))
     detail = CardWriter(site.models[MIPI]).card(found)["detail"]
-    assert "Score 8 to 11 (intermediate above 3, high above 5)." in detail
+    assert "Score 8 to 11 (intermediate above 3, high above 5) is at least 3 over 5." in detail
     found = answer(patient(55, None, 200, None), MIPI, 10, site)
     assert (found["status"], found["missing"]) == ("incomplete", ["wbc", "ecog"])
 

@@ -2,8 +2,8 @@
 
 `base.py` says what a kind must provide, and `AnyScore` below is the one place where a kind is
 registered. The kinds share `bands.py` (cutting a number into tiers), `terms.py` (a formula's
-terms), `linear.py` (a formula's exact range when inputs are missing) and `verdict.py` (what a score
-is given, and what it answers).
+terms), `linear.py` (a formula's exact range when inputs are missing), `verdict.py` (what a score
+is given, and what it answers) and `what_if.py` (the tiers that other values would give).
 """
 
 from typing import Annotated, TypeAlias

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 
 from pydantic import Field
 
-from cds.core.markdown import listed
 from cds.core.toml_files import Strict
 from cds.models.mistakes import unknown
 from cds.models.scores.bands import Band, band_starts
 from cds.models.scores.terms import Formula, Term
-from cds.models.scores.verdict import Driver, Evaluator, Grounds
+from cds.models.scores.verdict import Evaluator
 from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:
@@ -32,8 +31,6 @@ With `tier-rank`, not even a number does: they are ranked by their tiers.
 """
 Axis: TypeAlias = Literal["zero-to-one", "logarithmic", "linear"]
 FitMethod: TypeAlias = Literal["l2", "elastic-net", "staged", "clustering"]
-
-_MAIN_DRIVERS = 2
 
 
 class Calibration(Strict):
@@ -122,19 +119,11 @@ class Score(Strict):
         """What a card's summary says after the tier, such as `25% within a year`."""
         return model.definition.tiers[tier].meaning
 
-    def reasons(self, model: "Model", grounds: Grounds) -> str:
-        """A sentence on what the tier rests on most.
+    def borderline_notes(self) -> Sequence[str]:
+        """The notes by which its verdicts say why a tier is borderline."""
+        return ()
 
-        The lowest tier names what lowered the score. Any other tier, and a lowest tier that
-        nothing lowered, names what raised it.
-        """
-        lowering = [driver for driver in reversed(grounds.drivers) if driver.effect < 0]
-        if lowering and grounds.tier == next(iter(model.definition.tiers)):
-            return f"Lowered most by {_main(lowering, grounds)}."
-        raising = [driver for driver in grounds.drivers if driver.effect > 0]
-        return f"Raised most by {_main(raising, grounds)}." if raising else ""
-
-    def conditions(self, model: "Model", tier: str, rule: Mapping[str, str]) -> list[str]:
+    def conditions(self, model: "Model", rule: Mapping[str, str]) -> list[str]:
         """What the app lists under "The rule that gave" the tier."""
         return []
 
@@ -180,11 +169,6 @@ class Score(Strict):
     ) -> dict[str, Any]:
         """The definition's keys that change, given what was found for each stage that was refit."""
         raise NotImplementedError
-
-
-def _main(drivers: Sequence[Driver], grounds: Grounds) -> str:
-    main = drivers[:_MAIN_DRIVERS]
-    return listed([" with ".join(map(grounds.phrase, driver.inputs)) for driver in main])
 
 
 def score_sentence(name: str, figure: str, remark: str, bands: Sequence[Band]) -> str:

@@ -6,6 +6,7 @@ form a *group*, and only within a group are the inputs' values tried in combinat
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _Combination: TypeAlias = tuple[str | float, ...]
 """One value for each of a group's slots."""
+_MOST_REMEMBERED = 256
 
 
 class _SlottedTerm:
@@ -42,10 +44,27 @@ class _SlottedTerm:
         return cast(float, self._weight * code)
 
 
-class _Group:
+class TermGroup:
+    """Terms that share inputs. A number is always alone in its group."""
+
     def __init__(self, terms: list[_SlottedTerm]) -> None:
         self.terms = terms
         self.slots = tuple(dict.fromkeys(slot for term in terms for slot in term.slots))
+        self._remembered = lru_cache(_MOST_REMEMBERED)(self._extremes)
+
+    def extremes(self, values: Mapping[str, Values]) -> tuple[float, float]:
+        """The lowest and highest sum. Answers and ranges recur, so theirs are remembered."""
+        slot = self.slots[0]
+        if len(own := values[slot]) == 1 and isinstance(own[0], float):
+            point, total = {slot: own[0]}, 0.0
+            for term in self.terms:
+                total += term.value(point)
+            return total, total
+        return self._remembered(*map(values.__getitem__, self.slots))
+
+    def _extremes(self, *values: Values) -> tuple[float, float]:
+        sums = self.sums(dict(zip(self.slots, values, strict=True))).values()
+        return min(sums), max(sums)
 
     def _candidates(self, values: Values) -> list[str | float]:
         """The values worth trying. Within a stretch, a term peaks at an end or at its center."""
@@ -72,12 +91,12 @@ class _Group:
         return sums
 
 
-def _grouped(terms: Sequence[_SlottedTerm]) -> list[_Group]:
-    groups: list[_Group] = []
+def _grouped(terms: Sequence[_SlottedTerm]) -> list[TermGroup]:
+    groups: list[TermGroup] = []
     for term in terms:
         linked = [group for group in groups if not set(group.slots).isdisjoint(term.slots)]
         groups = [group for group in groups if group not in linked]
-        groups.append(_Group([*(other for group in linked for other in group.terms), term]))
+        groups.append(TermGroup([*(other for group in linked for other in group.terms), term]))
     return groups
 
 
@@ -125,7 +144,7 @@ class Linear:
         self.intercept = intercept
         self.inputs = list(dict.fromkeys(name for term in terms for name in term.inputs))
         slotted = [_SlottedTerm(term, slot_of) for term in terms]
-        self._groups = _grouped(slotted)
+        self.groups = _grouped(slotted)
         typical_point = {slot_of(name): inputs[name].typical for name in self.inputs}
         self._typical: dict[tuple[str, ...], float] = {}
         for term in slotted:
@@ -137,7 +156,7 @@ class Linear:
         """Raises `Uncovered` if no possible combination of the values has a code."""
         total = Total(self.intercept, self.intercept)
         known = {slot: found[0] for slot, found in values.items() if is_exact(found)}
-        for group in self._groups:
+        for group in self.groups:
             complete = True
             subtotal = 0.0
             for term in group.terms:

@@ -24,6 +24,7 @@ from cds.models.scores.base import (
 from cds.models.scores.linear import Linear
 from cds.models.scores.terms import HOW_TO_SUM, Formula, in_full
 from cds.models.scores.verdict import Evaluator, Slot, Verdict
+from cds.models.scores.what_if import BandedSum, Hypothetical
 
 if TYPE_CHECKING:
     from cds.models.definition import Definition
@@ -109,6 +110,9 @@ class Logistic(Formula, LogitScore):
     def evaluator(self, model: "Model") -> Evaluator:
         return _LogisticEvaluator(self, model)
 
+    def borderline_notes(self) -> Sequence[str]:
+        return [self.borderline.note] if self.borderline else ()
+
     def why_not_site_scaled(self) -> str | None:
         if self.calibration:
             return "a calibrated score cannot change with the site's settings"
@@ -152,23 +156,28 @@ class _LogisticEvaluator:
         self._score = score
         self._linear = Linear(score.terms, model.inputs, intercept=score.intercept)
         self.slots = [Slot(name, name) for name in self._linear.inputs]
+        self._sum = BandedSum([(self._linear, 1)], score.bands, self._as_banded)
 
     def evaluate(self, values: Mapping[str, Values], recorded: Collection[str]) -> Verdict:
         total = self._linear.evaluate(values)
         scores = self._scores(total.low, total.high)
-        tier = self._tier(*scores)
+        tier = self._tier(total.low, total.high)
         verdict = Verdict(tier, self._linear.inputs, scores, total.influence, total.drivers())
-        if tier and (other := self._score.borderline):
-            shifted = self._scores(total.low + other.shift, total.high + other.shift)
-            if self._tier(*shifted) != tier:
-                verdict.borderline, verdict.leading_notes = True, [other.note]
+        other = self._score.borderline
+        if tier and other and self._tier(total.low + other.shift, total.high + other.shift) != tier:
+            verdict.borderline, verdict.leading_notes = True, [other.note]
         return verdict
+
+    def what_if(self, values: Mapping[str, Values], recorded: Collection[str]) -> Hypothetical:
+        return Hypothetical([self._sum], values)
 
     def _scores(self, low: float, high: float) -> tuple[float, float]:
         calibration = self._score.calibration
         return logistic(low, calibration), logistic(high, calibration)
 
+    def _as_banded(self, logit: float) -> float:
+        score, decimals = logistic(logit, self._score.calibration), self._score.decimals
+        return round(score, decimals) if decimals else score
+
     def _tier(self, low: float, high: float) -> str | None:
-        if decimals := self._score.decimals:
-            low, high = round(low, decimals), round(high, decimals)
-        return settled_band(low, high, self._score.bands)
+        return settled_band(self._as_banded(low), self._as_banded(high), self._score.bands)

@@ -16,6 +16,7 @@ from cds.models.scores.linear import Linear
 from cds.models.scores.logistic import LARGEST_EXPONENT, Logistic, too_many_tiers
 from cds.models.scores.terms import Formula, Term, in_full
 from cds.models.scores.verdict import Evaluator, Slot, Verdict
+from cds.models.scores.what_if import BandedSum, Hypothetical
 
 if TYPE_CHECKING:
     from cds.models.definition import Definition
@@ -91,12 +92,16 @@ class _OddsEvaluator:
         self._bands = score.bands
         self._linear = Linear(score.terms, model.inputs, intercept=score.intercept)
         self.slots = [Slot(name, name) for name in self._linear.inputs]
+        self._sum = BandedSum([(self._linear, 1)], score.bands, self._odds)
 
     def evaluate(self, values: Mapping[str, Values], recorded: Collection[str]) -> Verdict:
         total = self._linear.evaluate(values)
         low, high = self._odds(total.low), self._odds(total.high)
         tier = settled_band(low, high, self._bands)
         return Verdict(tier, self._linear.inputs, (low, high), total.influence, total.drivers())
+
+    def what_if(self, values: Mapping[str, Values], recorded: Collection[str]) -> Hypothetical:
+        return Hypothetical([self._sum], values)
 
     def _odds(self, total: float) -> float:
         # The typical patient must come out at exactly 1, whatever the order of the additions.

@@ -13,15 +13,17 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeAlias, cast
 
 from pydantic import Field
 
-from cds.core.markdown import blocks, listed, table
+from cds.core.markdown import blocks, table
 from cds.core.toml_files import Strict
 from cds.core.values import Values, between, is_exact
 from cds.models.mistakes import unknown
+from cds.models.phrases import inline
 from cds.models.scores.bands import Band, bands_in_full, bands_of, score_figure
 from cds.models.scores.base import FitMethod, Scale, Score, score_sentence
 from cds.models.scores.linear import Linear, Total
 from cds.models.scores.terms import HOW_TO_SUM, Formula
-from cds.models.scores.verdict import Evaluator, Grounds, Slot, Verdict
+from cds.models.scores.verdict import Evaluator, Slot, Verdict
+from cds.models.scores.what_if import BandedSum, Changes, Hypothetical, Names
 from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:
@@ -92,25 +94,8 @@ class Rules(Score):
         bands, remark = self.index.bands, model.definition.evidence.scale
         return score_sentence(self.index.label, score_figure(scores, 2, bands), remark, bands)
 
-    def reasons(self, model: "Model", grounds: Grounds) -> str:
-        if self.index is None:
-            return _abnormal_inputs(model, grounds)
-        if not grounds.rule:
-            return super().reasons(model, grounds)
-        parts = []
-        for name, level in grounds.rule.items():
-            if name == self.index.id:
-                parts.append(f"{self.index.label} ({level})")
-            elif name in grounds.known:
-                parts.append(grounds.phrase(name))
-        return f"Decided by {listed(parts)}." if parts else ""
-
-    def conditions(self, model: "Model", tier: str, rule: Mapping[str, str]) -> list[str]:
-        if rule:
-            return [f"{self._label(model, name)}: {level}" for name, level in rule.items()]
-        if tier == self.otherwise:
-            return ["No rule for another tier fits."]
-        return ["Whatever the missing inputs are, one of this tier's rules fits."]
+    def conditions(self, model: "Model", rule: Mapping[str, str]) -> list[str]:
+        return [f"{self._label(model, name)}: {level}" for name, level in rule.items()]
 
     def _label(self, model: "Model", factor: str) -> str:
         return self.index.label if self.index and factor == self.index.id else model.label(factor)
@@ -153,19 +138,9 @@ class Rules(Score):
         )
 
 
-def _abnormal_inputs(model: "Model", grounds: Grounds) -> str:
-    """Names the rule's inputs if one of them is abnormal, and otherwise the abnormal inputs."""
-    abnormal = [
-        name
-        for name in grounds.known
-        if name in model.scored and grounds.level(name) != model.inputs[name].typical
-    ]
-    if not abnormal:
-        return "No known input is abnormal."
-    if any(name in grounds.rule for name in abnormal):
-        known = [name for name in grounds.rule if name in grounds.known]
-        return f"Decided by {listed([grounds.phrase(name) for name in known])}."
-    return f"Abnormal: {listed([grounds.phrase(name) for name in abnormal])}."
+def _index_of(total: float) -> float:
+    """Points often land on a limit, and 0.1 + 0.2 must not count as above 0.3."""
+    return round(total, 9)
 
 
 class _RulesEvaluator:
@@ -178,6 +153,9 @@ class _RulesEvaluator:
         self._linear = (
             Linear(index.terms, model.inputs, intercept=index.intercept) if index else None
         )
+        self._sums = []
+        if index and self._linear:
+            self._sums = [BandedSum([(self._linear, 1)], index.bands, _index_of)]
         used = {*self._factors, *(index.term_inputs() if index else ())}
         self.slots = [Slot(name, name) for name in model.inputs if name in used]
         levels = score.factor_levels(model.definition, model.terminology)
@@ -191,7 +169,8 @@ class _RulesEvaluator:
         index = self._score.index
         total = self._linear.evaluate(values) if self._linear else None
         if index and total:
-            options[index.id] = bands_of(between(total.low, total.high), index.bands)
+            scores = between(_index_of(total.low), _index_of(total.high))
+            options[index.id] = bands_of(scores, index.bands)
             verdict.score_range = total.low, total.high
             verdict.drivers = total.drivers()
         tiers = self._possible_tiers(options)
@@ -204,13 +183,24 @@ class _RulesEvaluator:
         if rule := self._score.first_fit(known):
             verdict.rule = rule.when
         if names := self._worse_if_typical(verdict.tier, known, options, recorded):
-            labels = " or ".join(map(self._model.label, names))
+            labels = " or ".join(inline(self._model.label(name)) for name in names)
             is_certain = all(is_exact(values[name]) for name in verdict.slots)
             verdict.notes = [
                 f"The rules are not monotonic: with normal {labels}, this patient "
                 f"{'would' if is_certain else 'could'} be {self._model.top_tier} risk."
             ]
         return verdict
+
+    def what_if(self, values: Mapping[str, Values], recorded: Collection[str]) -> Hypothetical:
+        index = self._score.index
+
+        def decide(bands: Sequence[Names], changes: Changes) -> Names:
+            options = cast(_Options, {**values, **changes})
+            if index:
+                options[index.id] = bands[0]
+            return tuple(sorted(self._possible_tiers(options), key=self._rank.__getitem__))
+
+        return Hypothetical(self._sums, values, decide, self._factors)
 
     def _profiles(self, options: _Options) -> Iterator[tuple[str, ...]]:
         return product(*map(options.__getitem__, self._factors))

@@ -6,12 +6,13 @@ logit of the stage before. A stage has *begun* once the record has one of the re
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
 from cds.core.markdown import blocks, bullets
-from cds.core.values import Values
+from cds.core.values import Values, is_exact
 from cds.models.mistakes import unknown
 from cds.models.phrases import on_days
 from cds.models.scores.bands import Band, bands_in_full, settled_band
@@ -20,6 +21,7 @@ from cds.models.scores.linear import Linear, Total
 from cds.models.scores.logistic import LogitScore, logistic, logistic_in_words
 from cds.models.scores.terms import HOW_TO_SUM, Formula
 from cds.models.scores.verdict import Evaluator, Slot, StageResult, Verdict
+from cds.models.scores.what_if import BandedSum, Changes, Hypothetical, Names
 from cds.models.spans import Span
 from cds.terminology.index import Terminology
 
@@ -129,6 +131,13 @@ class _StagedEvaluator:
     def __init__(self, score: Staged, model: "Model") -> None:
         self._stages = [_SlottedStage(stage, model.inputs) for stage in score.stages]
         self.slots = list(dict.fromkeys(slot for stage in self._stages for slot in stage.slots))
+        self._sums: list[BandedSum] = []
+        formulas: list[tuple[Linear, float]] = []
+        for stage in self._stages:
+            previous, calibration = stage.definition.previous, stage.definition.calibration
+            formulas = [*((each, x * previous) for each, x in formulas), (stage.linear, 1)]
+            score_of = partial(logistic, calibration=calibration)
+            self._sums.append(BandedSum(formulas, stage.definition.bands, score_of))
 
     def sums(self, values: Mapping[str, Values], count: int) -> list[Total]:
         """The logits of the first `count` stages."""
@@ -141,28 +150,63 @@ class _StagedEvaluator:
         return totals
 
     def evaluate(self, values: Mapping[str, Values], recorded: Collection[str]) -> Verdict:
-        stages = self._stages
-        begun = [i for i, stage in enumerate(stages) if not stage.begun_by.isdisjoint(recorded)]
+        stages, begun = self._stages, self._begun(recorded)
         latest = max(begun, default=0)
         totals = self.sums(values, latest + 1)
         course = {i: stages[i].result(totals[i]) for i in begun}
-        shown = max((i for i in begun if course[i].tier), default=latest)
-        tier = course[shown].tier if begun else None
-        notes = []
-        # Unsettled newer results could overturn good news. Bad news stands until they settle.
-        if shown < latest and tier == stages[shown].definition.bands[-1].name:
+        shown = self._reported({i: result.tier for i, result in course.items()})
+        slots, later_slots, notes = self._slots_up_to(shown), [], []
+        if shown < latest:
+            later_slots = [slot for slot in self._slots_up_to(latest) if slot not in slots]
+            later_slots.sort(key=lambda slot: -totals[latest].influence.get(slot, 0))
             later = stages[latest].definition.label
             notes.append(f"Results from {later} do not yet settle a tier, so this one stands.")
-        elif shown < latest:
-            shown, tier = latest, None
-        slots = [slot.name for stage in stages[: shown + 1] for slot in stage.slots]
         return Verdict(
-            tier,
-            list(dict.fromkeys(slots)),
+            course[shown].tier if begun else None,
+            slots,
             stages[shown].scores(totals[shown]),
             totals[shown].influence,
             totals[shown].drivers(),
             stage=stages[shown].definition.id,
             course=list(course.values()),
+            later_slots=later_slots,
             notes=notes,
         )
+
+    def what_if(self, values: Mapping[str, Values], recorded: Collection[str]) -> Hypothetical:
+        latest = max(self._begun(recorded), default=0)
+        slots = self._slots_up_to(latest)
+        # With every value known, the latest stage is settled, and so the earlier ones have no say.
+        first = latest if all(is_exact(values[slot]) for slot in slots) else 0
+
+        def decide(sums: Sequence[Names], changes: Changes) -> Names:
+            begun = self._begun({*recorded, *changes})
+            bands = {i: names for i, names in enumerate(sums, first) if i in begun}
+            if not bands:
+                return tuple(band.name for band in self._stages[0].definition.bands)
+            tiers = {i: names[0] if len(names) == 1 else None for i, names in bands.items()}
+            return bands[self._reported(tiers)]
+
+        unrecorded = (slot for slot in slots if slot not in recorded)
+        return Hypothetical(self._sums[first : latest + 1], values, decide, unrecorded)
+
+    def _begun(self, recorded: Collection[str]) -> list[int]:
+        stages = enumerate(self._stages)
+        return [i for i, stage in stages if not stage.begun_by.isdisjoint(recorded)]
+
+    def _slots_up_to(self, last: int) -> list[str]:
+        slots = (slot.name for stage in self._stages[: last + 1] for slot in stage.slots)
+        return list(dict.fromkeys(slots))
+
+    def _reported(self, tiers: Mapping[int, str | None]) -> int:
+        """Which stage gives the answer, from the tier of each one that has begun.
+
+        Unsettled newer results could overturn good news. Bad news stands until they settle.
+        """
+        settled = max((i for i, tier in tiers.items() if tier), default=None)
+        if (
+            settled is not None
+            and tiers[settled] == self._stages[settled].definition.bands[-1].name
+        ):
+            return settled
+        return max(tiers, default=0)

@@ -19,6 +19,7 @@ from cds.models.scores.linear import Linear
 from cds.models.scores.logistic import LARGEST_EXPONENT
 from cds.models.scores.terms import HOW_TO_SUM, Formula, in_full
 from cds.models.scores.verdict import Evaluator, Slot, Verdict
+from cds.models.scores.what_if import BandedSum, Hypothetical
 from cds.terminology.index import Terminology
 
 if TYPE_CHECKING:
@@ -105,6 +106,7 @@ class _SumEvaluator:
         self._score = score
         self._linear = Linear(score.terms, model.inputs, intercept=score.intercept)
         self.slots = [Slot(name, name) for name in self._linear.inputs]
+        self._sum = BandedSum([(self._linear, 1)], score.bands, self._score_of)
 
     def evaluate(self, values: Mapping[str, Values], recorded: Collection[str]) -> Verdict:
         total = self._linear.evaluate(values)
@@ -112,6 +114,9 @@ class _SumEvaluator:
         low, high = self._score_of(total.low), self._score_of(total.high)
         tier = settled_band(low, high, self._score.bands)
         return Verdict(tier, self._linear.inputs, (low, high), total.influence, total.drivers())
+
+    def what_if(self, values: Mapping[str, Values], recorded: Collection[str]) -> Hypothetical:
+        return Hypothetical([self._sum], values)
 
     def _score_of(self, total: float) -> float:
         if baseline := self._score.baseline:

@@ -4,13 +4,16 @@ A *slot* is one value that a score needs. It is usually just an input, such as `
 with stages, an input has a slot for each stage that reads it, such as `bun@days-3-4`.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from cds.core.values import Values
+
+if TYPE_CHECKING:
+    from cds.models.scores.what_if import Hypothetical
 
 
 class Slot(NamedTuple):
@@ -52,6 +55,8 @@ class Verdict:
     stage: str | None = None
     course: list[StageResult] = field(default_factory=list)
     """The result of each stage that has begun."""
+    later_slots: Sequence[str] = ()
+    """The slots of later stages that have begun but are not settled, the most decisive first."""
     rule: dict[str, str] = field(default_factory=dict)
     """The conditions of the rule that gave the tier."""
     leading_notes: Sequence[str] = ()
@@ -79,16 +84,6 @@ class Evaluator(Protocol):
         """
         ...
 
-
-class Grounds(NamedTuple):
-    """What a settled tier rests on, from which a score words its reasons for the card."""
-
-    tier: str
-    rule: Mapping[str, str]
-    drivers: Sequence[Driver]
-    known: Collection[str]
-    """The slots whose values are known."""
-    level: Callable[[str], str | float | None]
-    """Gives a known slot's band, answer or number."""
-    phrase: Callable[[str], str]
-    """Gives a known slot with its value, as it reads in a sentence: `albumin (2.9 g/dL)`."""
+    def what_if(self, values: Mapping[str, Values], recorded: Collection[str]) -> "Hypothetical":
+        """The same patient, ready to be asked which tiers `evaluate` gives with other values."""
+        ...

@@ -13,9 +13,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from rich.console import Console
 from rich.progress import track
 
-from cds.advice.wording import level
 from cds.assessment.assess import assess
 from cds.assessment.assessment import Assessment
+from cds.assessment.explanation import level
 from cds.models.model import Model
 from cds.site import Site
 from cds.study.cohort.cohort_records import CohortRecords, PatientRecord, read_records

@@ -1,14 +1,17 @@
 """An assessment, arranged for the template that shows it in the app and the calculator."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cds.advice import wording
+from cds.advice import caveats, explanation_wording, wording
 from cds.advice.cards import is_warning
+from cds.advice.plain_words import title_of
 from cds.assessment.assessment import Assessment, InputValue
 from cds.assessment.episodes import is_in_episode
+from cds.assessment.explanation import Explanation
 from cds.chart.dates import readable
 from cds.chart.entries import Entry
 from cds.models.definition import Action
@@ -31,6 +34,15 @@ class InputRow(NamedTuple):
     name: str = ""
 
 
+class DecidingRow(NamedTuple):
+    """A row of the table of what would change the tier."""
+
+    label: str
+    text: str
+    """Empty if the input is missing."""
+    tiers: str
+
+
 class StageRow(NamedTuple):
     label: str
     tier: str | None
@@ -45,7 +57,7 @@ class Answer:
         self.model = model
         self.found = found
         self._typed = {f"Entry/{entry.id}" for entry in typed}
-        self._values = found.inputs | found.narrowed
+        self._values = found.inputs | found.narrowed | found.later_inputs
 
     @property
     def applies(self) -> bool:
@@ -62,14 +74,41 @@ class Answer:
             return f"Does not apply. {self.found.reason}"
         return wording.summary(self.model, self.found)
 
+    @cached_property
+    def explanation(self) -> Explanation:
+        return Explanation(self.model, self.found)
+
+    @property
+    def reasons(self) -> str:
+        return explanation_wording.reasons(self.explanation)
+
+    @property
+    def score_line(self) -> str:
+        return explanation_wording.score_and_margin(self.explanation)
+
+    @property
+    def notes(self) -> list[str]:
+        return caveats.notes(self.model, self.found)
+
+    @property
+    def deciding(self) -> list[DecidingRow]:
+        return [
+            DecidingRow(title_of(self.model, name), self.text_of(name) or "", tiers)
+            for name, tiers in explanation_wording.explained_inputs(self.explanation)
+        ]
+
     @property
     def gauge(self) -> pictures.Gauge | None:
-        scores = wording.scores_of(self.found)
+        scores = self.explanation.scores
         return pictures.gauge(self.model, scores, self.found.stage) if scores else None
 
     @property
     def bars(self) -> list[pictures.Bar]:
         return pictures.contributions(self.found)
+
+    def typical_text(self, names: Iterable[str]) -> str:
+        """The reference patient's values, against which a bar is drawn."""
+        return " with ".join(explanation_wording.typical_text(self.model, name) for name in names)
 
     @property
     def course(self) -> Iterator[StageRow]:
@@ -82,10 +121,7 @@ class Answer:
     @property
     def rule(self) -> list[str]:
         """The conditions of the rule that gave the tier."""
-        model, found = self.model, self.found
-        return (
-            model.definition.score.conditions(model, found.tier, found.rule) if found.tier else []
-        )
+        return self.model.definition.score.conditions(self.model, self.found.rule)
 
     @property
     def actions(self) -> list[Action]:
@@ -105,8 +141,12 @@ class Answer:
         for name in dict.fromkeys([*model.slots, *found.missing]):
             if value := self._values.get(name):
                 yield self._row(name, value)
-            elif name in found.missing:
-                yield InputRow(model.label(name), "", "missing")
+            elif name in found.not_yet_known:
+                yield InputRow(model.label(name), "", "not yet known")
+            elif name in found.missing or name in found.later_missing:
+                window = wording.window(model, found, name)
+                counts = window and f"(a result counts if dated {window})"
+                yield InputRow(model.label(name), counts, "missing")
 
     def _row(self, name: str, value: InputValue) -> InputRow:
         model, is_typed = self.model, not self._typed.isdisjoint(value.sources)
@@ -120,7 +160,7 @@ class Answer:
         return InputRow(
             model.label(name),
             wording.value_text(model, name, shown),
-            remark if name in self.found.narrowed else "",
+            remark if name in self.found.narrowed or name in self.found.later_missing else "",
             value.date,
             sources,
             is_typed,

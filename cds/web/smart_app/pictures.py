@@ -60,7 +60,8 @@ def contributions(found: Assessment) -> list[Bar]:
     """Bars from the middle: to the right for what raises the risk, to the left for the rest."""
     longest = max((abs(driver.effect) for driver in found.drivers), default=0) or 1
     bars = []
-    for driver in sorted(found.drivers, key=lambda driver: -driver.effect):
+    moving = (driver for driver in found.drivers if round(driver.effect, 2))
+    for driver in sorted(moving, key=lambda driver: -driver.effect):
         width = round((50 - _MARGIN) * abs(driver.effect) / longest, 2)
         start = 50 - width if driver.effect < 0 else 50
         bars.append(Bar(driver.inputs, driver.effect, start, width))
