@@ -86,7 +86,7 @@ def _only(found: list[_Parsed], what: str) -> _Parsed:
         others = [other for other in others if other.dataset != first.dataset]
     if others:
         names = f"{first.file.name} and {others[0].file.name}"
-        raise PlanError(f"{names}: each is {what}. Give the files of one plan")
+        raise PlanError(f"{names}: each is {what}. Give one plan's files, or a plan sum's")
     return first
 
 

@@ -6,6 +6,7 @@ Eclipse worked them out, and the histogram below each structure is not read.
 """
 
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -20,21 +21,24 @@ from cds.dosimetry.treatment_plan import (
 )
 from cds.models.phrases import quote
 
-# Starting at a line break, and not at `^`, lets the search skip through the histograms.
-_LINE = re.compile(
-    r"\n[ \t]{0,40}+([^\W\d][^:\[\n]{0,60}+|%[^:\[\n]{0,60}+)(?:\[([^\]\n]{0,20})\] {0,40})?:(.*)"
-)
 _DOSE_UNIT = re.compile(rb"\[(c?Gy|%)\] *:", re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,9}(?:([.,])\d{1,20})?")
 _NO_NUMBER = ("", "n/a", "-", "not defined", "nan")
 _GRAYS = {"gy": Decimal(1), "cgy": Decimal("0.01")}
 # The `³` of `cm³` turns into other characters when the file is saved in another code page.
 _CUBIC_CENTIMETRES = re.compile(r"cc|ml|cm\^?3|cm[^\x00-\x7f]{1,3}|cm\?{0,2}")
+_ISODOSE = "% for dose (%)"
 _PLAN_KEYS = ("plan", "plan sum", "uncertainty plan")
 _READ_KEYS = (
     *_PLAN_KEYS, "structure", "course", "patient name", "patient id", "prescribed dose",
-    "total dose", "% for dose (%)", "plan status", "volume", "dose cover.", "max dose",
+    "total dose", _ISODOSE, "plan status", "volume", "dose cover.", "max dose",
 )  # fmt: skip
+_KEY = "|".join(map(re.escape, _READ_KEYS)).encode()
+# Starting at a line break, and not at `^`, lets the search skip through the histograms.
+_LINE = re.compile(
+    rb"\n[ \t]{0,40}+(%b)[ \t]*+(?:\[([^\]\n]{0,20})\][ \t]*+)?:(.{0,1000})" % _KEY, re.IGNORECASE
+)
+_MOST_LINES = MOST_STRUCTURES * len(_READ_KEYS)
 _UNKNOWN_LANGUAGE = (
     "its headers are in an unknown language, or it is cut short: no 'Structure' has a 'Volume' and "
     "a 'Max Dose'. Export it again, with Eclipse set to English"
@@ -69,13 +73,15 @@ def export_patient(file: PlanFile, head: bytes) -> PlanPatient:
 
 def read_export(file: PlanFile) -> list[TreatmentPlan]:
     """A comparison has several plans. A plan sum is one plan."""
-    return _Export(file, file.whole()).plans()
+    content = file.whole()
+    file.reserve(len(content) // 2)  # Its line endings are changed in a copy.
+    return _Export(file, content).plans()
 
 
 def _text(content: bytes) -> str:
     """Eclipse writes UTF-8, and its older versions wrote Latin-1."""
     try:
-        return content.decode("utf-8-sig")
+        return content.decode("utf-8")
     except UnicodeDecodeError:
         return content.decode("latin-1")
 
@@ -87,18 +93,15 @@ class _Export:
         self._plans: list[_Block] = []
         self._structures: list[_Block] = []
         self._decimal_marks: set[str] = set()
-        text = "\n" + _text(content).replace("\r", "\n")
-        self._split(text)
+        self._split(b"\n" + content.removeprefix(BOM_UTF8).replace(b"\r", b"\n"))
         if not any({"volume", "max dose"} <= block.lines.keys() for block in self._structures):
             raise file.error(_UNKNOWN_LANGUAGE)
 
-    def _split(self, text: str) -> None:
+    def _split(self, text: bytes) -> None:
         block = self._header
-        for match in _LINE.finditer(text):
-            key = " ".join(match[1].lower().split())
-            if key not in _READ_KEYS:
-                continue
-            line = _Line(key, (match[2] or "").strip().lower(), match[3].strip())
+        for count, match in enumerate(_LINE.finditer(text)):
+            key, unit, value = (_text(part).strip() for part in match.groups(b""))
+            line = _Line(key := key.lower(), unit.lower(), value)
             if match.end() == len(text) and key in ("volume", "max dose"):
                 break  # The line has no end, so its number may have lost digits.
             if key == "structure":
@@ -107,7 +110,7 @@ class _Export:
                 self._plans.append(block := _Block(line.value))
             elif key == "patient id" and block is not self._header:
                 raise self._file.error("it holds more than one export; give each its own file")
-            if len(self._structures) + len(self._plans) > MOST_STRUCTURES:
+            if len(self._structures) + len(self._plans) > MOST_STRUCTURES or count > _MOST_LINES:
                 raise self._file.error(f"it has more than {MOST_STRUCTURES:,} structures")
             block.lines.setdefault(key, line)
 
@@ -173,7 +176,7 @@ class _Export:
             return None
         prescribed = self._grays(heading, "prescribed dose") or self._grays(heading, "total dose")
         # The prescription is the dose on this isodose line, which is not always the 100% one.
-        isodose = self._number(heading, "% for dose (%)")
+        isodose = self._number(heading, _ISODOSE) if _ISODOSE in heading.lines else Decimal(100)
         if not (prescribed and isodose):
             plan = f"the plan {quote(heading.name)}" if heading.name else "the plan"
             raise self._file.error(

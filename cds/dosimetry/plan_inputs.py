@@ -4,6 +4,7 @@ A concept's `from_plan` names a measure and a concept of kind `structure`, whose
 that such a structure has in a planning system. A name must match whole, in any case.
 """
 
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class PlanValue(NamedTuple):
 
 def _plain(name: str) -> str:
     """Punctuation stays, since `PTV!_5500` and `PTV_5500` are different structures."""
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 class _Source(NamedTuple):

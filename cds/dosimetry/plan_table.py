@@ -81,9 +81,9 @@ class PlanTable:
 
     def csv_lines(self, others: "OtherInputs") -> Iterator[str]:
         """A patient who is in only one of the two still gets a row."""
-        columns = ["patient", *others.columns, *map(_column, self.inputs.concepts)]
-        header = list(dict.fromkeys(columns))
-        yield csv_line(header)
+        header = {name: name for name in ("patient", *others.columns)}
+        header |= {_column(name): name for name in self.inputs.concepts}
+        yield csv_line(header.values())
         for patient in sorted(self.values.keys() | others.rows.keys()):
             measured = {
                 _column(found.input): _unmistakable(found.value)
@@ -133,6 +133,7 @@ class OtherInputs:
 
 
 def _column(name: str) -> str:
+    """An input's column, as `read_table` names it."""
     return name.replace("-", "_")
 
 

@@ -14,8 +14,9 @@ from cds.core.limits import TooLarge
 
 Numbers: TypeAlias = NDArray[np.float64]
 
-# An outline that was traced from a mask of a lung crosses its lines some 20,000 times.
-_MOST_STEPS = 2_000_000
+# Strips this thin, 0.25 mm across a whole body, give an area that is as good as exact.
+_MOST_HEIGHTS = 2000
+_MOST_STEPS = 500_000
 
 
 class Region:
@@ -28,6 +29,8 @@ class Region:
     def area(self) -> float:
         """Between two corners' heights the width changes evenly, so its middle value is exact."""
         heights = np.unique(self.corners[:, 1])
+        if len(heights) > _MOST_HEIGHTS:
+            heights = np.linspace(heights[0], heights[-1], _MOST_HEIGHTS)
         line, x = self._crossings((heights[:-1] + heights[1:]) / 2)
         order = np.lexsort((x, line))
         line, x = line[order], x[order]

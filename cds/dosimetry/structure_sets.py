@@ -15,6 +15,7 @@ from cds.dosimetry.treatment_plan import MOST_STRUCTURES
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _MOST_PLANES = 3000
+_MOST_CORNERS = 3_000_000
 _LONGEST_CONTOUR_BYTES = 4 * 2**20
 
 
@@ -47,11 +48,13 @@ def read_outlines(dataset: Dataset) -> list[Outline]:
     listed = dataset.StructureSetROISequence
     if len(listed) > MOST_STRUCTURES:
         raise TooLarge(f"it has more than {MOST_STRUCTURES:,} structures")
-    contours = defaultdict(list)
+    contours, count = defaultdict(list), 0
     for drawn in dataset.ROIContourSequence:
         for item in drawn.get("ContourSequence") or ():
             if text_of(item, "ContourGeometricType") in _CLOSED and len(corners := _corners(item)):
                 contours[int(drawn.ReferencedROINumber)].append(corners)
+                if (count := count + len(corners)) > _MOST_CORNERS:
+                    raise TooLarge(f"its contours have more than {_MOST_CORNERS:,} points")
     if len({int(roi.ROINumber) for roi in listed}) < len(listed):
         raise ValueError("two structures have one number")
     return [

@@ -86,6 +86,12 @@ def test_a_site_adds_a_name_in_any_format_and_it_is_exported(tmp_path, name, con
     assert {"code": "LK gesamt"} in exported["compose"]["include"][0]["concept"]
 
 
+def test_an_accent_matches_however_it_is_encoded(tmp_path):
+    terminology = mapped(tmp_path, "a.csv", "concept,code\nbody-outline,Ko\u0308rper\n")
+    found = values(export({"KÖRPER": FIGURES}), terminology=terminology)
+    assert found["body-volume"] == (2000, "KÖRPER")
+
+
 def test_a_site_can_replace_the_built_in_names(tmp_path):
     toml = '[concepts.body-outline]\nkind = "structure"\ntitle = "Body"\ncodes.structure.Skin = ""'
     found = values(export(PELVIS | {"Skin": FIGURES}), terminology=mapped(tmp_path, "a.toml", toml))

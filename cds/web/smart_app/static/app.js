@@ -14,7 +14,6 @@ function schedule() {
   // These buttons leave the page, which would lose what was typed.
   document.getElementById("prompts")?.toggleAttribute("disabled", hasTypedValues());
   document.querySelector("#plan-upload button")?.toggleAttribute("disabled", hasTypedValues());
-  document.querySelector("#plan-upload .if-typed")?.toggleAttribute("hidden", !hasTypedValues());
   clearTimeout(timer);
   timer = setTimeout(() => recalculate(turn), PAUSE);
 }
