@@ -36,11 +36,15 @@ class SlowEhr(Ehr):
         if seen.method == "POST":
             return 200, b""
         if seen.target not in self._answers:
-            patient = seen.query.get("patient") or seen.target.rpartition("/")[2]
-            own = self._by_patient.get(patient, self.resources)
-            found = own[0] if seen.kind == "Patient" else search(own, seen.kind, seen.query)
-            self._answers[seen.target] = json.dumps(found).encode()
+            self._answers[seen.target] = json.dumps(self.find(seen)).encode()
         return 200, self._answers[seen.target]
+
+    def find(self, seen):
+        if "link" in seen.query:
+            return search([], seen.kind, seen.query)
+        patient = seen.query.get("patient") or seen.target.rpartition("/")[2]
+        own = self._by_patient.get(patient, self.resources)
+        return own[0] if seen.kind == "Patient" else search(own, seen.kind, seen.query)
 
 
 def main():

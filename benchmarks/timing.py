@@ -16,12 +16,14 @@ from tests.support.processes import running
 
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, **options):
     """`cds serve` with default settings, a new SQLite store, and the stories' own day."""
     with tempfile.TemporaryDirectory() as folder:
         store = f"sqlite:///{folder}/store.db"
         arguments = arguments if "--trust" in arguments else ("--no-auth", *arguments)
-        with running("serve", "--as-of", TODAY, "--database", store, *arguments) as service:
+        with running(
+            "serve", "--as-of", TODAY, "--database", store, *arguments, **options
+        ) as service:
             service.database = store
             yield service
 

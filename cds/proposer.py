@@ -23,7 +23,7 @@ from cds.chart.resources import Attachment
 from cds.core.limits import MIB
 from cds.core.logs import log_fault
 from cds.models.model import Model
-from cds.text.attachments import AttachedFile, format_of, texts_of
+from cds.text.attachments import AttachedFile, format_of
 from cds.text.mentions import find_mentions
 
 T = TypeVar("T")
@@ -164,7 +164,7 @@ class Proposer:
                     room -= len(file.content)
                     files.append((document.address, file))
         # Some time is kept for searching the texts, in case a file takes all that it is given.
-        converted = texts_of([file for _, file in files], self._seconds_left() * 0.8)
+        converted = self._library.texts([file for _, file in files], self._seconds_left() * 0.8)
         texts: dict[str, list[str]] = defaultdict(list)
         for (address, _), text in zip(files, converted, strict=True):
             if text is None:

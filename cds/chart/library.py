@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from cds.chart.bundles import Page
-from cds.text.attachments import AttachedFile
+from cds.text.attachments import AttachedFile, texts_of
 
 
 class Holdings(NamedTuple):
@@ -38,6 +38,10 @@ class Library:
     def follow(self, references: Sequence[str]) -> Followed:
         """Each reference is an attachment's URL, or the address of a report's result."""
         return Followed()
+
+    def texts(self, files: Sequence[AttachedFile], seconds: float) -> list[str | None]:
+        """Each file's text, or None for one that could not be read in that time."""
+        return texts_of(files, seconds)
 
     def fetch(self, parts: Collection[str]) -> bool:
         """Adds to the chart some of the parts that it lacks. Returns False if none can be had."""

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from cds.assessment.assessment import Assessment
 from cds.chart.persons import Person
+from cds.models.loader import ORDER_REVIEW
 from cds.store.database import Store
 from cds.store.server_keys import ServerKeys
 from cds.store.tables import audit
@@ -57,14 +58,27 @@ def record(connection: Connection, visit: Visit, action: str, detail: Mapping[st
     connection.execute(_INSERT, {name: getattr(visit, name) for name in _WHO} | row)
 
 
-def answers_since(store: Store, visit: Visit, since: float) -> list[tuple[float, dict[str, Any]]]:
-    """Returns when each `answered` for this person was recorded, and what it was, oldest first."""
+class Told(NamedTuple):
+    """A model's tier, as a card, a page or an alert gave it."""
+
+    at: float
+    model: str
+    tier: str | None
+
+
+def told_since(store: Store, visit: Visit, since: float) -> list[Told]:
+    """Returns them oldest first. One that counted unsigned orders is left out."""
     theirs = audit.c.patient.in_(visit.patients) & audit.c.server.in_(visit.server_keys.all)
     query = select(audit.c.at, audit.c.detail).where(theirs, audit.c.at >= since)
     with store.reading() as connection:
         rows = connection.execute(query.order_by(audit.c.id)).all()
     details = ((row.at, msgspec.json.decode(row.detail)) for row in rows)
-    return [(at, answer) for at, detail in details for answer in detail.get("assessments", ())]
+    return [
+        Told(at, answer["model"], answer.get("tier"))
+        for at, detail in details
+        if detail.get("service") != ORDER_REVIEW
+        for answer in detail.get("assessments", ())
+    ]
 
 
 def trail(store: Store, patient: str | None = None) -> Iterator[dict[str, Any]]:

@@ -16,6 +16,8 @@ from tests.support.tokens import Issuer
 CLIENT_ID, PUBLIC_URL = "risk-app", "https://localhost"
 TODAY = DAY_ZERO.replace(day=20)
 USER = "Practitioner/u1"
+NO_PATIENT = "no-patient"
+"""The value of a launch with no chart open. Its token reads every patient."""
 
 
 class Authority:
@@ -58,6 +60,8 @@ class Authority:
         if path == "/token":
             return self._token(dict(parse_qsl(seen.body.decode())))
         patient = self.tokens.get(seen.headers.get("Authorization", "").removeprefix("Bearer "))
+        if patient == NO_PATIENT:
+            return None
         return None if patient and seen.query.get("patient", patient) == patient else (401, {})
 
     def _token(self, form):
@@ -68,9 +72,10 @@ class Authority:
         proof = urlsafe_b64encode(digest).rstrip(b"=").decode(), form["redirect_uri"]
         if proof != (asked.get("code_challenge"), asked.get("redirect_uri")):
             return 400, {"error": "invalid_grant"}
-        patient = asked.get("launch", "p")
+        patient = asked.get("launch", "p" if "launch/patient" in asked["scope"] else NO_PATIENT)
         is_renewable = self.refresh and "online_access" in asked["scope"].split()
-        grant = self._tokens_for(patient, is_renewable) | {"patient": patient}
+        grant = self._tokens_for(patient, is_renewable)
+        grant |= {} if patient == NO_PATIENT else {"patient": patient}
         grant["id_token"] = self.signer.token("", self.header, **{"aud": CLIENT_ID} | self.claims)
         return 200, grant | self.grant
 

@@ -5,6 +5,7 @@ Sources, as the comments name them:
 - Statement: the sandbox's CapabilityStatement, kept in mock-health/the-map.
 - Sandbox: the sandbox's answers, kept there and in fastenhealth/fasten-sources.
 - Cumulus: the notes on Epic in smart-on-fhir/cumulus.
+- Clients' code: public programs that call the sandbox.
 """
 
 import hashlib
@@ -35,6 +36,7 @@ from tests.systems.server import (
 ROOT = "/interconnect"
 OID = "urn:oid:1.2.840.114350.1.13.0.1.7"
 HOOK_KEYS = f"{ROOT}/api/epic/2019/Security/Open/PublicKeys/530013/530013"
+PATIENT_LIST = f"{OID}.2.806567|5332"
 JOBS = f"{ROOT}/api/FHIR/BulkRequest"
 # Statement: it lists more, but describes only these, which Epic calls native.
 PARAMETERS = {
@@ -204,6 +206,10 @@ class Epic(StandIn):
             return html_error(404)  # Sandbox: the web server's page, not an OperationOutcome.
         if not self.allows(kind, asked):
             return html_error(405)  # Unverified: the status.
+        if (kind, asked) == ("List", "search-type") and request.args.get("code") == "patients":
+            # Clients' code: how a system list or a user's list is asked for. Unverified: the rest.
+            found = [self.roster(kind)] if request.args.get("identifier") == PATIENT_LIST else []
+            return self._page(request, found, 1, [])
         if asked == "search-type":
             return self._search(request, kind)
         if asked != "read":

@@ -113,8 +113,11 @@ class Hospital:
 
     def launch(self, patient):
         """Follows an EHR launch as a browser would, and gives the app's last answer."""
-        query = {"iss": self.system.url, "launch": self.system.id_of(patient)}
-        reply = self.service.http.get(f"{PUBLIC_URL}/app/launch", query_string=query)
+        return self.follow_launch("/app/launch", launch=self.system.id_of(patient))
+
+    def follow_launch(self, path, **query):
+        query["iss"] = self.system.url
+        reply = self.service.http.get(PUBLIC_URL + path, query_string=query)
         while (reply.location or "").startswith(self.system.origin):
             signed_in = requests.get(reply.location, allow_redirects=False)
             reply = self.service.http.get(signed_in.headers["Location"])

@@ -11,6 +11,7 @@ import jwt
 from werkzeug.exceptions import abort
 from werkzeug.utils import redirect
 
+from tests.app.smart import NO_PATIENT
 from tests.support.tokens import Issuer
 from tests.systems.server import plain_json
 
@@ -97,14 +98,15 @@ class AuthorizationServer:
         proof = urlsafe_b64encode(digest).rstrip(b"=").decode(), form["redirect_uri"]
         if proof != (asked["code_challenge"], asked["redirect_uri"]):
             refuse("invalid_grant")
-        tokens = self.issue(scopes, asked["launch"]) | {"patient": asked["launch"]}
+        patient = asked.get("launch") if asked.get("launch") != NO_PATIENT else None
+        tokens = self.issue(scopes, patient) | ({"patient": patient} if patient else {})
         if "openid" in scopes:
             claims = {"aud": asked["client_id"], "sub": "clinician", "jti": None}
             claims |= {"fhirUser": self.user if "fhirUser" in scopes else None}
             tokens["id_token"] = self.keys.token("", **claims)
         if self.gives_refresh_token(scopes, bool(request.authorization)):
             tokens["refresh_token"] = secrets.token_urlsafe()
-            self._refresh[tokens["refresh_token"]] = scopes, asked["launch"]
+            self._refresh[tokens["refresh_token"]] = scopes, patient
         return tokens
 
     def _check_assertion(self, form):

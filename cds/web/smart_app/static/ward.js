@@ -9,6 +9,7 @@ const arriving = document.getElementById("arriving");
 if (document.getElementById("end")) {
   arriving.remove();
 } else {
-  arriving.querySelector(".notice").textContent =
+  document.getElementById("searching")?.remove();
+  document.getElementById("reading").textContent =
     "Incomplete: the list was cut short. Patients may be missing, and their risk may be high. Choose Read again.";
 }

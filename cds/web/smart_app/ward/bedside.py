@@ -24,7 +24,6 @@ from cds.fhir.server_library import ServerLibrary
 from cds.models.model import Model
 from cds.proposer import Proposer
 from cds.runtime import Runtime
-from cds.store import audit
 from cds.store.audit import Visit
 from cds.store.clinician_entries import saved_entries
 from cds.web.smart_app.banner import Identity, read_identity
@@ -32,6 +31,8 @@ from cds.web.smart_app.consultation import app_budget
 from cds.web.smart_app.ward.changes import Change, LastDay, change_in, is_covered
 from cds.web.smart_app.ward.whereabouts import UNREAD, location_name, whereabouts
 from cds.web.smart_app.ward.yesterday import Yesterday
+
+_SECONDS_FOR_TEXT = 8
 
 
 class NoRecord(Enum):
@@ -80,7 +81,7 @@ class _BedsideClient(Client):
     def get(self, path: str, relative_to: str | None = None) -> tuple[Page, str]:
         reply = self.send("GET", path, relative_to=relative_to)
         page = checked_page(reply.body)
-        if any(isinstance(resource, Encounter) for resource in page.resources):
+        if any(isinstance(resource, Encounter) for resource in page.contents()):
             self.encounter_pages.append(reply.body)
         return page, reply.url
 
@@ -102,21 +103,21 @@ class BedsideReader:
     def client(self) -> _BedsideClient:
         return _BedsideClient(self._server, self._token, app_budget(self._runtime.settings))
 
-    def read(self, visit: Visit) -> Sighting | NoRecord:
+    def read(self, visit: Visit, library: type[ServerLibrary]) -> Sighting | NoRecord:
         """Nothing is searched for, here or in the store, until the EHR has given the Patient."""
         client = self.client()
         try:
             client.read("Patient", visit.patient)
             chart = Chart(self._plan.terminology, visit.patient)
             with Record(self._plan, chart, {}, client) as record:
-                return self._read_record(record, client, visit)
+                return self._read_record(record, client, visit, library)
         except FetchError as error:
             if error.status == 401:
                 return NoRecord.UNAUTHORIZED
             return NoRecord.REFUSED if refuses_the_patient(error) else NoRecord.FAILED
 
     def _read_record(
-        self, record: Record, client: _BedsideClient, visit: Visit
+        self, record: Record, client: _BedsideClient, visit: Visit, library: type[ServerLibrary]
     ) -> Sighting | NoRecord:
         runtime = self._runtime
 
@@ -134,7 +135,7 @@ class BedsideReader:
             return NoRecord.NOT_COVERED
         was_denied = bool(results.unread) and not client.statuses.isdisjoint((401, 403))
         identity, location = read_identity(client, visit.patient), self._location(record, client)
-        is_text_unread = self._add_proposals(record, results)
+        is_text_unread = self._add_proposals(record, results, library)
         return Sighting(visit, identity, location, results, changes, is_text_unread, was_denied)
 
     def _changes(
@@ -158,9 +159,9 @@ class BedsideReader:
             return runtime.site.assess(model, chart_with(len(chart.pages())), yesterday.as_of)
 
         before = fetch_and_assess(record, assess, lambda: None, list(compared)).assessments
-        told = audit.answers_since(runtime.store, visit, yesterday.saved_since)
-        history = LastDay(before, list(yesterday.revised(record.chart)), told)
-        return {model: change_in(model, found, history) for model, found in compared.items()}
+        told = yesterday.told(runtime.store, visit) if uses_store else []
+        last_day = LastDay(before, list(yesterday.revised(record.chart)), told)
+        return {model: change_in(model, found, last_day) for model, found in compared.items()}
 
     def _location(self, record: Record, client: _BedsideClient) -> str:
         """The search is sent only if no model has sent it already."""
@@ -172,13 +173,15 @@ class BedsideReader:
             return UNREAD
         return whereabouts(client.encounter_pages, record.chart, self._calendar, self._name_of)
 
-    def _add_proposals(self, record: Record, results: AssessedRecord) -> bool:
-        """Reads the same text as the patient's page. Returns whether any of it went unread."""
+    def _add_proposals(
+        self, record: Record, results: AssessedRecord, kind: type[ServerLibrary]
+    ) -> bool:
+        """Returns whether any text went unread, which the proposer tells in a note."""
         settings, found = self._runtime.settings, results.assessments
         asking = {model: a for model, a in found.items() if a.lacks_inputs and is_shown(a)}
         if not asking:
             return False
-        library = ServerLibrary(record, None, settings.deadline, with_notes=True)
+        library = kind(record, None, _SECONDS_FOR_TEXT, with_notes=True)
         proposed = Proposer(record.chart, library, self._assess, settings.timezone).propose(asking)
         found |= proposed.assessments
         return any(found[model].notes != before.notes for model, before in asking.items())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cds.advice.cards import is_shown
 from cds.assessment.assessment import Assessment
@@ -10,6 +10,7 @@ from cds.chart import resources as fhir
 from cds.chart.resource_types import code_table, codings
 from cds.models.model import Model
 from cds.models.phrases import inline
+from cds.store.audit import Told
 
 _MOST_NAMED = 3
 _SOURCES = re.compile(r" \([A-Z]\w+/.*\)$")
@@ -22,7 +23,7 @@ class LastDay(NamedTuple):
     """The assessments of the record as it stood. A model is left out if that could not be read."""
     revised: Sequence[fhir.Known]
     """What has been corrected or retracted."""
-    told: Sequence[tuple[float, Mapping[str, Any]]]
+    told: Sequence[Told]
     """The answers in the audit trail."""
 
 
@@ -31,6 +32,8 @@ class Change(NamedTuple):
     """How the answer itself has changed, such as `Up from low risk`."""
     details: Sequence[str] = ()
     is_worse: bool = False
+    shown_at: float | None = None
+    """When the earlier tier was given, if it is known from the audit trail and not the record."""
     has_left: bool = False
     """Whether the model covered the patient yesterday, and no longer does."""
 
@@ -39,25 +42,23 @@ def is_covered(found: Assessment) -> bool:
     return found.status != "not-applicable" or is_shown(found)
 
 
-def change_in(model: Model, now: Assessment, history: LastDay) -> Change:
-    before = history.before.get(model)
+def change_in(model: Model, now: Assessment, last_day: LastDay) -> Change:
+    before = last_day.before.get(model)
     if not is_covered(now):
         # An outcome that has merely grown old is no news.
         has_left = bool(before and is_covered(before) and not now.outcome)
         return Change(_was(before), has_left=True) if before and has_left else Change()
-    revised = _revised_titles(model, history.revised)
+    revised = _revised_titles(model, last_day.revised)
     details = list(_details(model, before, now)) if before and is_covered(before) else []
     if revised:
         details.insert(0, f"Corrected or retracted: {some_of(revised)}")
-    # An overwritten value is gone from the record, so only our own trail can say what it gave.
     if before is None:
-        change = Change(details=["Could not be compared with yesterday"])
-    else:
-        change = Change() if revised else _between(model, before, now)
-    if not change.headline and (tier := _other_tier_told(model, now, history)):
-        change = change._replace(headline=_from_tier(model, tier, now))
-        change = change._replace(is_worse=_has_risen(model, tier, now))
-    return change._replace(details=[*change.details, *details])
+        details.append("Could not be compared with yesterday")
+    change = _between(model, before, now) if before and not revised else Change()
+    # An overwritten or deleted value is gone from the record. Only our trail says what it gave.
+    if not change.headline:
+        change = _since_told(model, now, last_day.told)
+    return change._replace(details=details)
 
 
 def _between(model: Model, before: Assessment, now: Assessment) -> Change:
@@ -68,8 +69,7 @@ def _between(model: Model, before: Assessment, now: Assessment) -> Change:
             return Change(f"New result. {_was(before)}", is_worse=True)
         return Change("New result" if before.outcome.sources != now.outcome.sources else "")
     if before.tier and before.tier != now.tier:
-        headline = _from_tier(model, before.tier, now)
-        return Change(headline, is_worse=_has_risen(model, before.tier, now))
+        return _from_tier(model, before.tier, now)
     if before.tier != now.tier or before.outcome:
         return Change(_was(before))
     if _is_planned(before) and not _is_planned(now):
@@ -89,21 +89,20 @@ def _was(before: Assessment) -> str:
     return f"Was {before.tier} risk" if before.tier else "Had no tier"
 
 
-def _has_risen(model: Model, tier: str, now: Assessment) -> bool:
-    tiers = list(model.definition.tiers)
-    return now.tier is not None and tiers.index(now.tier) > tiers.index(tier)
-
-
-def _from_tier(model: Model, tier: str, now: Assessment) -> str:
+def _from_tier(model: Model, tier: str, now: Assessment) -> Change:
     if now.tier is None:
-        return f"Was {tier} risk"
-    return f"{'Up' if _has_risen(model, tier, now) else 'Down'} from {tier} risk"
+        return Change(f"Was {tier} risk")
+    tiers = list(model.definition.tiers)
+    has_risen = tiers.index(now.tier) > tiers.index(tier)
+    return Change(f"{'Up' if has_risen else 'Down'} from {tier} risk", is_worse=has_risen)
 
 
-def _other_tier_told(model: Model, now: Assessment, history: LastDay) -> str | None:
-    """The latest other tier that a card, a page or an alert has given since the cut-off."""
-    tiers = (a.get("tier") for _, a in reversed(history.told) if a["model"] == model.id)
-    return next((t for t in tiers if t != now.tier and t in model.definition.tiers), None)
+def _since_told(model: Model, now: Assessment, told: Sequence[Told]) -> Change:
+    """Compares with the latest other tier that a card, a page or an alert has given."""
+    for at, name, tier in reversed(told):
+        if name == model.id and tier and tier != now.tier and tier in model.definition.tiers:
+            return _from_tier(model, tier, now)._replace(shown_at=at)
+    return Change()
 
 
 def _details(model: Model, before: Assessment, now: Assessment) -> Iterator[str]:

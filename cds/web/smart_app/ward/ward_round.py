@@ -2,9 +2,11 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 
 from werkzeug.exceptions import HTTPException
 
@@ -14,6 +16,7 @@ from cds.core.logs import log_fault
 from cds.fhir.client import FhirServer
 from cds.fhir.http import FetchError
 from cds.fhir.searches import Plan
+from cds.fhir.server_library import ServerLibrary
 from cds.runtime import Runtime
 from cds.store import audit
 from cds.store.audit import Visit
@@ -22,12 +25,14 @@ from cds.store.watchlist import known_patients
 from cds.web.smart_app.app_session import WardSession
 from cds.web.smart_app.ward.bedside import BedsideReader, NoRecord, Sighting
 from cds.web.smart_app.ward.census import Census, WardMember, take_census
+from cds.web.smart_app.ward.ward_libraries import SkimmedLibrary, WholeLibrary
 from cds.web.smart_app.ward.ward_rows import WardRow, unread_row, ward_row
 
 MOST_VIEWS = 16
 """How many lists one process reads at a time. Each has a thread that no hook needs."""
 PATIENTS_AT_ONCE = 12
 LONGEST_SECONDS = 120
+_TEXTS_AT_ONCE = 4
 SIGNED_OUT = "The EHR no longer accepts your sign-in. Launch the ward list again."
 _NOT_AUDITED = "The service's own store is down, so no more patients could be shown."
 
@@ -54,6 +59,7 @@ class WardRound:
         self._runtime, self._plan, self._lane = runtime, plan, lane
         self._session, self._renewed = session, renewed
         self._reader = BedsideReader(runtime, plan, lane.server, lambda _: self._session.token)
+        self._ends = time.monotonic() + LONGEST_SECONDS
         self.census = Census("")
         self.has_two_sources = False
         self.problems: list[str] = []
@@ -86,35 +92,65 @@ class WardRound:
 
     def arrivals(self) -> Iterator[list[WardRow]]:
         """Yields rows as they are read. None is given out before it is in the audit trail."""
-        waiting = deque(self.census.members)
-        reading: dict[Future[Sighting | NoRecord], WardMember] = {}
-        ends = time.monotonic() + LONGEST_SECONDS
+        read = partial(self._read, SkimmedLibrary)
         try:
-            while waiting or reading:
-                if waiting and (why := self._why_stop(ends)):
-                    self.problems.append(why)
-                    waiting.clear()
-                # Few are queued at a time, so that lists which are open together take turns.
-                while waiting and len(reading) < PATIENTS_AT_ONCE:
-                    member = waiting.popleft()
-                    future = self._lane.readers.submit(copy_context().run, self._read, member)
-                    reading[future] = member
-                done = wait(reading, return_when=FIRST_COMPLETED).done
-                rows = (self._row(reading.pop(future), future.result()) for future in done)
-                new = {row.visit.patient: row for row in rows if row}
-                if unshown := [row for patient, row in new.items() if patient not in self._rows]:
-                    self._audit(unshown)
-                    self._rows |= {row.visit.patient: row for row in unshown}
-                    yield unshown
+            for batch in self._in_turn(self.census.members, read, PATIENTS_AT_ONCE, self.problems):
+                self.left_out.update(found for found in batch if isinstance(found, NoRecord))
+                rows = {row.visit.patient: row for row in batch if isinstance(row, WardRow)}
+                if new := [row for patient, row in rows.items() if patient not in self._rows]:
+                    self._keep(new)
+                    yield new
         except StoreError:
             self.problems.append(_NOT_AUDITED)
+        self._account_for_the_rest()
+
+    def with_more_text(self) -> list[WardMember]:
+        """The patients whose reports and notes were too much to skim, most urgent first."""
+        return [WardMember(row.visit.patient) for row in self.rows() if row.is_text_unread]
+
+    def read_the_text(self) -> Iterator[None]:
+        """Yields after each step. A row that cannot be bettered goes on saying what it lacks."""
+        read = partial(self._read, WholeLibrary)
+        with suppress(StoreError):
+            for batch in self._in_turn(self.with_more_text(), read, _TEXTS_AT_ONCE, []):
+                self._keep(
+                    [row for row in batch if isinstance(row, WardRow) and self._betters(row)]
+                )
+                yield
+
+    def _betters(self, row: WardRow) -> bool:
+        first = self._rows.get(row.visit.patient)
+        return first is not None and set(row.unread) <= set(first.unread)
+
+    def _in_turn(
+        self,
+        members: Iterable[WardMember],
+        read: Callable[[WardMember], WardRow | NoRecord],
+        at_once: int,
+        problems: list[str],
+    ) -> Iterator[list[WardRow | NoRecord]]:
+        """Yields what has been read, whenever something has. Stopping early adds to `problems`.
+
+        Few patients are queued at a time, so that lists which are open together take turns.
+        """
+        waiting = deque(members)
+        reading: set[Future[WardRow | NoRecord]] = set()
+        try:
+            while waiting or reading:
+                if waiting and (why := self._why_stop()):
+                    problems.append(why)
+                    waiting.clear()
+                while waiting and len(reading) < at_once:
+                    task = partial(copy_context().run, read, waiting.popleft())
+                    reading.add(self._lane.readers.submit(task))
+                done, reading = wait(reading, return_when=FIRST_COMPLETED)
+                yield [future.result() for future in done]
         finally:
             for future in reading:
                 future.cancel()
-        self._account_for_the_rest()
 
-    def _why_stop(self, ends: float) -> str | None:
-        if time.monotonic() > ends:
+    def _why_stop(self) -> str | None:
+        if time.monotonic() > self._ends:
             return f"Not every record could be read within {LONGEST_SECONDS // 60} minutes."
         try:
             session = self._renewed(self._session)
@@ -129,40 +165,39 @@ class WardRound:
             session.ehr, session.server, member.id, session.user, session.issuer
         )
 
-    def _read(self, member: WardMember) -> Sighting | NoRecord:
-        token = self._session.token
+    def _read(self, library: type[ServerLibrary], member: WardMember) -> WardRow | NoRecord:
+        """Runs on one of the lane's threads."""
+        token, visit = self._session.token, self._visit(member)
         try:
             with one_allowance():
-                found = self._reader.read(self._visit(member))
+                found = self._as_row(member, self._reader.read(visit, library))
         except Exception as error:
             log_fault("reading a patient for the ward list", error)
-            return NoRecord.FAILED
-        was_overtaken = found is NoRecord.UNAUTHORIZED and token != self._session.token
-        return self._read(member) if was_overtaken else found
+            found = NoRecord.FAILED
+        if found is NoRecord.UNAUTHORIZED and token != self._session.token:
+            return self._read(library, member)  # A renewal may have revoked the old token.
+        if found is NoRecord.FAILED and member.listed_as:
+            return unread_row(visit, member.listed_as, self._plan.models)
+        return found
 
-    def _row(self, member: WardMember, found: Sighting | NoRecord) -> WardRow | None:
-        """Counts a patient who gets no row."""
+    def _as_row(self, member: WardMember, found: Sighting | NoRecord) -> WardRow | NoRecord:
         if isinstance(found, Sighting) or found is NoRecord.NOT_COVERED:
             self._once_read = member.id
-        if isinstance(found, Sighting):
-            row = ward_row(found, self._plan.models)
-            # That the watcher knows someone tells of a diagnosis, which a name alone does not.
-            if member.listed_as or row.assessments or not found.was_denied:
-                return row
-            found = NoRecord.FAILED
-        if found is NoRecord.FAILED and member.listed_as:
-            return unread_row(self._visit(member), member.listed_as, self._plan.models)
-        self.left_out[found] += 1
-        return None
+        if isinstance(found, NoRecord):
+            return found
+        row = ward_row(found, self._plan.models)
+        # That the watcher knows someone tells of a diagnosis, which their name alone does not.
+        is_telling = found.was_denied and not (member.listed_as or row.assessments)
+        return NoRecord.FAILED if is_telling else row
 
-    def _audit(self, rows: list[WardRow]) -> None:
+    def _keep(self, rows: list[WardRow]) -> None:
+        """Audits each row, unless an earlier one for the patient gave the same answers."""
         with self._runtime.store.writing() as connection:
             for row in rows:
-                detail = {
-                    "assessments": list(map(audit.answered, row.assessments)),
-                    "unread": [model.id for model in row.unread],
-                }
-                audit.record(connection, row.visit, "ward-view", detail)
+                first = self._rows.get(row.visit.patient)
+                if first is None or _audited(first) != _audited(row):
+                    audit.record(connection, row.visit, "ward-view", _audited(row))
+        self._rows |= {row.visit.patient: row for row in rows}
 
     def _account_for_the_rest(self) -> None:
         left_out = self.left_out
@@ -190,3 +225,10 @@ class WardRound:
         except FetchError as error:
             return error.status
         return 200
+
+
+def _audited(row: WardRow) -> dict[str, object]:
+    return {
+        "assessments": list(map(audit.answered, row.assessments)),
+        "unread": [model.id for model in row.unread],
+    }

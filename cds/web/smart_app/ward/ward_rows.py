@@ -1,5 +1,6 @@
 """A patient's row on the ward list: its words, and its place in the order."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -65,6 +66,7 @@ class WardRow(NamedTuple):
     """The most urgent first."""
     assessments: Sequence[Assessment] = ()
     unread: Sequence[Model] = ()
+    is_text_unread: bool = False
 
     @property
     def urgency(self) -> Urgency:
@@ -90,7 +92,9 @@ def ward_row(seen: Sighting, models: Sequence[Model]) -> WardRow:
         lines.append(Line(unread[0], Urgency.UNREAD, _UNREAD, caveats=caveats))
     lines.sort(key=Line.order)
     shown = [a for m, a in found.items() if is_covered(a) or _has_left(seen, m)]
-    return WardRow(seen.visit, seen.identity, seen.location, lines, shown, unread)
+    return WardRow(
+        seen.visit, seen.identity, seen.location, lines, shown, unread, seen.is_text_unread
+    )
 
 
 def title_of(model: Model) -> str:
@@ -124,7 +128,7 @@ def _line(seen: Sighting, answers: Answers) -> Line:
     if any(found.gaps for found in answers.values()):
         caveats.append("Part of the record could not be read, and could change this.")
     if seen.is_text_unread and any(found.lacks_inputs for found in asking.values()):
-        caveats.append("Not every report and note could be searched for what is missing.")
+        caveats.append("Some reports or notes have not been searched for what is missing.")
     return Line(
         model,
         _urgency(answers, changes),
@@ -133,7 +137,7 @@ def _line(seen: Sighting, answers: Answers) -> Line:
         caveats,
         *_day(model, answers[model]),
         changes,
-        list(dict.fromkeys(text for m, found in asking.items() for text in _due(m, found))),
+        _due(asking),
         _awaited(asking),
     )
 
@@ -184,7 +188,7 @@ def _day(model: Model, found: Assessment) -> tuple[str, str]:
     """The day, such as `Day +41`, and what it is counted from."""
     anchor = found.anchor
     if anchor and anchor.planned:
-        return "Planned", ""
+        return "Planned", f"for {readable(anchor.planned_for)}" if anchor.planned_for else ""
     if anchor is None or anchor.date is None:
         return "Not known", ""
     label = anchor.label or model.definition.anchor.label
@@ -194,15 +198,32 @@ def _day(model: Model, found: Assessment) -> tuple[str, str]:
     )
 
 
-def _due(model: Model, found: Assessment) -> Iterator[str]:
-    actions = {action.id: action for action in model.definition.actions}
-    for due in found.actions:
-        label = actions[due.action].label
-        if due.period:
-            label += f", {' to '.join(dict.fromkeys(map(readable, due.period)))}"
-        if due.last_done is not None:
-            label += f" (last done {due.last_done} days ago)"
-        yield label
+def _due(answers: Answers) -> list[str]:
+    """What the cards would suggest ordering. Those that are due on the same days share a line."""
+    undated: list[str] = []
+    by_days: dict[str, list[str]] = defaultdict(list)
+    for model, found in answers.items():
+        labels = {action.id: action.label for action in model.definition.actions}
+        for due in sorted(found.actions, key=lambda due: due.period or ()):
+            label = labels[due.action]
+            if due.period:
+                days = dict.fromkeys(_near_day(day, found.as_of) for day in due.period)
+                by_days[" to ".join(days).replace("Today to", "By")].append(inline(label))
+            elif due.last_done is None:
+                undated.append(label)
+            else:
+                undated.append(f"{label} (last done {_days_ago(due.last_done)})")
+    dated = (f"{days}: {'; '.join(dict.fromkeys(names))}" for days, names in by_days.items())
+    return [*dict.fromkeys(undated), *dated]
+
+
+def _near_day(day: str, today: str) -> str:
+    """For example, `6 Jan`."""
+    return "Today" if day == today else readable(day).rpartition(" ")[0]
+
+
+def _days_ago(days: int) -> str:
+    return "yesterday" if days == 1 else f"{days} days ago"
 
 
 def _awaited(answers: Answers) -> list[str]:

@@ -9,9 +9,10 @@ from msgspec.json import Decoder
 from cds.chart import resources as fhir
 from cds.chart.bundles import decoded
 from cds.chart.chart import Chart
-from cds.chart.dates import Calendar, parse_when
+from cds.chart.dates import Calendar, parse_when, readable
 from cds.chart.openmrs import is_contact
-from cds.chart.readers import plain_status
+from cds.chart.readers import encounter_codings, plain_status
+from cds.chart.resource_types import code_table
 from cds.fhir.client import Client
 from cds.fhir.http import FetchError
 from cds.models.phrases import quote
@@ -19,6 +20,8 @@ from cds.models.phrases import quote
 UNREAD = "Location could not be read"
 _UNDER_WAY = ("arrived", "triaged", "in-progress", "onleave")
 _MOST_PLACES = 4
+_INPATIENT = "inpatient"
+_OLD_AFTER_DAYS = 90
 
 
 class _Place(fhir.Element):
@@ -41,12 +44,16 @@ class _Searchset(Struct):
     entry: list[_Found] | None = None
 
 
+class _AnyResource(fhir.Element):
+    resource_type: str
+
+
 class _Location(Struct):
     name: str = ""
 
 
 _searchset, _encounter = Decoder(_Searchset).decode, Decoder(_PlacedEncounter).decode
-_location = Decoder(_Location).decode
+_any_resource, _location = Decoder(_AnyResource).decode, Decoder(_Location).decode
 
 
 def location_name(client: Client, address: str) -> str:
@@ -63,24 +70,36 @@ def whereabouts(
 ) -> str:
     """Words the location, such as `7 West, Bed 3`. `name_of` is given a Location's address."""
     own = {f"Patient/{patient}" for patient in chart.person.ids}
-    encounters = [e for e in _encounters(searchsets) if chart.address_of(e.subject) in own]
-    current = [e for e in encounters if _is_under_way(e, calendar)]
+    found = list(_encounters(searchsets))
+    theirs = (e for e in found if e and chart.address_of(e.subject) in own)
+    current = [encounter for encounter in theirs if _is_under_way(encounter, calendar)]
     if not current:
-        return "No current stay or visit"
-    # A visit to another department, or a stay that was never closed, may be open as well.
-    latest = max(current, key=lambda e: (bool(e.location), _start(e.period)))
+        return UNREAD if None in found else "No current stay or visit"
+    classes = code_table(chart.terminology, "Encounter")
+
+    def likelihood(encounter: _PlacedEncounter) -> tuple[bool, bool, bool, str]:
+        """A visit to another department may be open too, or a stay that was never closed."""
+        is_stay = _INPATIENT in classes.find(encounter_codings(encounter))
+        is_recent = not _is_old(encounter, calendar)
+        return is_recent, bool(encounter.location), is_stay, _start(encounter)
+
+    latest = max(current, key=likelihood)
     names = []
     for place in _current_places(latest, calendar)[:_MOST_PLACES]:
         address = chart.address_of(place) or ""
         names.append(place.display or (name_of(address) if address.startswith("Location/") else ""))
     where = ", ".join(dict.fromkeys(filter(None, map(quote, names)))) or "No location recorded"
+    if _is_old(latest, calendar):
+        where += f" (open since {readable(_start(latest)[:10])})"
     return f"{where} (on leave)" if plain_status(latest.status) == "onleave" else where
 
 
-def _encounters(searchsets: Iterable[bytes]) -> Iterator[_PlacedEncounter]:
+def _encounters(searchsets: Iterable[bytes]) -> Iterator[_PlacedEncounter | None]:
+    """None stands for one that is malformed."""
     for body in searchsets:
-        entries = (decoded(_searchset, body) or _Searchset()).entry or ()
-        yield from filter(None, (decoded(_encounter, entry.resource) for entry in entries))
+        for entry in (decoded(_searchset, body) or _Searchset()).entry or ():
+            if decoded(_any_resource, entry.resource) == _AnyResource("Encounter"):
+                yield decoded(_encounter, entry.resource)
 
 
 def _is_under_way(encounter: fhir.Encounter, calendar: Calendar) -> bool:
@@ -109,5 +128,10 @@ def _covers_now(period: fhir.Period | None, calendar: Calendar) -> bool:
     return calendar.has_come(start) and not (end and calendar.has_come(end))
 
 
-def _start(period: fhir.Period | None) -> str:
-    return (period and period.start) or ""
+def _start(encounter: fhir.Encounter) -> str:
+    return ((encounter.period and encounter.period.start) or "").strip()
+
+
+def _is_old(encounter: fhir.Encounter, calendar: Calendar) -> bool:
+    start = parse_when(_start(encounter))
+    return start is not None and calendar.today - calendar.days(start)[1] > _OLD_AFTER_DAYS

@@ -13,10 +13,12 @@ from msgspec.structs import replace
 
 from cds.chart import resources as fhir
 from cds.chart.chart import Chart
-from cds.chart.dates import Calendar, parse_when
+from cds.chart.dates import When, parse_when
 from cds.chart.entries import Entry, add_entries
 from cds.chart.readers import result_time
 from cds.chart.versions import CORRECTED, stamp_of
+from cds.store.audit import Told, Visit, told_since
+from cds.store.database import Store
 
 _DAY = timedelta(days=1)
 _ONE_LOAD = timedelta(minutes=10)
@@ -27,9 +29,8 @@ class Yesterday:
 
     def __init__(self, as_of: date, zone: tzinfo | None) -> None:
         self.as_of = as_of - _DAY
-        self.saved_since = time.time() - _DAY.total_seconds()
+        self._saved_since = time.time() - _DAY.total_seconds()
         """The cut-off for the store's rows, which go by the clock even if the day is fixed."""
-        self._today = Calendar(as_of, zone)
         if isinstance(as_of, datetime):
             self._cut_off = self.as_of = (as_of.astimezone(UTC) - _DAY).astimezone(as_of.tzinfo)
         else:
@@ -37,7 +38,7 @@ class Yesterday:
 
     def chart(self, chart: Chart, entries: Iterable[Entry]) -> Chart:
         """Returns the chart as it stood. It lacks the same parts as `chart`, which it follows."""
-        loaded = self._loaded(chart)
+        loaded = _loaded(chart)
         earlier = Chart(chart.terminology, chart.patient_id)
         earlier.identify(chart.person)
         earlier.outstanding, earlier.failed = chart.outstanding, chart.failed
@@ -51,42 +52,53 @@ class Yesterday:
 
     def revised(self, chart: Chart) -> Iterator[fhir.Known]:
         """What was corrected or retracted since the cut-off. What it said before is not known."""
+        loaded = _loaded(chart)
         for resource in chart.received().values():
-            if (step := stamp_of(resource)).step is not None and step.step >= CORRECTED:
+            stamp = stamp_of(resource)
+            if stamp.step is not None and stamp.step >= CORRECTED:
                 issued = parse_when(getattr(resource, "issued", None))
-                if any(map(self._is_since, (step.updated, issued))):
+                if self._is_since(issued) or self._is_fresh(stamp.updated, loaded):
                     yield resource
+
+    def told(self, store: Store, visit: Visit) -> list[Told]:
+        """Each tier given since the cut-off, after each model's last one in the day before that.
+
+        That last one may be what yesterday's handover went by, if it was a little earlier.
+        """
+        found = told_since(store, visit, self._saved_since - _DAY.total_seconds())
+        last = {each.model: each for each in found if each.at < self._saved_since}
+        return [*last.values(), *(each for each in found if each.at >= self._saved_since)]
 
     def _as_it_was(self, entry: Entry) -> Entry:
         """One that was not yet made counts as withdrawn, so that its copy is still ignored."""
-        if entry.made > self.saved_since:
+        if entry.made > self._saved_since:
             return replace(entry, withdrawn=entry.made)
-        if entry.withdrawn and entry.withdrawn > self.saved_since:
+        if entry.withdrawn and entry.withdrawn > self._saved_since:
             return replace(entry, withdrawn=None, withdrawn_by=None)
         return entry
-
-    def _loaded(self, chart: Chart) -> datetime | None:
-        """When the Patient was put on the server, if that is known."""
-        patients = (patient for page in chart.pages() for patient in page.patients())
-        return next(filter(None, map(_created, patients)), None)
 
     def _is_new(self, resource: fhir.Known, loaded: datetime | None) -> bool:
         if not isinstance(resource, fhir.Observation | fhir.Clinical):
             return False
-        if any(map(self._is_since, _own_times(resource))):
-            return True
-        # What came with the Patient was copied from another system, and its stamp says nothing.
-        created = _created(resource)
-        return self._is_since(created) and not (
-            created and loaded and abs(created - loaded) < _ONE_LOAD
-        )
+        is_dated_since = any(map(self._is_since, _own_times(resource)))
+        return is_dated_since or self._is_fresh(_created(resource), loaded)
 
-    def _is_since(self, when: object) -> bool:
+    def _is_fresh(self, stamp: datetime | None, loaded: datetime | None) -> bool:
+        """What came with the Patient was copied from another system, so its stamp says nothing."""
+        is_copied = stamp and loaded and abs(stamp - loaded) < _ONE_LOAD
+        return self._is_since(stamp) and not is_copied
+
+    def _is_since(self, when: When | None) -> bool:
         """A date with no time counts if any of that day is after the cut-off."""
         if isinstance(when, datetime):
             return when >= self._cut_off
-        first_new_day = self._cut_off.toordinal()
-        return isinstance(when, tuple) and first_new_day <= when[0] == when[1]
+        return when is not None and self._cut_off.toordinal() <= when.first == when.last
+
+
+def _loaded(chart: Chart) -> datetime | None:
+    """When the Patient was put on the server, if that is known."""
+    patients = (patient for page in chart.pages() for patient in page.patients())
+    return next(filter(None, map(_created, patients)), None)
 
 
 def _created(resource: fhir.Known) -> datetime | None:
@@ -95,7 +107,7 @@ def _created(resource: fhir.Known) -> datetime | None:
     return stamp.updated if stamp.number == 1 else None
 
 
-def _own_times(resource: fhir.Observation | fhir.Clinical) -> Iterator[object]:
+def _own_times(resource: fhir.Observation | fhir.Clinical) -> Iterator[When | None]:
     """The times before which the resource cannot have been filed."""
     if isinstance(resource, fhir.Observation):
         yield result_time(resource)
