@@ -164,7 +164,8 @@ def test_the_demo_has_every_status_for_every_model_today(demo_service):
         body = call(name, fhirServer=f"{url}/fhir")
         cards = requests.post(f"{url}/cds-services/all-models", json=body).json()["cards"]
         seen |= {(model, found["status"]) for model, found in assessments(cards).items()}
-    models = [s["id"] for s in requests.get(f"{url}/cds-services").json()["services"]][:-1]
+    services = {s["id"] for s in requests.get(f"{url}/cds-services").json()["services"]}
+    models = services - {"all-models", "order-review"}
     assert seen == {(m, s) for m in models for s in ("scored", "bounded", "incomplete")}
 
 

@@ -68,7 +68,7 @@ def with_actions(case: Case, answer: Assessment, actions: Iterable[Action]) -> A
         if action.order in baseline_orders or ((action.measures or action.baseline) and not window):
             continue
         try:
-            suggestion = _due(timeline, action, window)
+            suggestion = _due(case, action, window)
         except Unread as unread:
             if not unread.parts <= timeline.chart.failed.keys():
                 raise
@@ -102,8 +102,9 @@ def _next_window(case: Case, action: Action) -> Window | None:
     return min(windows, default=None)
 
 
-def _due(timeline: Timeline, action: Action, window: Window | None) -> Due | None:
+def _due(case: Case, action: Action, window: Window | None) -> Due | None:
     """None if the action is on order, or was done recently enough."""
+    timeline = case.timeline
     if action.baseline and window:
         is_on_order = is_baseline_on_order(timeline, action, window)
         return None if is_on_order else _suggestion(timeline, action, window)
@@ -111,7 +112,8 @@ def _due(timeline: Timeline, action: Action, window: Window | None) -> Due | Non
     for name in (action.order, *action.done_by):
         past = _past(timeline, action, name, window)
         is_needed_once = not (window or action.fresh_days)
-        if past.is_on_order or (past.was_done_undated and is_needed_once):
+        is_on_order = any(not _was_for_baseline(case, action, order) for order in past.open_orders)
+        if is_on_order or (past.was_done_undated and is_needed_once):
             return None
         done_days += [day for day in past.done_days if day >= action.counts_from]
     if window or not done_days:
@@ -119,6 +121,19 @@ def _due(timeline: Timeline, action: Action, window: Window | None) -> Due | Non
     days_ago = timeline.today - max(done_days)
     is_stale = action.fresh_days and days_ago >= action.fresh_days
     return Due(action.id, last_done=days_ago) if is_stale else None
+
+
+def _was_for_baseline(case: Case, action: Action, order: Event) -> bool:
+    """A baseline test's order that is left active after its result must not stop the next test."""
+    timeline, actions = case.timeline, case.model.definition.actions
+    if not any(other.baseline and other.order == action.order for other in actions):
+        return False
+    if order.when is None or order.end or getattr(order.resource, "occurrence_timing", None):
+        return False
+    ordered_for = max(timeline.days(order.due or order.when))
+    results = (name for name in action.done_by if timeline.concept(name).is_result)
+    done = (day for name in results for day in _past(timeline, action, name, None).done_days)
+    return ordered_for < action.counts_from and any(day >= ordered_for for day in done)
 
 
 def _suggestion(timeline: Timeline, action: Action, window: Window | None) -> Due:
@@ -133,7 +148,7 @@ def _suggestion(timeline: Timeline, action: Action, window: Window | None) -> Du
 class _Past(NamedTuple):
     """What the record has of one test, drug or procedure, up to today."""
 
-    is_on_order: bool
+    open_orders: list[Event]
     done_days: list[int]
     was_done_undated: bool
 
@@ -143,17 +158,17 @@ def _past(timeline: Timeline, action: Action, name: str, window: Window | None) 
     is_drug = concept.entry.kind == "drug"
     done: Sequence[Item]
     if concept.is_result:
-        is_on_order, done = False, _latest_results(timeline, name)
+        open_orders, done = [], _latest_results(timeline, name)
     else:
         # Looking up every Medication is costly, and only worth it to avoid a duplicate drug order.
         if is_drug and name == action.order:
             timeline.unnamed_drugs((action.counts_from, timeline.today))
         events = _events(timeline, action, name)
-        is_on_order = any(_is_open_order(timeline, event, window) for event in events)
+        open_orders = [event for event in events if _is_open_order(timeline, event, window)]
         done = [event for event in events if _was_done(event, is_drug)]
     days = [min(timeline.days(item.when)) for item in done if item.when]
     return _Past(
-        is_on_order,
+        open_orders,
         done_days=[day for day in days if day <= timeline.today],
         was_done_undated=len(days) < len(done),
     )

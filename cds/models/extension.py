@@ -39,6 +39,7 @@ def extended(built_in: Table, own: Table) -> tuple[Table, ModelExtension]:
     kept = deepcopy(built_in)
     for path in removed:
         _remove(kept, path)
+    _forget_baselines(kept, _merged(kept, changes, "").get("inputs", {}))
     _forget_actions(kept, _action_ids(built_in) - _action_ids(_merged(kept, changes, "")))
     changes_score = _scoring(_merged(kept, changes, "")) != _scoring(built_in)
     if changes_score:
@@ -133,6 +134,15 @@ def _order_tiers(whole: Table, kept: Table, changes: Table) -> None:
 
 def _action_ids(definition: Table) -> set[str | None]:
     return {name_of(action) for action in definition.get("actions", [])}
+
+
+def _forget_baselines(kept: Table, inputs: Any) -> None:
+    """The built-in's baseline tests are no longer suggested for an input that the site removed."""
+    for action in list(kept.get("actions", [])):
+        if "baseline" in action and isinstance(inputs, dict):
+            action["baseline"] = [name for name in action["baseline"] if name in inputs]
+            if not action["baseline"]:
+                kept["actions"].remove(action)
 
 
 def _forget_actions(kept: Table, gone: set[str | None]) -> None:

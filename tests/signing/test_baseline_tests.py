@@ -84,5 +84,16 @@ def test_a_stain_that_a_report_already_gives_is_not_suggested(service):
     assert KI67 not in suggested_codes(review(service, story, draft(BENDAMUSTINE)))
 
 
+@pytest.mark.parametrize(("resulted", "is_due"), [(-4, True), (-6, False)])
+def test_a_baseline_order_left_active_after_its_result_stops_no_weekly_count(
+    service, resulted, is_due
+):
+    story = cervical(counts=False)
+    story.procedure(RADIOTHERAPY, -2)
+    story.order(BLOOD_COUNT, -5)
+    story.result(CODES["lymphocytes"], resulted, 1.2, "10*9/L")
+    assert (COUNT in suggested_codes(service.cards_for(story))) == is_due
+
+
 def test_opening_the_chart_suggests_no_baseline_tests(service):
     assert suggested_codes(service.cards_for(lymphoma())) == [TP53]

@@ -1,10 +1,17 @@
 """`order-review` as a service: discovery, bad calls, feedback and the records that it keeps."""
 
-import pytest
+import json
 
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cds.core.errors import UserError
+from cds.doctor.setup_checks import examine
 from cds.store.issued_cards import usage
 from cds.web.hooks.epic_sheet import epic_sheet
 from tests.signing.drafting import (
+    BENDAMUSTINE,
     CISPLATIN,
     METABOLIC_PANEL,
     RADIOTHERAPY,
@@ -12,10 +19,14 @@ from tests.signing.drafting import (
     cards_of,
     cervical,
     draft,
+    lymphoma,
     review,
     signing,
+    suggested_codes,
 )
-from tests.support.hooks import TODAY, Service, call, is_unreadable
+from tests.support import ROOT, shared
+from tests.support.hooks import TODAY, Service, assessments, call, is_unreadable
+from tests.support.tokens import PUBLIC_URL, Issuer
 
 RT = "rt-lymphopenia"
 
@@ -121,3 +132,97 @@ def test_the_epic_sheet_covers_it(connected):
     ):
         assert words in sheet
     assert "### order-review\n\nNone." in sheet
+
+
+def test_the_token_must_be_made_out_to_this_service(tmp_path):
+    issuer, path = Issuer(), f"/cds-services/{SERVICE}"
+    trust = {issuer.name: issuer.key_file(tmp_path)}
+    service = Service(no_auth=False, public_url=PUBLIC_URL, trust=trust, as_of=TODAY)
+
+    def post(order, audience=path):
+        return service.post(signing(draft(order)), SERVICE, headers=issuer.headers(audience))
+
+    assert post(METABOLIC_PANEL, "/cds-services/all-models").status_code == 401
+    assert cards_of(post(METABOLIC_PANEL)) == []
+    # With no protection against replays, only an order that starts a model gets a card.
+    with service.runtime.store.writing() as connection:
+        connection.exec_driver_sql("DROP TABLE used_tokens")
+    assert cards_of(post(METABOLIC_PANEL)) == []
+    assert is_unreadable(*cards_of(post(RADIOTHERAPY)))
+
+
+def test_a_sites_own_order_code_starts_a_model(tmp_path):
+    (tmp_path / "orders.csv").write_text("concept,system,code,kind\nrt-order,urn:oid:1.2,7,code\n")
+    service = Service(as_of=TODAY, mappings=[tmp_path])
+    assert list(assessments(review(service, cervical(), draft(("urn:oid:1.2", "7"))))) == [RT]
+
+
+def test_released_model_files_load_and_the_doctor_says_that_they_do_not_answer():
+    service = Service(models=[ROOT / "tests/released/models"])
+    assert SERVICE not in listing(service)
+    said = [str(result) for result in examine(service.runtime.settings)]
+    assert any("order-review answers for no model" in line for line in said)
+
+
+def test_a_file_that_removes_an_input_loses_its_baseline_test(tmp_path):
+    (tmp_path / "ours.toml").write_text(
+        """extend = "mcl-emipi"
+        remove = ["inputs.ldh"]
+        score.rules = [
+          { tier = "high", when = { albumin = "abnormal" } },
+          { tier = "low", when = { ki67 = "low" } },
+        ]"""
+    )
+    service = Service(as_of=TODAY, models=[tmp_path], disable=["mcl-mipi"])
+    codes = suggested_codes(review(service, lymphoma(), draft(BENDAMUSTINE)))
+    assert "1751-7" in codes
+    assert "14804-9" not in codes
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('signing.started_by = ["rt-ordr"]', "signing.started_by.*rt-ordr"),
+        ('signing.started_by = ["albumin"]', "'albumin' is not an order or a drug"),
+        ('[[actions]]\nid = "baseline-count"\nbaseline = ["ldh"]', "baseline-count.*ldh"),
+        ('id = "order-review"', "names the service"),
+    ],
+)
+def test_a_mistake_in_a_definition_is_refused(tmp_path, text, named):
+    (tmp_path / "ours.toml").write_text(f'extend = "{RT}"\n{text}')
+    with pytest.raises(UserError, match=named):
+        Service(models=[tmp_path])
+
+
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=3,
+)
+_FIELDS = (
+    "id authoredOn occurrenceDateTime occurrenceTiming dosageInstruction reasonReference "
+    "bodySite intent contained meta subject extension medicationReference"
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from([RADIOTHERAPY, CISPLATIN]),
+    st.dictionaries(st.sampled_from(_FIELDS.split()), _JSON, max_size=2),
+)
+def test_no_damage_to_a_draft_gives_silence_or_a_fault(service, code, damage):
+    (card,) = review(service, ordered(), draft(code, **damage))
+    assert "The service failed" not in card["detail"]
+
+
+def test_other_peoples_requests_get_no_card_and_cause_no_search(connected, ehr):
+    answered = 0
+    for path in sorted(shared("data", "vendors", "cds-hooks").glob("*/*.json")):
+        if '"draftOrders"' in (text := path.read_text()):
+            body = json.JSONDecoder().raw_decode(text.lstrip())[0]
+            body |= {"hook": "order-sign", "fhirServer": ehr.url}
+            if "draftOrders" in body.get("context", {}):
+                assert cards_of(connected.post(body, SERVICE)) == [], path
+                answered += 1
+    assert answered >= 5
+    assert {seen.kind for seen in ehr.seen} <= {"Medication"}

@@ -46,7 +46,8 @@ def test_actions_are_changed_added_and_removed_by_id(extending):
     )
     card = CardWriter(site.models[EBV]).card(assessment(transplant(), EBV, 10, site))
     assert [s["label"] for s in card["suggestions"]] == ["Our PCR", "Our blood count"]
-    assert site.models[EBV].definition.actions[0].every_days == 7
+    actions = {action.id: action for action in site.models[EBV].definition.actions}
+    assert actions["ebv-pcr"].every_days == 7
     assert site.models[EBV].version != OURS[EBV].version
 
 
@@ -105,7 +106,7 @@ def test_a_new_tier_takes_the_place_that_the_file_gives_it(extending):
         (EBV, "inputs.age.dais = [0, 1]", "inputs.age.dais: not a known key"),
         (EBV, "inputs = 3", "inputs: "),
         (EBV, 'score = { kind = "staged", stages = 3 }', "stages: "),
-        (EBV, 'remove = ["actions.ebv-pcr.id"]', "actions.0.id: Field required"),
+        (EBV, 'remove = ["actions.ebv-pcr.id"]', "actions.1.id: Field required"),
         (EBV, '[[actions]]\nlabel = "x"', "actions: each needs the `id`"),
         (EBV, '[[actions]]\nid = "a"\n[[actions]]\nid = "a"', "actions: 'a' is given twice"),
         (EBV, '[[actions]]\nid = "pcr"\nlabel = "x"', "basis: Field required .* is 'pcr'"),

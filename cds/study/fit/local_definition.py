@@ -65,6 +65,7 @@ def local_definition(
         specimens=base.specimens,
         population=base.population,
         anchor=anchor,
+        signing=base.signing,
         inputs=inputs,
         exclusions=base.exclusions,
         notices=_notices(base, kept),
@@ -118,13 +119,16 @@ def _actions(base: Definition, inputs: Mapping[str, Input], tiers: Sequence[str]
     kept = []
     for action in base.actions:
         measures = [name for name in action.measures if name in inputs]
+        baseline = [name for name in action.baseline if name in inputs]
         offered = action.tiers and [renamed[name] for name in action.tiers if name in renamed]
         if (action.measures and not measures) or (action.tiers and not offered):
             continue
+        if action.baseline and not baseline:
+            continue
         basis = "An input of the local fit's next stage." if measures else action.basis
-        kept.append(
-            action.model_copy(update={"measures": measures, "tiers": offered, "basis": basis})
-        )
+        basis = "An input of the local fit." if baseline else basis
+        changes = {"measures": measures, "baseline": baseline, "tiers": offered, "basis": basis}
+        kept.append(action.model_copy(update=changes))
     return kept
 
 

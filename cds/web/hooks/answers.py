@@ -23,7 +23,7 @@ from cds.store.issued_cards import Fate, Issued, issue, sharer_id
 from cds.web.bodies import json_reply
 from cds.web.hooks.audiences import Audiences, ReadViewer
 from cds.web.hooks.calls import HookCall
-from cds.web.hooks.signing_cards import fit_for_signing
+from cds.web.hooks.signing_cards import rests_on_drafts, suggest_each_once
 from cds.web.monitoring import ServiceMetrics
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class HookAnswers:
         cards, withheld = self._cards(call, visit, results, read_viewer)
         if call.at_signing:
             for written in cards:
-                fit_for_signing(written, results)
+                suggest_each_once(written.card)
         unread = dict(results.unread)
         try:
             shown = self._record(service, call, visit, results, cards, withheld)
@@ -69,7 +69,8 @@ class HookAnswers:
     ) -> tuple[list[PatientCard], set[Model]]:
         """Returns every card, and the models that are withheld, which share none with the rest."""
         found, silent = results.assessments, self._settings.silent
-        encounter, app_url = call.context.encounter_id, self._runtime.app_url(visit.ehr)
+        encounter = call.context.encounter_id
+        app_url = None if rests_on_drafts(results) else self._runtime.app_url(visit.ehr)
         cards, withheld = list(self._patient_cards.cards(found, silent, encounter, app_url)), set()
         if self._settings.show:
             heard = (each for each in cards if not any(m.id in silent for m in each.parts))

@@ -118,7 +118,7 @@ def _signing(service: Service | None) -> Iterator[str]:
             "comes.** Check by signing one of the orders below for a test patient.",
             "Any other order is answered at once, with no card and no search.",
             "An order is recognised by its code. If yours carry only Epic's own codes, map each "
-            "to its id below, in a CSV in the `--mappings` folder.",
+            "to its id below, in a CSV in the `--mappings` folder, with `code` as the `kind`.",
         ]
     )
     starters = [(m, name) for m in service.plan.models for name in m.definition.started_by]

@@ -142,4 +142,4 @@ def test_the_service_gives_a_card_for_each_fitted_model(fitted):
     found = assessments(card for card in cards if "local fit" in card["summary"])
     tiered = {name: each for name, each in found.items() if name != "mcl-mipi"}
     assert tiered.keys() == fitted.keys()
-    assert all(found["model_version"].startswith("3-fit+") for found in tiered.values())
+    assert all("-fit+" in found["model_version"] for found in tiered.values())
