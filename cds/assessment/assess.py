@@ -25,6 +25,7 @@ from cds.assessment.plans import (
     can_be_done_early,
     gives_way_to_a_plan,
     with_word_of_the_plan,
+    with_word_of_unnamed_results,
     without_asking_early,
 )
 from cds.assessment.tiers import with_donor, with_score
@@ -153,6 +154,9 @@ def _assess_from(
         answer = _answer(case)
     except NotApplicable as ruled_out:
         answer = _not_applicable(model, chart, day_zero.calendar, ruled_out)
+        if day_zero.provisional and model.donor_concepts:
+            # Another donor can still be chosen.
+            answer = replace(answer, donor=case.donor.person, candidates=case.donor.candidates)
         if looking_back:
             # A study counts patients by their reason, so that must not name their records.
             answer = replace(answer, reason=ruled_out.reason, reason_sources=ruled_out.sources)
@@ -202,6 +206,7 @@ def _risk(case: Case, checks: Remarks) -> Assessment:
         answer = replace(answer, missing=missing, deciding=missing)
     else:
         answer = with_donor(case, with_score(case, answer, checks))
+        answer = with_word_of_unnamed_results(case, answer)
 
     news = results_after_the_score(case, answer) + notices(case) + _if_outdated(case, answer)
     leads = filter(None, [day_zero.lead, *(lead.text for lead in news.leads)])

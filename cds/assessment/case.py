@@ -11,7 +11,7 @@ from cds.assessment.donor import Donor, find_donor
 from cds.assessment.inputs import read_fact, read_input, rules_out
 from cds.assessment.readings import Reading, any_of
 from cds.chart.chart import Chart, Unread
-from cds.chart.entries import Episode, planned_donor
+from cds.chart.entries import Episode, is_for_a_plan, planned_donor
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
 from cds.core.values import is_exact
@@ -20,6 +20,7 @@ from cds.models.derivations.derivation import Clues, Derived
 from cds.models.findings import Found
 from cds.models.model import Model
 from cds.models.scores.verdict import Slot
+from cds.terminology.index import DONOR
 
 
 class Lead(NamedTuple):
@@ -116,6 +117,14 @@ class Case:
             self.reading(slot)
         return bool(self._read_by_donor)
 
+    def leaves_out_unnamed(self) -> bool:
+        """Whether a result for "the donor" is left out, as somebody else may have been meant."""
+        if not (self.depends_on_donor() and self.donor.person):
+            return False
+        (view,), chart = self._views, self.timeline.chart
+        results = (result for name in self.model.donor_concepts for result in chart.results(name))
+        return any(map(view.may_be_anothers, results))
+
     def derived(self, name: str) -> Derived:
         """What an input's derivation alone says. It says nothing while the donor is in doubt."""
         view, *others = self._views if name in self.model.donor_concepts else [self.timeline]
@@ -125,7 +134,10 @@ class Case:
         name = slot.input
         if name not in self.model.donor_concepts:
             return False
-        if any(each.person or planned_donor(each) for each in self.timeline.chart.results(name)):
+        chart = self.timeline.chart
+        if any(result.person or planned_donor(result) for result in chart.results(name)):
+            return True
+        if any(is_for_a_plan(choice) for choice in chart.results(DONOR)):
             return True
         entry, source = self.model.concept(name).entry, self.model.inputs[name]
         may_come_from_them = self.day_zero.day is not None and (
@@ -193,7 +205,8 @@ class Case:
     @cached_property
     def _views(self) -> list[Timeline]:
         """The chart as it is for each relative who may have been the donor."""
-        return list(map(self.timeline.with_donor, self.donor.possible or [self.donor.person]))
+        timeline = self.timeline.without_unnamed_before(self.donor.unnamed_from)
+        return list(map(timeline.with_donor, self.donor.possible or [self.donor.person]))
 
 
 def _timeline(model: Model, chart: Chart, day_zero: DayZero) -> Timeline:

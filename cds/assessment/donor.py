@@ -23,7 +23,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cds.assessment.inputs import read_fact
-from cds.assessment.picks import day_entered_for_plan
+from cds.assessment.planned_donors import day_of_choice, is_outdated, under_own_code
 from cds.chart.chart import Chart
 from cds.chart.entries import Entered
 from cds.chart.items import Result
@@ -47,7 +47,6 @@ from cds.terminology.index import DONOR, OTHER_RELATION
 
 # Each costs a search, and nobody has more relatives than this worked up for a transplant.
 _MOST_RELATIVES_FOLLOWED = 20
-_GRAFT_COLLECTED = -1
 
 
 class Donor(NamedTuple):
@@ -65,6 +64,8 @@ class Donor(NamedTuple):
     """The candidates whose relation was needed, and could not be read."""
     gaps: tuple[str, ...] = ()
     """What else could not be read, and might have told who the donor was or given their results."""
+    unnamed_from: float = -math.inf
+    """For one who was chosen for the plan: the day from which "the donor" can only mean them."""
 
 
 class _Relations(NamedTuple):
@@ -150,9 +151,15 @@ def _choose(
     people: list[str],
     marked: set[str],
 ) -> Donor:
-    statements = [r for r in results[DONOR] if not _is_outdated(rule, timeline, results, r)]
+    statements = [r for r in results[DONOR] if not is_outdated(rule, timeline, results, r)]
     if (declared := _declared(timeline, statements)) and declared in people:
-        return Donor(person=declared, is_named=True, is_certain=True)
+        donor = Donor(person=declared, is_named=True, is_certain=True)
+        day = day_of_choice(timeline, statements)
+        if day is None:
+            return donor
+        charted = {**results, DONOR: [r for r in statements if not isinstance(r, Entered)]}
+        is_the_records_too = _choose(rule, timeline, charted, people, marked).person == declared
+        return donor if is_the_records_too else donor._replace(unnamed_from=day)
     own = {person: _own_relation(rule, timeline.with_donor(person)) for person in people}
     relations = _Relations(read_fact(timeline, rule.relation).values, own)
     named = _named(rule, timeline, results, relations)
@@ -206,37 +213,6 @@ def _is_current(timeline: Timeline, result: Result) -> bool:
     return timeline.falls_in(result, (timeline.episode_starts, math.inf)) is not False
 
 
-def _is_outdated(
-    rule: DonorRule, timeline: Timeline, results: Mapping[str, Sequence[Result]], choice: Result
-) -> bool:
-    """Whether a donor was entered for the plan, and the record went on to name somebody else."""
-    entered_on = day_entered_for_plan(timeline, choice)
-    if entered_on is None:
-        return False
-    known_as = timeline.chart.family.known_as
-
-    def names_another(result: Result, from_day: float) -> bool:
-        is_later = result.when is not None and min(timeline.days(result.when)) >= from_day
-        return is_later and known_as(str(result.person)) != known_as(str(choice.person))
-
-    is_donor = finding_of(DONOR, answer="yes")
-    views = map(timeline.with_donor, {result.person for result in results[DONOR]})
-    stated = [item for view in views for item in find(view, is_donor).items]
-    if any(type(r) is Result and r.person and names_another(r, entered_on + 1) for r in stated):
-        return True
-    # Any candidate's facts may be charted during the work-up, so only the graft's count.
-    facts = (r for name in rule.named_by for r in _under_own_code(timeline, results, name))
-    return not timeline.is_of_a_plan and any(names_another(r, _GRAFT_COLLECTED) for r in facts)
-
-
-def _under_own_code(
-    timeline: Timeline, results: Mapping[str, Sequence[Result]], name: str
-) -> list[Result]:
-    """Only a fact's own codes name a donor: any relative can have a sex recorded."""
-    table = timeline.chart.terminology.tables["result"]
-    return [r for r in results.get(name, ()) if name in table.find(r.part.code.coding)]
-
-
 def _declared(timeline: Timeline, results: Sequence[Result]) -> str | None:
     """The person whom the latest entry, or else the latest statement, calls the donor."""
     known_as = timeline.chart.family.known_as
@@ -262,7 +238,7 @@ def _named(
 ) -> list[str]:
     """Those whom the most telling donor's fact is about, as stated up to day 0 or else after it."""
     for name in rule.named_by:
-        stated = _under_own_code(timeline, results, name)
+        stated = under_own_code(timeline, results, name)
         by_day_zero = [r for r in stated if r.when is None or min(timeline.days(r.when)) <= 0]
         about = (str(result.person) for result in by_day_zero or stated)
         people = sorted(relations.of.keys() & map(timeline.chart.family.known_as, about))

@@ -28,7 +28,7 @@ from typing import NamedTuple, TypeAlias, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cds.chart.entries import Entered
+from cds.chart.entries import Entered, is_for_a_plan
 from cds.chart.items import Result
 from cds.chart.timeline import ResultsByDay, Timeline, Window
 from cds.chart.values.measurements import Rejected, as_recorded
@@ -117,9 +117,7 @@ def pick(
 
 def day_entered_for_plan(timeline: Timeline, result: Result) -> int | None:
     """None unless the result is an entry that was made while the transplant was only planned."""
-    if isinstance(result, Entered) and result.entry.episode.is_plan and result.when:
-        return timeline.days(result.when)[0]
-    return None
+    return timeline.days(result.when)[0] if result.when and is_for_a_plan(result) else None
 
 
 def _picked(contenders: list[Candidate], unusable: list[UnusableResult]) -> Picked:

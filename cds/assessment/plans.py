@@ -42,6 +42,17 @@ def without_asking_early(case: Case, answer: Assessment) -> Assessment:
     return replace(answer, not_yet_known=later, deciding=deciding)
 
 
+def with_word_of_unnamed_results(case: Case, answer: Assessment) -> Assessment:
+    """Only where that leaves one of the donor's inputs missing."""
+    if set(answer.missing).isdisjoint(case.model.donor_concepts) or not case.leaves_out_unnamed():
+        return answer
+    note = (
+        'Values given for "the donor" before this donor was chosen are not used, as they may be '
+        "another relative's."
+    )
+    return replace(answer, notes=[*answer.notes, note])
+
+
 def can_be_done_early(action: Action) -> bool:
     """Today stands in for day 0, but that must not start what follows the transplant."""
     return action.days[0] < 0

@@ -133,6 +133,11 @@ class Entered(Result, gc=False, kw_only=True):
         return self.entry.source
 
 
+def is_for_a_plan(result: Result) -> bool:
+    """Whether it is an entry that was made while the transplant was only planned."""
+    return isinstance(result, Entered) and result.entry.episode.is_plan
+
+
 def planned_donor(result: Result) -> str | None:
     """For an entry about "the donor" of a planned transplant: who that was at the time."""
     return result.entry.episode.donor if isinstance(result, Entered) and not result.person else None

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from cds.chart.chart import Chart, Unread
 from cds.chart.dates import Calendar, Days, When
-from cds.chart.entries import Entered, Episode, planned_donor
+from cds.chart.entries import Entered, Episode, is_for_a_plan, planned_donor
 from cds.chart.items import Event, Item, Result
 from cds.chart.values.measurements import Rejected, read_result
 from cds.chart.values.specimens import is_from, look_up_specimens
@@ -66,6 +66,8 @@ class Timeline(Struct, frozen=True):
     """Facts and donor results from before this day belong to an earlier episode."""
     donor: str | None = None
     """The address of one relative. Results that describe any other relative are left out."""
+    unnamed_from: float = -math.inf
+    """Before this day, a result for "the donor" that names nobody may be another relative's."""
 
     # Caches. Each holds only what would be worked out again in the same way.
     _by_day: dict[tuple[str, str | None], ResultsByDay] = field(default_factory=dict)
@@ -82,6 +84,20 @@ class Timeline(Struct, frozen=True):
     def with_donor(self, person: str | None) -> "Timeline":
         return replace(self, donor=person)
 
+    def without_unnamed_before(self, day: float) -> "Timeline":
+        return self if day == -math.inf else replace(self, unnamed_from=day, _by_day={})
+
+    def may_be_anothers(self, result: Result) -> bool:
+        """Whether a result for "the donor" may date from when somebody else was meant."""
+        if result.person:
+            return False
+        if planned := planned_donor(result):
+            return planned not in self.donor_addresses
+        if isinstance(result, Entered) and not is_for_a_plan(result):
+            return False
+        day = min(self.days(result.when)) if result.when else -math.inf
+        return day < self.unnamed_from
+
     @property
     def donor_addresses(self) -> list[str]:
         return self.chart.family.addresses_of(self.donor)
@@ -95,8 +111,7 @@ class Timeline(Struct, frozen=True):
         in_own_record = self.chart.family.results(self.donor, concept)
         theirs = [result for result in results if result.person in people]
         if self.donor:
-            # When a planned donor is replaced, what was entered of them goes with them.
-            theirs = [result for result in theirs if planned_donor(result) in people]
+            theirs = [result for result in theirs if not self.may_be_anothers(result)]
         return theirs + in_own_record
 
     def concept(self, name: str) -> Concept:

@@ -32,6 +32,7 @@ class _RecordLine(_DemoTable):
     name: str = ""
     title: str | None = None
     value: bool | int | float | str | None = None
+    value_day: int | None = None
     text: str | None = None
     coded: str | None = None
     unit: str | None = None
@@ -52,7 +53,7 @@ class _RecordLine(_DemoTable):
             resource[named] = resource.get(named, {}) | {"text": self.title}
 
     def _add(self, story: Story) -> Json:
-        value, changes = CODES[self.coded] if self.coded else self.value, self._changes(story)
+        value, changes = self._value(story), self._changes(story)
         match self.kind:
             case "stay":
                 return story.stay(self.day, **changes)
@@ -71,6 +72,11 @@ class _RecordLine(_DemoTable):
             "medication": story.given,
         }
         return add[self.kind](CODES[self.name], self.day, **changes)
+
+    def _value(self, story: Story) -> object:
+        if self.value_day is not None:
+            return story.date(self.value_day)
+        return CODES[self.coded] if self.coded else self.value
 
     def _changes(self, story: Story) -> Json:
         """An `id` gains the patient's as a prefix, so that two patients may use the same one."""

@@ -13,6 +13,7 @@ from cds.settings import Settings
 from cds.store.database import StoreError
 from cds.web.smart_app.app_pages import AppPages, PublicRoutes
 from cds.web.smart_app.copies import check_write_entries
+from cds.web.smart_app.donor_routes import DonorRoutes
 from cds.web.smart_app.launch import LaunchRoutes
 from cds.web.smart_app.patient_routes import PatientRoutes
 from cds.web.smart_app.plan_routes import PlanRoutes
@@ -37,6 +38,7 @@ def app_blueprint(runtime: Runtime) -> Blueprint:
     PatientRoutes(pages).add_to(blueprint)
     PlanRoutes(pages).add_to(blueprint)
     WardRoutes(pages).add_to(blueprint)
+    DonorRoutes(pages).add_to(blueprint)
     blueprint.route("/<path:_>", methods=["GET", "POST"])(_unknown_page)
     blueprint.before_request(_limit_form)
     blueprint.after_request(partial(_add_security_headers, runtime.settings))
