@@ -31,7 +31,6 @@ _ONE_GROUP = (
     "The dose is that of one fraction group. It is the whole plan's unless the plan has several; "
     "add the RTPLAN file to have that checked."
 )
-_DECIMALS = 4
 
 
 class _Parsed(NamedTuple):
@@ -219,8 +218,8 @@ def _measure(name: str, placed: _StackInGrid, scan: Numbers) -> Structure:
             doses.append(grid.maximum(region, low, high))
             places = *region.corners.T, stack.planes[plane : plane + 1]
             is_covered &= all(grid.covers(axis, each).all() for axis, each in enumerate(places))
-    volume = round(float(volume), _DECIMALS)
-    most = max((round(dose, _DECIMALS) for dose in doses if dose is not None), default=None)
+    volume = _rounded(volume)
+    most = max((_rounded(dose) for dose in doses if dose is not None), default=None)
     if grid is None:
         return Structure(name, volume, None, note="its planes are tilted against the dose grid's")
     if most is None:
@@ -228,3 +227,8 @@ def _measure(name: str, placed: _StackInGrid, scan: Numbers) -> Structure:
     if not is_covered:
         return Structure(name, volume, None, most, "part of it is outside the dose grid")
     return Structure(name, volume, most)
+
+
+def _rounded(figure: float) -> float:
+    """At most six digits and three decimals, which is about what a planning system shows."""
+    return round(float(f"{figure:.6g}"), 3)

@@ -1,6 +1,7 @@
 """Opens a plan's files, gzipped or not, within the limits that docs/dosimetry.md states."""
 
 import gzip
+import io
 import time
 import zlib
 from collections.abc import Callable
@@ -46,7 +47,7 @@ class PlanFile(NamedTuple):
         return PlanError(f"{self.name}: {cause}")
 
     def _content(self, most: int, reserve: Callable[[int], None]) -> bytes:
-        chunks = []
+        content = io.BytesIO()
         try:
             with self.open() as file:
                 file.seek(0)
@@ -55,13 +56,12 @@ class PlanFile(NamedTuple):
                 read = gzip.GzipFile(fileobj=file).read if is_zipped else file.read
                 while most and (chunk := read(min(most, _CHUNK_BYTES))):
                     reserve(len(chunk))
-                    chunks.append(chunk)
-                    most -= len(chunk)
+                    most -= content.write(chunk)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise self.error("the gzip file is damaged or cut short") from error
         except OSError as error:
             raise self.error(error.strerror or str(error)) from error
-        return b"".join(chunks)
+        return content.getvalue()
 
 
 def file_at(path: Path) -> PlanFile:

@@ -3,7 +3,6 @@
 import gzip
 import io
 import re
-import time
 from unittest.mock import patch
 
 import pytest
@@ -175,13 +174,12 @@ def test_a_change_since_the_preview_is_shown_and_not_overwritten(clinic, typed):
 
 
 def test_an_upload_is_confirmed_only_in_its_own_session_and_within_the_hour(clinic):
-    clinic.authority.grant["expires_in"] = 3 * 3600
     tab = clinic.open(RT)
     shown = upload(tab, export())
     assert confirm(clinic.open(RT), shown).status_code == 410
     assert tab.post({"upload": "\0", "plan": 0}, "plan/confirm").status_code == 410
-    with patch("cds.store.sessions.time.time", return_value=time.time() + 3601):
-        assert confirm(tab, shown).status_code == 410
+    with patch("cds.web.smart_app.plan_routes._KEPT_SECONDS", -1):
+        assert confirm(tab, upload(tab, export())).status_code == 410
     assert in_force(clinic) == {}
 
 

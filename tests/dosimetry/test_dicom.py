@@ -288,7 +288,7 @@ def test_a_gzip_bomb_is_refused():
 def test_a_contour_of_thousands_of_corners_keeps_its_area():
     turns = np.linspace(0.1, 0.1 + 2 * math.pi, 5000, endpoint=False)
     circles = [[(20 * math.cos(turn), 20 * math.sin(turn), z) for turn in turns] for z in (0, 5)]
-    assert measured(circles).volume_cm3 == approx(math.pi * 4, rel=1e-4)
+    assert measured(circles).volume_cm3 == approx(math.pi * 4, abs=1e-3)
 
 
 def test_a_contour_that_would_take_too_long_is_refused():

@@ -6,7 +6,6 @@ Only the figures are kept, until they are confirmed: the files last no longer th
 import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import quote as quote_url
 
 import msgspec
 from msgspec import Struct
@@ -87,8 +86,7 @@ def _known_patient(consultation: Consultation) -> KnownPatient:
     """Former names and numbers count too, since a planning system may not have been told."""
     patient_id = consultation.visit.patient
     try:
-        reply = consultation.client().send("GET", f"Patient/{quote_url(patient_id, safe='')}")
-        patient = decoded(_decode_patient, reply.body)
+        patient = decoded(_decode_patient, consultation.client().read_whole("Patient", patient_id))
     except FetchError:
         patient = None
     if patient is None or patient.id != patient_id:
