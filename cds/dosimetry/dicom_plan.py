@@ -9,6 +9,7 @@ from pydicom.dataset import Dataset
 from cds.dosimetry.dicom_files import DicomFile, reading, text_of
 from cds.dosimetry.dose_grid import DoseGrid, read_grid
 from cds.dosimetry.plan_files import PlanFile
+from cds.dosimetry.plan_owner import common_patient, difference
 from cds.dosimetry.polygons import Numbers
 from cds.dosimetry.slabs import slab_limits
 from cds.dosimetry.structure_sets import Outline, Stack, own_axes, read_outlines, stack_along
@@ -35,21 +36,20 @@ _ONE_GROUP = (
 
 class _Parsed(NamedTuple):
     file: PlanFile
+    patient: PlanPatient
     dataset: Dataset
 
     def text(self, keyword: str) -> str:
         with reading(self.file):
             return text_of(self.dataset, keyword)
 
-    def refers_to(self, sequence: str) -> set[str]:
+    def refers_to(self, sequence: str, by: str = "ReferencedSOPInstanceUID") -> set[str]:
         with reading(self.file):
             items = self.dataset.get(sequence) or ()
-            return {text_of(item, "ReferencedSOPInstanceUID") for item in items}
+            return {text_of(item, by) for item in items}
 
 
-def read_dicom_plan(
-    files: Sequence[DicomFile], patient: PlanPatient, wanted: Wanted
-) -> TreatmentPlan:
+def read_dicom_plan(files: Sequence[DicomFile], wanted: Wanted) -> TreatmentPlan:
     """Files that a plan's figures do not need, such as CT images, are passed over."""
     dose = _whole_dose(files)
     plan = _plan_of(dose, files)
@@ -61,7 +61,8 @@ def read_dicom_plan(
     with reading(structure_set.file):
         outlines = read_outlines(structure_set.dataset)
     drawn = [outline for outline in outlines if outline.contours]
-    _check_frames(structure_set.file, drawn, dose)
+    _check_frames(structure_set, drawn, dose)
+    patient = common_patient([(each.file, each.patient) for each in files])
     with reading(dose.file):
         grid = read_grid(dose.file, dose.dataset)
     with reading(structure_set.file):
@@ -74,8 +75,12 @@ def read_dicom_plan(
 # Choosing and checking
 
 
-def _parsed(files: Sequence[DicomFile], *modalities: str) -> list[_Parsed]:
-    return [_Parsed(each.file, each.dataset()) for each in files if each.modality in modalities]
+def _parse(found: DicomFile) -> _Parsed:
+    return _Parsed(found.file, found.patient, found.dataset())
+
+
+def _parsed(files: Sequence[DicomFile], modality: str) -> list[_Parsed]:
+    return [_parse(each) for each in files if each.modality == modality]
 
 
 def _only(found: list[_Parsed], what: str) -> _Parsed:
@@ -102,7 +107,7 @@ def _whole_dose(files: Sequence[DicomFile]) -> _Parsed:
     whole, refusal = [], _lacking(files, "dose (RTDOSE)")
     for each in (each for each in files if each.modality == "RTDOSE"):
         if (kind := each.summation) in _WHOLE_DOSES:
-            whole.append(_Parsed(each.file, each.dataset()))
+            whole.append(_parse(each))
             continue
         what = _PARTIAL_DOSES.get(kind, "a dose of an unknown kind")
         refusal = each.file.error(
@@ -158,16 +163,25 @@ def _check_dose(dose: _Parsed, plan: _Parsed | None) -> list[str]:
     return notes
 
 
-def _check_frames(file: PlanFile, drawn: list[Outline], dose: _Parsed) -> None:
-    """Coordinates can be compared only within one frame of reference."""
-    frames = {outline.frame_of_reference for outline in drawn}
+def _check_frames(structure_set: _Parsed, drawn: list[Outline], dose: _Parsed) -> None:
+    """Coordinates can be compared only within one frame of reference.
+
+    A structure set lists its frames, and each structure also names its own.
+    """
     own = dose.text("FrameOfReferenceUID")
+    listed = structure_set.refers_to("ReferencedFrameOfReferenceSequence", "FrameOfReferenceUID")
+    frames = {outline.frame_of_reference for outline in drawn}
+    if "" in frames and listed:
+        frames = (frames - {""}) | listed
     if not own or "" in frames:
-        raise (file if own else dose.file).error("it does not give its frame of reference")
-    if frames - {own}:
+        raise (structure_set if own else dose).file.error("it does not give its frame of reference")
+    if frames - {own} or (listed and own not in listed):
+        are_two_people = difference(structure_set.patient, dose.patient)
+        whose = " and of different patients" if are_two_people else ""
         raise PlanError(
-            f"{file.name} and {dose.file.name}: they are in different frames of reference, so the "
-            "structures cannot be placed in the dose. Export both from the same plan"
+            f"{structure_set.file.name} and {dose.file.name}: they are in different frames of "
+            f"reference{whose}, so the structures cannot be placed in the dose. Export both from "
+            "the same plan"
         )
 
 

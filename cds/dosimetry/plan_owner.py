@@ -40,19 +40,23 @@ def _plain_id(number: str) -> str:
     return "".join(_words(number)).lstrip("0")
 
 
+def difference(one: PlanPatient, other: PlanPatient) -> str:
+    """What shows that they are two people, such as `ids`. It is empty if nothing does."""
+    pairs = {
+        "ids": (_plain_id(one.id), _plain_id(other.id)),
+        "names": (_words(one.name), _words(other.name)),
+        "birth dates": (one.birth_date, other.birth_date),
+    }
+    return next((what for what, (a, b) in pairs.items() if a and b and a != b), "")
+
+
 def common_patient(claims: Sequence[tuple[PlanFile, PlanPatient]]) -> PlanPatient:
     """Refuses files that name different patients. Returns what every one of them says."""
     first_to_name = {patient: file for file, patient in reversed(claims)}
     for (one, file), (other, other_file) in combinations(first_to_name.items(), 2):
-        pairs = {
-            "ids": (_plain_id(one.id), _plain_id(other.id)),
-            "names": (_words(one.name), _words(other.name)),
-            "birth dates": (one.birth_date, other.birth_date),
-        }
-        for what, (ours, theirs) in pairs.items():
-            if ours and theirs and ours != theirs:
-                names = f"{other_file.name} and {file.name}"
-                raise PlanError(f"{names}: they are of different patients, as their {what} differ")
+        if what := difference(one, other):
+            names = f"{other_file.name} and {file.name}"
+            raise PlanError(f"{names}: they are of different patients, as their {what} differ")
     patients = list(first_to_name)
     return PlanPatient(
         patients[0].id if all(patient.id for patient in patients) else "",

@@ -72,19 +72,18 @@ def read_plans(
     Structures that are not `wanted` may be left out, to save measuring them. Call this inside
     `one_allowance`, so that the files count together against the limit on memory.
     """
-    patient = common_patient([(each.file, each.patient) for each in files])
-    if exports := [each for each in files if each.dicom is None]:
-        if other := next((each for each in files if each is not exports[0]), None):
-            raise PlanError(
-                f"{exports[0].file.name} and {other.file.name}: an Eclipse export is a whole plan, "
-                "so give it alone"
-            )
-        plans = eclipse.read_export(exports[0].file)
-    else:
+    export = next((each for each in files if each.dicom is None), None)
+    if export is None:
         from cds.dosimetry.dicom_plan import read_dicom_plan
 
-        plans = [read_dicom_plan([each.dicom for each in files if each.dicom], patient, wanted)]
-    return plans
+        return [read_dicom_plan([each.dicom for each in files if each.dicom], wanted)]
+    if other := next((each for each in files if each is not export), None):
+        common_patient([(each.file, each.patient) for each in files])
+        raise PlanError(
+            f"{export.file.name} and {other.file.name}: an Eclipse export is a whole plan, so give "
+            "it alone"
+        )
+    return eclipse.read_export(export.file)
 
 
 def plans_named(plans: list[TreatmentPlan], name: str | None, place: str) -> list[TreatmentPlan]:

@@ -15,9 +15,11 @@ from pytest import approx  # noqa: PT013
 
 from cds.dosimetry.treatment_plan import PlanError
 from tests.dosimetry.plans import (
+    FRAME,
     dose,
     encoded,
     figures,
+    item,
     pelvis,
     plans_in,
     prism,
@@ -203,6 +205,7 @@ def test_any_star_has_its_triangles_area_and_its_hottest_corners_dose(radii, is_
         ({"DoseSummationType": None}, "unknown kind"),
         ({"DoseType": "ERROR"}, "difference between two doses"),
         ({"FrameOfReferenceUID": "2.25.99"}, "different frames of reference"),
+        ({"FrameOfReferenceUID": "2.25.99", "PatientID": "9"}, "frames.*and of different patients"),
         ({"FrameOfReferenceUID": None}, "does not give its frame of reference"),
         ({"PatientID": "54321"}, "different patients.*ids"),
         ({"PatientName": "Demo^Other"}, "different patients.*names"),
@@ -221,6 +224,17 @@ def test_any_star_has_its_triangles_area_and_its_hottest_corners_dose(radii, is_
 def test_a_dose_that_cannot_be_trusted_is_refused_by_name(changes, cause):
     with pytest.raises(PlanError, match=f"file2.*{cause}"):
         plans_in(structure_set(BOX), dose(**changes))
+
+
+def test_a_structure_sets_own_list_of_frames_is_checked_too():
+    def listing(uid, frame):
+        frames = [item(FrameOfReferenceUID=uid)]
+        return structure_set(BOX, frame, ReferencedFrameOfReferenceSequence=frames)
+
+    assert figures(listing(FRAME, None), DOSE) == IN_BOX
+    for frame in (FRAME, None):
+        with pytest.raises(PlanError, match="different frames of reference"):
+            plans_in(listing("2.25.99", frame), DOSE)
 
 
 def test_a_plans_dose_is_used_and_its_beams_doses_are_passed_over():
