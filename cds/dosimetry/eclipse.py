@@ -23,6 +23,7 @@ from cds.models.phrases import quote
 
 _DOSE_UNIT = re.compile(rb"\[(c?Gy|%)\] *:", re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,9}(?:([.,])\d{1,20})?")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NO_NUMBER = ("", "n/a", "-", "not defined", "nan")
 _GRAYS = {"gy": Decimal(1), "cgy": Decimal("0.01")}
 # The `³` of `cm³` turns into other characters when the file is saved in another code page.
@@ -93,6 +94,7 @@ class _Export:
         self._plans: list[_Block] = []
         self._structures: list[_Block] = []
         self._decimal_marks: set[str] = set()
+        """Those in numbers that can be read in only one way."""
         self._split(b"\n" + content.removeprefix(BOM_UTF8).replace(b"\r", b"\n"))
         if not any({"volume", "max dose"} <= block.lines.keys() for block in self._structures):
             raise file.error(_UNKNOWN_LANGUAGE)
@@ -113,6 +115,8 @@ class _Export:
             if len(self._structures) + len(self._plans) > MOST_STRUCTURES or count > _MOST_LINES:
                 raise self._file.error(f"it has more than {MOST_STRUCTURES:,} structures")
             block.lines.setdefault(key, line)
+            if (number := _NUMBER.fullmatch(value)) and not _MAYBE_THOUSANDS.fullmatch(value):
+                self._decimal_marks.update(number[1] or "")
 
     @property
     def patient(self) -> PlanPatient:
@@ -122,7 +126,8 @@ class _Export:
 
     def plans(self) -> list[TreatmentPlan]:
         last = self._structures[-1]
-        if "max dose" not in last.lines and self._number(last, "volume") != 0:
+        is_point = "volume" in last.lines and not self._volume(last)
+        if "max dose" not in last.lines and not is_point:
             raise self._file.error(f"it is cut short, in the structure {quote(last.name)}")
         by_plan: dict[tuple[str, str], list[_Block]] = defaultdict(list)
         for block in self._structures:
@@ -200,7 +205,7 @@ class _Export:
         place = f"{quote(block.name)}: {key} {quote(text)!r}"
         if not (number := _NUMBER.fullmatch(text)):
             raise self._file.error(f"{place} is not a plain number")
-        self._decimal_marks.update(number[1] or "")
-        if len(self._decimal_marks) > 1:
+        marks = self._decimal_marks
+        if _MAYBE_THOUSANDS.fullmatch(text) and marks and number[1] not in marks:
             raise self._file.error(f"{place} is ambiguous, as the file has both decimal marks")
         return Decimal(text.replace(",", "."))

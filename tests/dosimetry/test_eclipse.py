@@ -34,9 +34,11 @@ TEXT = export(name="Démo, Plan")
         TEXT.replace("cm³", "cc", 1),
         TEXT.replace("cm³", "cmÂ³"),
         TEXT.replace(".", ",").replace("Cover,", "Cover."),
+        TEXT.replace("24310.5", "24310,5"),
         TEXT.rstrip(),
+        TEXT + "Structure: Iso\nPlan: Pelvis\nCourse: C1\nVolume [cm³]: N/A\n",
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_every_form_of_a_file_gives_eclipses_own_figures(content):
     assert figures(content) == EXPECTED
