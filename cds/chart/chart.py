@@ -12,7 +12,10 @@ from copy import copy
 from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
+from msgspec.structs import replace
+
 from cds.chart import resources as fhir
+from cds.chart.readers import plain_status
 from cds.chart.bundles import Page
 from cds.chart.catalogue import Catalogue
 from cds.chart.family import Family
@@ -83,6 +86,7 @@ class Chart:
         self._ignored_identifiers: dict[str, list[bytes]] = defaultdict(list)
         self._ignored_addresses: set[str] = set()
         self._added_gaps: list[Gap] = []
+        self._drugs_ordered: frozenset[str] = frozenset()
 
     # Reading it
 
@@ -224,9 +228,16 @@ class Chart:
         kinds = self.terminology.concepts_in
         self.add([(page, kinds["order"] | kinds["drug"])])
         self.drafts = frozenset(map(fhir.address, page.contents()))
+        self._drugs_ordered = frozenset(map(fhir.address, filter(_may_be_given, page.resources)))
 
     def _without_drafts(self, page: Page) -> Page:
-        return page.without({id(r) for r in page.contents() if fhir.address(r) in self.drafts})
+        """A drug's order that is changed, and not ended, still shows when its treatment began."""
+        copies = [r for r in page.contents() if fhir.address(r) in self.drafts]
+        rest = page.without(set(map(id, copies)))
+        for earlier in filter(_may_be_given, copies):
+            if fhir.address(earlier) in self._drugs_ordered:
+                rest.resources.append(replace(earlier, id=f"{earlier.id}#before"))
+        return rest
 
     def complete(self, part: str) -> None:
         """Notes that all of a part has been added."""
@@ -290,6 +301,12 @@ class Chart:
         # Medications go first, so that the copies of an order are compared under its drug's name.
         for copies in sorted(unordered, key=lambda c: not isinstance(c[0], fhir.Referenced)):
             self._catalogue.add_rivals(copies)
+
+
+def _may_be_given(order: fhir.Known) -> bool:
+    if not isinstance(order, fhir.MedicationRequest):
+        return False
+    return plain_status(order.status) in ("active", "on-hold")
 
 
 def _copied(lists: Mapping[str, list[T]]) -> dict[str, list[T]]:

@@ -62,6 +62,7 @@ class _Answer(fhir.Element):
     entry: tuple[_Entry, ...] = ()
     link: tuple[_PageLink, ...] = ()
     total: int = 0
+    issue: tuple[fhir.Issue, ...] = ()
     active: bool = True
     period: fhir.Period | None = None
     practitioner: fhir.Reference | None = None
@@ -75,7 +76,9 @@ class _Answer(fhir.Element):
 
     @property
     def is_partial(self) -> bool:
-        return self.total > len(self.entry) or any(link.relation == "next" for link in self.link)
+        issues = (issue for outcome in self.all_of("OperationOutcome") for issue in outcome.issue)
+        has_more = self.total > len(self.entry) or any(x.relation == "next" for x in self.link)
+        return has_more or any(issue.severity != "information" for issue in issues)
 
 
 _decode = msgspec.json.Decoder(_Answer).decode

@@ -86,6 +86,7 @@ def test_a_listed_role_or_specialty_is_enough(by_post, roles, expected):
         found(role(NURSE, GENETICS, practitioner={"reference": "Practitioner/other"})),
         found(role(NURSE, GENETICS), link=[{"relation": "next", "url": "x"}]),
         found(role(NURSE, GENETICS), total=2),
+        found(role(NURSE, GENETICS), outcome("warning")),
     ],
 )
 def test_an_unknown_role_is_shown_the_card(by_post, roles):

@@ -187,6 +187,15 @@ def test_a_new_order_was_never_given_whatever_start_it_names(service):
     assert assessments(cards)["mcl-emipi"]["tier"] == "high"
 
 
+@pytest.mark.parametrize("status", ["draft", "active"])
+def test_changing_a_drugs_order_does_not_move_the_start_of_treatment(service, status):
+    story = lymphoma(-30)
+    story.prescribed(BENDAMUSTINE, -21, id="b1")
+    story.result(CODES["albumin"], -5, 3.0, "g/dL")
+    cards = review(service, story, draft(BENDAMUSTINE, id="b1", status=status))
+    assert "albumin" in assessments(cards)["mcl-emipi"]["missing"]
+
+
 def test_results_in_the_bundle_are_not_the_record(service):
     smuggled = Story("p", TODAY).result(CODES["lymphocytes"], 0, 1.0, "10*9/L")
     cards = review(service, cervical(counts=False), draft(RADIOTHERAPY), smuggled)
