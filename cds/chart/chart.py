@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 from msgspec.structs import replace
 
 from cds.chart import resources as fhir
-from cds.chart.readers import plain_status
 from cds.chart.bundles import Page
 from cds.chart.catalogue import Catalogue
 from cds.chart.family import Family
@@ -23,6 +22,7 @@ from cds.chart.gaps import Gap
 from cds.chart.items import Event, Item, Result
 from cds.chart.library import Library
 from cds.chart.persons import Person, Traits
+from cds.chart.readers import plain_status
 from cds.chart.references import resolve
 from cds.chart.revisions import with_corrections
 from cds.chart.versions import latest_versions, rivals
