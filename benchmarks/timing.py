@@ -30,7 +30,7 @@ def serving(*arguments, **options):
 
 def templates_of(service, headers=None):
     services = requests.get(f"{service.url}/cds-services", headers=headers).json()["services"]
-    return {entry["id"]: entry["prefetch"] for entry in services}
+    return {entry["id"]: entry.get("prefetch", {}) for entry in services}
 
 
 def bodies_for(templates, stories):

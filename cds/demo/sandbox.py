@@ -26,7 +26,7 @@ from cds.web.app import create_app
 
 _SECONDS_TO_LATE_RESULTS = 3
 # The demo takes only these from a site's settings, and never its store, EHRs or address.
-_KEPT_SETTINGS = ("port", "as_of", "timezone", "mappings", "models", "disable", "site")
+_KEPT_SETTINGS = ("port", "as_of", "timezone", "mappings", "models", "disable", "site", "show")
 
 
 def demo_settings(site_settings: Settings, base: str, folder: str) -> Settings:
