@@ -43,7 +43,7 @@ class _BannerIdentifier(Struct):
         return bool(self.value) and is_typed and self.use != "old"
 
 
-class _BannerPatient(Struct, rename="camel"):
+class NamedPatient(Struct, rename="camel"):
     """The parts of a Patient resource by which a clinician checks whose page this is."""
 
     id: str
@@ -65,7 +65,7 @@ class _BannerPatient(Struct, rename="camel"):
         return next((i.value or "" for i in self.identifier if i.is_record_number()), "")
 
 
-_decode = msgspec.json.Decoder(_BannerPatient).decode
+_decode = msgspec.json.Decoder(NamedPatient).decode
 
 
 class Identity(NamedTuple):
@@ -81,11 +81,17 @@ class Banner(NamedTuple):
     details: list[str]
 
 
-def read_identity(client: Client, patient_id: str) -> Identity:
+def read_patient(client: Client, patient_id: str) -> NamedPatient:
     """Raises FetchError if the Patient cannot be read."""
     patient = decoded(_decode, client.read_whole("Patient", patient_id))
     if patient is None or patient.id != patient_id:
         raise FetchError("the answer is not the Patient that was asked for")
+    return patient
+
+
+def read_identity(client: Client, patient_id: str) -> Identity:
+    """Raises FetchError if the Patient cannot be read."""
+    patient = read_patient(client, patient_id)
     name = quote(patient.full_name()) or "No name recorded"
     return Identity(name, list(map(quote, patient.details())), quote(patient.record_number()))
 
