@@ -200,3 +200,14 @@ def test_results_in_the_bundle_are_not_the_record(service):
     smuggled = Story("p", TODAY).result(CODES["lymphocytes"], 0, 1.0, "10*9/L")
     cards = review(service, cervical(counts=False), draft(RADIOTHERAPY), smuggled)
     assert "lymphocytes" in assessments(cards)[RT]["missing"]
+
+
+def test_a_merged_patients_drafts_count_with_the_other_record(connected, ehr):
+    story = Story("p", TODAY)
+    story.patient["link"] = [{"type": "replaces", "other": {"reference": "Patient/old"}}]
+    retired = Story("old", TODAY)
+    retired.patient["link"] = [{"type": "replaced-by", "other": {"reference": "Patient/p"}}]
+    retired.condition(CODES["cervical-cancer"], -30)
+    ehr.resources = list(retired.resources)
+    found = assessments(fetched(connected, ehr, story, draft(RADIOTHERAPY)))
+    assert (found[RT]["merged"], found[RT]["anchor"]["planned"]) == (["old"], True)
