@@ -61,7 +61,7 @@ class CardDetail:
         meanings = self._kept(self._meanings())
         evidence = self._kept(self._evidence())
         proposals = self._keep_proposals(asks)
-        together = self._kept(self._together())
+        together = self._kept(self._together()) if self._proposed else []
         timing = self._kept(self._timings(only_unusual=True))
         others = self._other_rows()
         if self._has_tier or not asks:
@@ -103,7 +103,7 @@ class CardDetail:
         """Takes each model's sentences, and names the model of any that the others do not share."""
         for model, own in zip(self._answers, texts, strict=True):
             for text in filter(None, own):
-                is_shared = all(text in others for others in texts)
+                is_shared = len(texts) == 1 or all(text in others for others in texts)
                 yield text if is_shared else f"{questions.name_of(model)}: {text}"
 
     # What must be said.
@@ -123,6 +123,8 @@ class CardDetail:
         yield from self._by_model(settled)
 
     def _rejections(self) -> Iterator[str]:
+        if not any(found.rejected for found in self._answers.values()):
+            return
         mattering = {}
         for each in self._explanations:
             found = each.found

@@ -1,6 +1,7 @@
 """An explanation in a clinician's words, for cards, pages and alerts alike. Nothing is escaped."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby, islice, pairwise
 
 from cds.advice import wording
@@ -50,12 +51,13 @@ def in_brief(explanation: Explanation, names: Iterable[str]) -> Iterator[str]:
 
     With no room to say that a score is not the effect of a treatment, it would read as advice.
     """
-    scopes, rank = scopes_of(explanation.model), list(explanation.model.definition.tiers).index
-    for name in names:
-        others = (tier for option in explanation.changes(name) for tier in option.tiers)
-        now = rank(explanation.tiers[0])
-        if not scopes[name].is_treatment or any(rank(tier) > now for tier in others):
-            yield name
+    scopes, tiers = scopes_of(explanation.model), list(explanation.model.definition.tiers)
+
+    def can_raise(name: str) -> bool:
+        highest = (option.tiers[-1] for option in explanation.changes(name))
+        return any(tiers.index(tier) > tiers.index(explanation.tiers[0]) for tier in highest)
+
+    return (name for name in names if not scopes[name].is_treatment or can_raise(name))
 
 
 def tiers_by_value(explanation: Explanation, name: str) -> str:
@@ -112,6 +114,7 @@ def _any_of(tiers: Sequence[str]) -> str:
     return f"{tiers[0]} to {tiers[-1]}" if len(tiers) > 2 else " or ".join(tiers)
 
 
+@lru_cache(maxsize=1024)
 def _values_text(scope: Scope, values: Values) -> str:
     if scope.source.bands:
         return _bands_text(scope, scope.source.bands, values)
@@ -194,5 +197,4 @@ def explained_inputs(explanation: Explanation) -> Iterator[tuple[str, str]]:
 def typical_text(model: Model, name: str) -> str:
     """The `typical` value of a scored input."""
     scope = scopes_of(model)[name]
-    typical = scope.source.typical or 0
-    return _values_text(scope, (typical,)) if scope.levels else _amount(scope, float(typical))
+    return _values_text(scope, scope.typical)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, timedelta
+from functools import lru_cache
 
 from cds.chart.dates import readable
 from cds.chart.resource_types import RESOURCE_TYPES, TEXT_TYPES
@@ -61,6 +62,7 @@ def stage_phrase(model: Model, stage: str) -> str:
     return f"{'on' if label.startswith('day') else 'at'} {label}"
 
 
+@lru_cache(maxsize=1024)
 def title_of(model: Model, name: str) -> str:
     """What to call an input, or anything else that can be missing: `BUN on days 3-4`."""
     first, _, place = name.partition("@")
@@ -74,6 +76,7 @@ def named(model: Model, name: str) -> str:
     return inline(title_of(model, name))
 
 
+@lru_cache(maxsize=1024)
 def short_date(day: str, as_of: str) -> str:
     """A recent day has no year: `30 Nov`."""
     is_recent = len(day) == len(as_of) and day > (date.fromisoformat(as_of) - _RECENT).isoformat()

@@ -128,7 +128,7 @@ def missing_but_settled(model: Model, assessment: Assessment, most: int | None =
     With `most`, it names only so many, and only ranges that are narrower than any result can be.
     """
     names = [name for name in assessment.missing if name not in assessment.narrowed]
-    if assessment.status != "bounded" or not names:
+    if not names or assessment.status != "bounded":
         return ""
     ranges = {name: _assumed_range(model, name, only_narrow=bool(most)) for name in names}
     names.sort(key=lambda name: not ranges[name])

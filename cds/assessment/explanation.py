@@ -7,8 +7,8 @@ options gives other tiers.
 """
 
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from cds.assessment.assessment import Assessment, InputValue
@@ -45,10 +45,12 @@ class Explanation:
         self.recorded = found.inputs | found.narrowed | found.later_inputs
         self._scopes = scopes_of(model)
         self._options: dict[str, list[Option]] = {}
+        self._changes: dict[str, list[Option]] = {}
         self._values: dict[str, Values] = {}
         self._what_if = self._prepared()
         self.tiers: Names = self._what_if.tiers if self._what_if else ()
         """Every tier that is still possible, if the model applies."""
+        self._weights = self._weighed(self._what_if) if self._what_if and found.tier else {}
 
     def _prepared(self) -> Hypothetical | None:
         model, found, recorded = self.model, self.found, self.recorded
@@ -68,7 +70,7 @@ class Explanation:
         # An assessment that an earlier release stored may not hold all that its score saw.
         return what_if if found.tier is None or what_if.tiers == (found.tier,) else None
 
-    @cached_property
+    @property
     def scores(self) -> tuple[float, ...]:
         """The score, or the two ends of its range, which an incomplete assessment has too."""
         found = self.found
@@ -88,10 +90,17 @@ class Explanation:
         return self._options[name]
 
     def changes(self, name: str) -> list[Option]:
-        """The options that would change a settled tier, or unsettle it."""
-        if not self._leeway.get(name, (0, False))[1]:
-            return []
-        return [each for each in self.options(name) if each.tiers and each.tiers != self.tiers]
+        """The options of a recorded input that would change a settled tier, or unsettle it."""
+        if name not in self._changes:
+            options = self.options(name) if self._may_turn(name) else []
+            self._changes[name] = [o for o in options if o.tiers and o.tiers != self.tiers]
+        return self._changes[name]
+
+    def _may_turn(self, name: str) -> bool:
+        if not (self._what_if and name in self._weights):
+            return False
+        scope = self._scopes[name]
+        return bool(scope.followers) or self._what_if.may_turn(name, scope.when_missing)
 
     def deciding(self) -> Iterator[str]:
         """The recorded inputs that decide a settled tier, the weightiest first."""
@@ -104,8 +113,7 @@ class Explanation:
 
     def is_idle(self, name: str) -> bool:
         """Whether it is a recorded input of a settled tier, and no value of it changes that."""
-        scope = self._scopes.get(name)
-        is_tried = scope is not None and name in self._leeway and not self._is_implied(scope)
+        is_tried = name in self._weights and not self._is_implied(self._scopes[name])
         return is_tried and not self.changes(name)
 
     def could_turn_on(self, names: Collection[str]) -> bool:
@@ -129,12 +137,14 @@ class Explanation:
 
     def _by_level(self, scope: Scope) -> list[Option]:
         by_tiers: dict[Names, Values] = {}
+        now = self._values[scope.name] if scope.name in self.recorded else None
         for answer in scope.levels:
             changes: dict[str, Values] = {scope.name: (answer,)}
             for follower, implied in scope.followers.items():
                 if answer in implied:
                     changes[follower] = (implied[str(answer)],)
-            tiers = self._tiers_if(changes)
+            is_as_now = len(changes) == 1 and (answer,) == now
+            tiers = self.tiers if is_as_now else self._tiers_if(changes)
             by_tiers[tiers] = (*by_tiers.get(tiers, ()), answer)
         return [Option(values, tiers) for tiers, values in by_tiers.items()]
 
@@ -154,37 +164,22 @@ class Explanation:
             if scope.was_studied(low, high)
         ]
 
-    @cached_property
-    def _leeway(self) -> dict[str, tuple[float, bool]]:
-        """For each recorded input of a settled tier, the leeway that all its values give."""
-        what_if, scopes, leeway = self._what_if, self._scopes, {}
-        if not (what_if and self.found.tier):
-            return {}
-        for name in self.recorded:
-            if scope := scopes.get(name):
-                reach, may_turn = what_if.leeway(name, {name: scope.when_missing})
-                leeway[name] = reach, may_turn or bool(scope.followers)
-        return leeway
+    def _weighed(self, what_if: Hypothetical) -> dict[str, float]:
+        """How much each recorded input holds the tier where it is, from the most down.
 
-    @cached_property
-    def _weights(self) -> dict[str, float]:
-        """How much each recorded input holds the tier where it is, from the most down."""
-        weights = {name: self._weight(name, reach) for name, (reach, _) in self._leeway.items()}
-        return dict(sorted(weights.items(), key=lambda item: -item[1]))
-
-    def _weight(self, name: str, reach: float) -> float:
-        """A category counts for all that another answer could move the sum.
-
-        The far end of a number's range is seldom seen, so it counts only for how far it is from
-        its typical value. Otherwise an ordinary dose with a wide range would come first.
+        A category counts for all that another answer could move the sum. The far end of a number's
+        range is seldom seen, so a number counts only for how far it is from its typical value.
+        Otherwise an ordinary dose with a wide range would come first.
         """
-        assert self._what_if
-        scope = self._scopes[name]
-        typical = scope.source.typical
-        if not scope.levels:
-            return self._what_if.leeway(name, {name: (float(typical or 0),)})[0]
-        is_abnormal = name in self._what_if.factors and self._values[name] != (typical,)
-        return reach + _IN_THE_RULE * (name in self.found.rule) + _ABNORMAL * is_abnormal
+        weights = []
+        for name, scope in self._scopes.items():
+            if name in self.recorded:
+                weight = what_if.reach(name, scope.levels or scope.typical)
+                if name in what_if.factors:
+                    weight += _IN_THE_RULE * (name in self.found.rule)
+                    weight += _ABNORMAL * (self._values[name] != scope.typical)
+                weights.append((name, weight))
+        return dict(sorted(weights, key=itemgetter(1), reverse=True))
 
 
 def _as_scored(scope: Scope, value: InputValue | None) -> Values:

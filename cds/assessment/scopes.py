@@ -28,6 +28,8 @@ class Scope:
         )
         """The same, as the score sees them."""
         self.levels = self.when_missing if source.levels(self.concept) else ()
+        typical = source.typical or 0
+        self.typical: Values = (typical if isinstance(typical, str) else float(typical),)
         self.followers = {
             name: other.follows.values
             for name, other in model.inputs.items()

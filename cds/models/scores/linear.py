@@ -52,19 +52,26 @@ class TermGroup:
         self.slots = tuple(dict.fromkeys(slot for term in terms for slot in term.slots))
         self._remembered = lru_cache(_MOST_REMEMBERED)(self._extremes)
 
-    def extremes(self, values: Mapping[str, Values]) -> tuple[float, float]:
-        """The lowest and highest sum. Answers and ranges recur, so theirs are remembered."""
-        slot = self.slots[0]
-        if len(own := values[slot]) == 1 and isinstance(own[0], float):
-            point, total = {slot: own[0]}, 0.0
-            for term in self.terms:
-                total += term.value(point)
-            return total, total
-        return self._remembered(*map(values.__getitem__, self.slots))
+    def extremes(self, values: Mapping[str, Values], factor: float) -> tuple[float, float]:
+        """The lowest and highest that `factor` times its sum can be.
 
-    def _extremes(self, *values: Values) -> tuple[float, float]:
-        sums = self.sums(dict(zip(self.slots, values, strict=True))).values()
-        return min(sums), max(sums)
+        Answers and ranges recur from patient to patient, so theirs are remembered.
+        """
+        slot = self.slots[0]
+        own = values[slot]
+        if len(self.slots) > 1:
+            return self._remembered(factor, *map(values.__getitem__, self.slots))
+        if len(own) > 1 or type(own[0]) is not float:
+            return self._remembered(factor, own)
+        point, total = {slot: own[0]}, 0.0
+        for term in self.terms:
+            total += factor * term.value(point)
+        return total, total
+
+    def _extremes(self, factor: float, *values: Values) -> tuple[float, float]:
+        sums = self.sums(dict(zip(self.slots, values, strict=True)))
+        scaled = [factor * total for total in sums.values()]
+        return min(scaled), max(scaled)
 
     def _candidates(self, values: Values) -> list[str | float]:
         """The values worth trying. Within a stretch, a term peaks at an end or at its center."""

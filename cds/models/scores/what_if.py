@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from cds.core.values import Values
 from cds.models.scores.bands import Band
-from cds.models.scores.linear import Linear, TermGroup
+from cds.models.scores.linear import Linear
 
 Names: TypeAlias = tuple[str, ...]
 """The bands or tiers that are possible, from the lowest up. There is one when it is settled."""
@@ -92,7 +92,7 @@ class BandedSum:
 
     def _added_by(self, slot: str, number: float) -> float:
         parts = (self.parts[position] for position in self.parts_of[slot])
-        return sum(factor * group.extremes({slot: (number,)})[0] for group, factor in parts)
+        return sum(group.extremes({slot: (number,)}, factor)[0] for group, factor in parts)
 
 
 def _runs(amounts: Sequence[float]) -> list[_Run]:
@@ -106,29 +106,32 @@ def _runs(amounts: Sequence[float]) -> list[_Run]:
     return runs
 
 
-def _scaled(group: TermGroup, factor: float, values: Changes) -> tuple[float, float]:
-    low, high = group.extremes(values)
-    return (factor * low, factor * high) if factor >= 0 else (factor * high, factor * low)
-
-
 class _PatientSum:
     """The lowest and highest that a sum is for one patient, and that each of its parts is."""
 
     def __init__(self, banded: BandedSum, values: Changes) -> None:
-        self.banded = banded
-        self._parts = [_scaled(group, factor, values) for group, factor in banded.parts]
+        self.banded, self._values = banded, values
+        self._parts = [group.extremes(values, factor) for group, factor in banded.parts]
         lows, highs = zip(*self._parts, strict=True)
         self.low, self.high = banded.intercept + sum(lows), banded.intercept + sum(highs)
         self.bands = banded.bands(self.low, self.high)
+        self.can_fall, self.can_rise = self.high >= banded.cuts[0], self.low < banded.cuts[-1]
 
-    def with_changes(self, slots: Iterable[str], values: Changes) -> tuple[float, float]:
-        """`values` differs from the patient's in `slots` alone."""
-        banded, low, high = self.banded, self.low, self.high
-        for position in {p for slot in slots for p in banded.parts_of.get(slot, ())}:
-            old_low, old_high = self._parts[position]
-            new_low, new_high = _scaled(*banded.parts[position], values)
-            low += new_low - old_low
-            high += new_high - old_high
+    def with_choices(self, slot: str, choices: Values) -> tuple[float, float]:
+        return self._with(self.banded.parts_of.get(slot, ()), {**self._values, slot: choices})
+
+    def with_changes(self, changes: Changes) -> tuple[float, float]:
+        positions = {p for slot in changes for p in self.banded.parts_of.get(slot, ())}
+        return self._with(positions, {**self._values, **changes})
+
+    def _with(self, positions: Iterable[int], values: Changes) -> tuple[float, float]:
+        """`values` differs from the patient's only in what the parts at these positions read."""
+        low, high = self.low, self.high
+        for position in positions:
+            (group, factor), old = self.banded.parts[position], self._parts[position]
+            new = group.extremes(values, factor)
+            low += new[0] - old[0]
+            high += new[1] - old[1]
         return low, high
 
     def crossings(self, slot: str, numbers: Sequence[float]) -> Iterator[int]:
@@ -156,30 +159,31 @@ class Hypothetical:
         decide: Decide = _bands_of_the_sum,
         factors: Iterable[str] = (),
     ) -> None:
-        self._values, self._decide, self.factors = dict(values), decide, frozenset(factors)
+        self._decide, self.factors = decide, frozenset(factors)
         self._sums = [_PatientSum(banded, values) for banded in sums]
         self.tiers = decide([each.bands for each in self._sums], {})
 
     def tiers_if(self, changes: Changes) -> Names:
-        values = {**self._values, **changes}
-        bands = [each.banded.bands(*each.with_changes(changes, values)) for each in self._sums]
+        bands = [each.banded.bands(*each.with_changes(changes)) for each in self._sums]
         return self._decide(bands, changes)
 
-    def leeway(self, slot: str, choices: Changes) -> tuple[float, bool]:
-        """How far the `choices` for a slot can move the last sum towards another band.
+    def reach(self, slot: str, choices: Values) -> float:
+        """How far these values of a slot can move the last sum towards another band."""
+        if not self._sums:
+            return 0
+        last = self._sums[-1]
+        low, high = last.with_choices(slot, choices)
+        return max((last.low - low) * last.can_fall, (high - last.high) * last.can_rise)
 
-        It also says whether they may change the tier. If not, there is no need to try each one.
-        """
-        values = {**self._values, **choices}
-        reach, may_turn = 0.0, slot in self.factors
+    def may_turn(self, slot: str, choices: Values) -> bool:
+        """False if none of these values can change the tier, which spares trying each one."""
+        if slot in self.factors:
+            return True
         for each in self._sums:
-            low, high = each.with_changes(choices, values)
-            bands, cuts = each.banded.bands(low, high), each.banded.cuts
-            may_turn = may_turn or len(bands) > 1 or bands != each.bands
-            down = each.low - low if each.high >= cuts[0] else 0
-            up = high - each.high if each.low < cuts[-1] else 0
-            reach = max(down, up)
-        return reach, may_turn
+            bands = each.banded.bands(*each.with_choices(slot, choices))
+            if len(bands) > 1 or bands != each.bands:
+                return True
+        return False
 
     def turning_points(self, slot: str, numbers: Sequence[float]) -> list[int]:
         """The positions in `numbers` from which the tiers may differ from those just before."""
