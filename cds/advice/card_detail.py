@@ -243,7 +243,7 @@ class CardDetail:
                 or self._in_full
                 or (len(found.missing) <= wording.MOST_ASKS and not found.doubts)
             ):
-                yield explanation_wording.score_and_margin(each)
+                yield explanation_wording.score_and_margin(each, not self._in_full)
         if all(map(explanation_wording.no_input_decides, self._explanations)):
             yield explanation_wording.NO_INPUT_DECIDES
 

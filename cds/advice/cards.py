@@ -84,12 +84,7 @@ class CardWriter:
             "extension": {ASSESSMENT: assessment},
         }
         if app_url:
-            label = (
-                "Enter what is missing"
-                if _can_be_added_to(assessment)
-                else "See or correct the inputs"
-            )
-            label = "Review and confirm" if assessment.proposed else label
+            label = _link_label(assessment)
             card["links"] = [
                 {"label": label, "url": app_url, "type": "smart", "appContext": self.model.id}
             ]
@@ -187,8 +182,13 @@ def _with_detail(card: Card, answers: Answers, in_full: bool = False) -> Card:
     return card | {"detail": detail.markdown()}
 
 
-def _can_be_added_to(found: Assessment) -> bool:
-    return bool(found.later_missing) or len(found.missing) > len(found.not_yet_known)
+def _link_label(found: Assessment) -> str:
+    if found.proposed:
+        return "Review and confirm"
+    if found.provisional and len(found.candidates) > 1:
+        return "Compare donors"
+    can_be_added_to = found.later_missing or len(found.missing) > len(found.not_yet_known)
+    return "Enter what is missing" if can_be_added_to else "See or correct the inputs"
 
 
 def _need_of_the_app(found: Assessment) -> tuple[bool, bool, bool]:

@@ -31,7 +31,7 @@ def _notes_against_a_warning(model: Model, found: Assessment) -> Iterator[str]:
 
 def _why_no_warning(model: Model, found: Assessment) -> str:
     if found.provisional:
-        return f"the {model.definition.anchor.label} is only planned"
+        return "it is provisional"
     if not model.definition.firm:
         return "this cut-off is not validated"
     if wording.at_day_zero(model, found):

@@ -25,7 +25,7 @@ def reasons(explanation: Explanation) -> str:
     if found.outcome:
         return model.definition.after_outcome.advice
     if found.tier is None:
-        names = [named(model, name) for name in found.deciding]
+        names = [named(model, name) for name in wording.wanted(found)]
         opening = "Needed, most decisive first" if len(names) > 1 else "Needed"
         return f"{opening}: {'; '.join(names)}." if names else ""
 
@@ -161,11 +161,11 @@ def _between(scope: Scope, before: Band | None, last: Band | None) -> str:
     return " and ".join(limits).replace(" 1 x upper limit", " the upper limit") or "any value"
 
 
-def score_and_margin(explanation: Explanation) -> str:
+def score_and_margin(explanation: Explanation, in_brief: bool = False) -> str:
     """The score or its range, and how far that is from the nearest threshold."""
     model, scores, stage = explanation.model, explanation.scores, explanation.found.stage
     score = model.definition.score
-    line = score.score_line(model, scores, stage) if scores else ""
+    line = score.score_line(model, scores, stage, in_brief) if scores else ""
     if not line:
         return ""
     bands = score.score_bands(stage)
@@ -188,7 +188,7 @@ def score_and_margin(explanation: Explanation) -> str:
 def explained_inputs(explanation: Explanation) -> Iterator[tuple[str, str]]:
     """Every input that bears on the tier, with what its values give: the missing ones first."""
     found = explanation.found
-    lacking = [*wording.wanted(found), *(() if found.tier else found.not_yet_known)]
+    lacking = wording.wanted(found) + ([] if found.tier else found.deciding + found.not_yet_known)
     for name in dict.fromkeys([*lacking, *explanation.deciding()]):
         if text := tiers_by_value(explanation, name):
             yield name, capitalised(text)

@@ -57,9 +57,9 @@ def _wordings(model: Model, assessment: Assessment) -> list[str]:
     if not assessment.deciding:
         later = listed([named(model, name) for name in assessment.not_yet_known])
         return [f"{start}: it depends on {later}, not known until day 0", start]
-    names, needs = [named(model, name) for name in asks(assessment)], []
-    for count in range(len(names), 0, -1):
-        verb = "first needs" if count < len(assessment.deciding) else "needs"
+    names, needs = [named(model, name) for name in wanted(assessment)], []
+    for count in range(min(len(names), MOST_ASKS), 0, -1):
+        verb = "first needs" if count < len(names) else "needs"
         needs.append(f"{start}: {verb} {'; '.join(names[:count])}")
     if any(proposal.input in assessment.deciding for proposal in assessment.proposed):
         needs = [*(f"{text}. The chart has a value to confirm" for text in needs), *needs]
@@ -76,7 +76,7 @@ def wanted(assessment: Assessment) -> list[str]:
         return assessment.later_missing
     settling = {each.input for each in assessment.proposed if each.if_confirmed != "incomplete"}
     return sorted(
-        assessment.deciding,
+        (name for name in assessment.deciding if name not in assessment.settled_by_donor),
         key=lambda name: (
             name not in assessment.doubts,
             name != DONOR,
@@ -176,7 +176,7 @@ def timing(model: Model, assessment: Assessment) -> str:
     if anchor is None or anchor.date is None:
         return ""
     if anchor.planned_for:
-        return f"Planned for {readable(anchor.planned_for)}. Until then, today counts as day 0."
+        return f"Planned for {readable(anchor.planned_for)}."
     if anchor.planned:
         return "Treatment is planned, so today counts as day 0."
     return f"Day {anchor.day:+} from {anchor.label or label} on {readable(anchor.date)}."

@@ -144,6 +144,8 @@ class Assessment(_Json):
     """The relative whose results were used."""
     candidates: dict[str, str] = {}
     """By address, a description of each relative who has results."""
+    settled_by_donor: list[str] = []
+    """Those of `deciding` that are open only because the donor may be any of several."""
     merged: list[str] = []
     """The retired patient ids whose records were read with this one."""
     inputs: dict[str, InputValue] = {}

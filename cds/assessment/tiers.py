@@ -273,6 +273,12 @@ def _question_of_donor(donor: Donor, is_to_come: bool) -> str:
     )
 
 
+def _is_known_of_each(case: Case, answer: Assessment, name: str) -> bool:
+    """Whether the record gives an input for every relative who may be the donor."""
+    is_theirs = name in case.model.donor_concepts and len(case.donor.possible) > 1
+    return is_theirs and name in answer.narrowed
+
+
 def with_donor(case: Case, answer: Assessment) -> Assessment:
     """Says whose results were used or, if the record does not settle that, asks."""
     if not case.depends_on_donor():
@@ -289,6 +295,9 @@ def with_donor(case: Case, answer: Assessment) -> Assessment:
         answer,
         donor=donor.person,
         candidates=donor.candidates,
+        settled_by_donor=[
+            n for n in answer.deciding if asks and _is_known_of_each(case, answer, n)
+        ],
         missing=[*asks, *answer.missing],
         deciding=[*asks, *answer.deciding],
         notes=[*answer.notes, *filter(None, [note])],

@@ -235,3 +235,14 @@ def test_an_incomplete_assessments_range_holds_every_completion(models, name):
             if after.score is not None and after.stage == found.stage:
                 low, high = explanation.scores
                 assert low - 1e-6 <= after.score <= high + 1e-6
+
+
+@every_model
+def test_inputs_that_the_tier_cannot_turn_on_may_all_change_at_once(models, name):
+    model = models[name]
+    for patient, found, explanation in patients(model):
+        recorded = sorted(model.scored & explanation.recorded.keys())
+        slots = patient.rng.sample(recorded, min(2, len(recorded)))
+        if not explanation.could_turn_on(slots):
+            after = patient.assessed({slot: patient.any_value(slot) for slot in slots})
+            assert after.tier == found.tier or after.status == "not-applicable"

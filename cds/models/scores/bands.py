@@ -88,16 +88,16 @@ def bands_in_full(bands: Sequence[Band]) -> str:
 def score_figure(scores: Sequence[float], decimals: int, bands: Sequence[Band] = ()) -> str:
     """A score, or the two ends of its range, as a card prints it.
 
-    Decimals are added where rounding would give zero or cross into another band: with a limit at
-    5.7, the score 5.698 is not printed as 5.70.
+    Decimals are added where rounding would reach 0 or 1, or cross into another band: with a limit
+    at 5.7, the score 5.698 is not printed as 5.70.
     """
     return " to ".join(dict.fromkeys(_figure(score, decimals, bands) for score in scores))
 
 
 def _figure(score: float, decimals: int, bands: Sequence[Band]) -> str:
     def misleads(rounded: float) -> bool:
-        vanishes = rounded == 0 and score != 0
-        return vanishes or any(band.reaches(rounded) != band.reaches(score) for band in bands)
+        looks_certain = (rounded == 0 and score != 0) or score < rounded == 1
+        return looks_certain or any(band.reaches(rounded) != band.reaches(score) for band in bands)
 
     while decimals < _MOST_DECIMALS and misleads(round(score, decimals)):
         decimals += 1

@@ -108,8 +108,13 @@ class Score(Strict):
     # What a card, the app and the model's page say.
 
     @abstractmethod
-    def score_line(self, model: "Model", scores: Sequence[float], stage: str | None) -> str:
-        """A sentence that gives the score, or the two ends of its range, and the bands."""
+    def score_line(
+        self, model: "Model", scores: Sequence[float], stage: str | None, in_brief: bool
+    ) -> str:
+        """A sentence that gives the score, or the two ends of its range, and the bands.
+
+        `in_brief` asks for no more decimals than a card's reader needs.
+        """
 
     @abstractmethod
     def page_section(self, model: "Model") -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from cds.core.markdown import blocks
 from cds.core.toml_files import Strict
 from cds.core.values import Values
-from cds.models.scores.bands import Band, bands_in_full, score_figure, settled_band
+from cds.models.scores.bands import bands_in_full, score_figure, settled_band
 from cds.models.scores.base import (
     Axis,
     Calibration,
@@ -61,16 +61,18 @@ def too_many_tiers(score: Score, model_id: str) -> str | None:
 class LogitScore(Score):
     """A score between 0 and 1, which a site's calibration turns into a local probability."""
 
-    def score_line(self, model: "Model", scores: Sequence[float], stage: str | None) -> str:
+    def score_line(
+        self, model: "Model", scores: Sequence[float], stage: str | None, in_brief: bool
+    ) -> str:
         bands = self.score_bands(stage)
-        figure = self._figure(scores, bands)
+        figure = score_figure(self._as_banded(scores), 2 if in_brief else 4, bands)
         if local := self.calibration_of(stage):
             basis = f"from {local.patients:,} patients, of whom {local.events:,} had the outcome"
             return score_sentence("Local probability", figure, basis, bands)
         return score_sentence("Score", figure, model.definition.evidence.scale, bands)
 
-    def _figure(self, scores: Sequence[float], bands: Sequence[Band]) -> str:
-        return score_figure(scores, 4, bands)
+    def _as_banded(self, scores: Sequence[float]) -> Sequence[float]:
+        return scores
 
     def meaning(self, model: "Model", tier: str, scores: Sequence[float], stage: str | None) -> str:
         if local := self.calibration_of(stage):
@@ -118,9 +120,9 @@ class Logistic(Formula, LogitScore):
             return "a calibrated score cannot change with the site's settings"
         return None
 
-    def _figure(self, scores: Sequence[float], bands: Sequence[Band]) -> str:
-        # A score that is rounded before it is banded is shown as it was banded.
-        return super()._figure(scores, () if self.decimals else bands)
+    def _as_banded(self, scores: Sequence[float]) -> Sequence[float]:
+        """A score that is rounded before it is banded is shown as it was banded."""
+        return [round(score, self.decimals) for score in scores] if self.decimals else scores
 
     def page_section(self, model: "Model") -> str:
         working = logistic_in_words(self.calibration)

@@ -35,7 +35,9 @@ class Odds(Formula, Score):
     def why_not_site_scaled(self) -> str | None:
         return None
 
-    def score_line(self, model: "Model", scores: Sequence[float], stage: str | None) -> str:
+    def score_line(
+        self, model: "Model", scores: Sequence[float], stage: str | None, in_brief: bool
+    ) -> str:
         figure = score_figure(scores, 2, self.bands)
         return score_sentence("Score", figure, model.definition.evidence.scale, self.bands)
 

@@ -88,7 +88,9 @@ class Rules(Score):
             for name, level in rule.when.items():
                 yield from unknown(f"score.rules, {name}", "band or answer", [level], levels[name])
 
-    def score_line(self, model: "Model", scores: Sequence[float], stage: str | None) -> str:
+    def score_line(
+        self, model: "Model", scores: Sequence[float], stage: str | None, in_brief: bool
+    ) -> str:
         if self.index is None:
             return ""
         bands, remark = self.index.bands, model.definition.evidence.scale

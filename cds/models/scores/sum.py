@@ -60,9 +60,11 @@ class Sum(Formula, Score):
         if not all(0 < limit < 1 for limit in limits_of(self.bands)):
             yield "score.bands: with a `baseline` they are limits on a risk, so between 0 and 1"
 
-    def score_line(self, model: "Model", scores: Sequence[float], stage: str | None) -> str:
+    def score_line(
+        self, model: "Model", scores: Sequence[float], stage: str | None, in_brief: bool
+    ) -> str:
         if self.baseline:
-            name, decimals = f"Risk {_by_horizon(model)}", 4
+            name, decimals = f"Risk {_by_horizon(model)}", 2 if in_brief else 4
         else:
             name, decimals = "Score", 0 if all(score % 1 == 0 for score in scores) else 2
         figure = score_figure(scores, decimals, self.bands)
