@@ -9,6 +9,7 @@ import pytest
 from fhir.resources.R4B.observation import Observation
 from markdown_it import MarkdownIt
 
+from cds.fhir.http import FetchError
 from cds.store.clinician_entries import saved_entries
 from cds.store.tables import metadata
 from tests.app.smart import USER, Clinic, tier, words
@@ -119,6 +120,13 @@ def test_a_refusal_says_why_and_shows_nothing_from_the_plan(clinic, caplog, file
     assert cause in words(shown)
     assert not re.search("Stranger|cm3|Confirm", words(shown) + caplog.text)
     assert 'type="file"' in shown.text
+
+
+def test_a_plan_is_refused_if_the_ehr_does_not_say_who_the_patient_is(clinic):
+    tab = clinic.open(RT)
+    with patch("cds.web.smart_app.plan_review.read_patient", side_effect=FetchError("down")):
+        shown = upload(tab, export())
+    assert (shown.status_code, "did not say who" in words(shown)) == (422, True)
 
 
 def test_a_site_that_has_not_calibrated_is_told_that_the_values_do_not_count(authority):

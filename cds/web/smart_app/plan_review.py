@@ -7,14 +7,12 @@ import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from werkzeug.exceptions import ServiceUnavailable
 
 from cds.advice.proposal_wording import consequence
 from cds.assessment.episodes import episode_of
-from cds.chart.bundles import decoded
 from cds.chart.entries import SourceDocument
 from cds.dosimetry.plan_files import PlanFile
 from cds.dosimetry.plan_inputs import PlanInputs, PlanValue
@@ -25,6 +23,7 @@ from cds.fhir.http import FetchError
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.models.phrases import quote
+from cds.web.smart_app.banner import read_patient
 from cds.web.smart_app.consultation import NOT_READ, Consultation, WhatIf
 
 
@@ -62,35 +61,12 @@ def plan_inputs(model: Model) -> PlanInputs:
     return PlanInputs(model.terminology, model.unbound.inputs)
 
 
-class _HumanName(Struct):
-    text: str | None = None
-    family: str | None = None
-    given: list[str | None] = []
-
-
-class _PatientNumber(Struct):
-    value: str | None = None
-
-
-class _IdentifiedPatient(Struct, rename="camel"):
-    id: str
-    identifier: list[_PatientNumber] = []
-    name: list[_HumanName] = []
-    birth_date: str | None = None
-
-
-_decode_patient = msgspec.json.Decoder(_IdentifiedPatient).decode
-
-
 def _known_patient(consultation: Consultation) -> KnownPatient:
     """Former names and numbers count too, since a planning system may not have been told."""
-    patient_id = consultation.visit.patient
     try:
-        patient = decoded(_decode_patient, consultation.client().read_whole("Patient", patient_id))
-    except FetchError:
-        patient = None
-    if patient is None or patient.id != patient_id:
-        raise PlanError("The EHR did not say who the patient is, so the plan was not checked.")
+        patient = read_patient(consultation.client(), consultation.visit.patient)
+    except FetchError as error:
+        raise PlanError("The EHR did not say who the patient is. Try again.") from error
     names = (
         KnownName(name.family or "", list(filter(None, name.given)), name.text or "")
         for name in patient.name
