@@ -244,3 +244,13 @@ def test_an_order_placed_during_a_course_does_not_start_another(reason, ordered,
     story.procedure(EXTERNAL_BEAM, 0, reasonCode=reason and [coded(reason)])
     story.order(EXTERNAL_BEAM, ordered)
     assert anchored(story, RT, 40) == expected
+
+
+@pytest.mark.parametrize(
+    ("ordered", "site", "expected"), [(-2, "Pelvis", "high"), (-2, None, OUT), (-20, "Pelvis", OUT)]
+)
+def test_a_pelvic_course_can_be_planned_just_after_one_for_another_disease(ordered, site, expected):
+    story = radiotherapy(fractions=[])
+    story.procedure(EXTERNAL_BEAM, -12, reasonCode=[coded(MANTLE_CELL)])
+    story.order(EXTERNAL_BEAM, ordered, bodySite=site and [{"text": site}])
+    assert outcome(story, RT, 0) == expected

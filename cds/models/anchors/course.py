@@ -141,11 +141,16 @@ class CourseAnchor(Anchor):
         return DayZero(calendar.today, calendar, sources, events=ours, planned=True)
 
     def _plans_after(self, history: History, course: Run) -> list[Event]:
-        """The plans for a new course, once the given one is over."""
-        if history.calendar.today - course.last_day <= self.same_within:
-            return []
+        """The plans for a new course, once the given one is over or if it is for something else."""
+        is_over = history.calendar.today - course.last_day > self.same_within
         if self._is_other(history, _events(course.members)):
-            return self._plans(history, after=course.last_day)
+            if is_over:
+                return self._plans(history, after=course.last_day)
+            # An order that does not say what it is for may be the other course's own.
+            plans = self._plans(history, after=course.members[0].day)
+            return [plan for plan in plans if self._purpose(history.chart, [plan]) == "ours"]
+        if not is_over:
+            return []
         # What is ordered soon after a delivery, such as a boost, belongs to that course.
         return self._plans(history, after=course.last_day + self.same_within)
 
