@@ -10,6 +10,7 @@ Each step takes a `Case`, which never changes, and returns what it found:
 
 `claims.py` and `proposals.py` are a second step, which finds what text says of missing inputs.
 `explanation.py` is another, which says what would change the tier, over the `scopes.py` of inputs.
+`plans.py` and `planned_donors.py` hold what is different while a transplant is only planned.
 `vague_dates.py` and `today.py` deal with an uncertain day 0 and an unknown time zone.
 `episodes.py` compares two assessments, and `stated.py` makes a chart from typed values.
 """

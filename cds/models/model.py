@@ -95,6 +95,7 @@ class Model:
         assumed = {
             name: self.inputs[name].model_copy(update={"if_unknown": "assume", "assumption": note})
             for name, note in self.definition.anchor.assumed_while_planned().items()
+            if name in self.inputs and self.inputs[name].if_unknown == "ask"
         }
         definition = self.definition.model_copy(update={"inputs": self.inputs | assumed})
         model = Model(definition, self.unbound, self.terminology, self.path, self.extension)

@@ -23,6 +23,7 @@ from tests.support.stories import (
     UNTYPED,
     logistic,
     says,
+    site_with,
     transplant,
 )
 
@@ -291,3 +292,9 @@ def test_no_plan_changes_a_done_transplant_or_is_firm_before_it(plans, today):
         assert (found["anchor"]["day"], found["tier"], is_planned(found)) == (today, "high", False)
     else:
         assert not found.get("firm")
+
+
+def test_a_sites_file_may_drop_an_input_that_the_plan_names(tmp_path):
+    (tmp_path / "ebv.toml").write_text(f'extend = "{EBV}"\nremove = ["inputs.atg", "examples"]\n')
+    found = answer(ordered(), EBV, -5, site_with(models=[tmp_path]))
+    assert (found["tier"], says(found, "assumed")) == ("high", False)

@@ -92,19 +92,14 @@ class TransplantAnchor(Anchor):
     def plan_concepts(self) -> list[str]:
         return [self.plan.order] if self.plan else []
 
-    def needed_inputs(self) -> list[str]:
-        return [*self.not_yet_known(), *self.assumed_while_planned()]
-
     def mistakes(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
         yield from super().mistakes(definition, terminology)
         if self.plan and terminology.concepts[self.plan.order].entry.kind != "order":
             yield f"anchor.plan.order: '{self.plan.order}' is not a concept of kind order"
-        for name in self.assumed_while_planned():
-            if definition.inputs[name].if_unknown != "ask":
-                yield f"anchor.plan.assumes: '{name}' is not an input with `if_unknown = \"ask\"`"
 
     def code_lists(self) -> list[str]:
-        return self.donor_named_by
+        # A site's file may drop an input that the plan names, so these need only be concepts.
+        return [*self.donor_named_by, *self.not_yet_known(), *self.assumed_while_planned()]
 
     def donor_rule(self) -> DonorRule:
         return DonorRule(self.donor_relation, self.donor_named_by)

@@ -7,4 +7,8 @@
   entries, `patient_page` shows the result, and `copies` writes entries back to the EHR.
 - `prompts` arranges the proposals and questions that take one click, and `review` acts on it.
 - `fields` makes a model's form, `form_values` reads it back, and `answer` presents an assessment.
+- `patient_access` opens a patient's session for every route, and `banner` says whose it is.
+- `donor_routes` and `donor_comparison` set a planned transplant's candidate donors side by side.
+- `plan_routes` takes a radiotherapy plan's files, and `plan_review` previews and saves its values.
+- `ward/` is the list of a whole ward's patients.
 """

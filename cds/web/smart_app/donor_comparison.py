@@ -54,7 +54,7 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class DonorComparison:
     models: Sequence[Model]
     names: Mapping[str, str]
     """By address, each candidate's name and relation."""

@@ -8,7 +8,7 @@ from flask import Blueprint, Response
 from cds.fhir.searches import Plan
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.banner import read_banner
-from cds.web.smart_app.donor_comparison import Comparison, entry_for, has_donors_to_compare
+from cds.web.smart_app.donor_comparison import DonorComparison, entry_for, has_donors_to_compare
 from cds.web.smart_app.patient_access import PatientAccess
 
 
@@ -38,7 +38,7 @@ class DonorRoutes:
                 )
                 for person in found.candidates
             }
-            comparison = Comparison(compared.models, found.candidates, results)
+            comparison = DonorComparison(compared.models, found.candidates, results)
         return self._pages.render(
             "donors",
             banner=read_banner(consultation.client(), consultation.visit.patient),
