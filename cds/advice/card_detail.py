@@ -7,33 +7,24 @@ was left out. Several models that share a card share all of these.
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import chain, zip_longest
-from typing import NamedTuple
+from itertools import chain
 
 from cds.advice import caveats, explanation_wording, questions, wording
-from cds.advice.explanation_wording import in_brief, tiers_by_value
-from cds.advice.plain_words import capitalised, counted, short_date, title_of, without_addresses
+from cds.advice.card_table import CardTable
+from cds.advice.plain_words import capitalised, counted, without_addresses
 from cds.advice.proposal_wording import proposal_text, together_text
 from cds.advice.questions import Answers
-from cds.assessment.assessment import Assessment, InputValue, Proposal, Rejection
+from cds.assessment.assessment import Assessment, Proposal, Rejection
 from cds.assessment.explanation import Explanation
-from cds.core.markdown import blocks, bullets, escape, table
+from cds.core.markdown import blocks, bullets, escape
 
 WORDS = 110
 """The most that a card's summary and detail have together, unless what must be said needs more."""
 MOST_ROWS = 3
 _MOST_OF_A_KIND = 2  # Of gaps, and of rejected results. The rest are counted.
 _MOST_GAPS_IN_FULL = 20
+_SHORTEST_ROW = 3
 _WORDS_FOR_THE_FRAME = 10  # The table's header and the last line.
-
-
-class _Row(NamedTuple):
-    """Its cells are Markdown."""
-
-    label: str
-    value: str
-    tiers: str
 
 
 class CardDetail:
@@ -45,14 +36,10 @@ class CardDetail:
         self._explanations = [Explanation(model, found) for model, found in answers.items()]
         self._room = (math.inf if in_full else WORDS) - _WORDS_FOR_THE_FRAME - _words(summary)
         self._has_tier = any(found.tier for found in answers.values())
-        self._rows: dict[str, _Row] = {}
+        self._table = CardTable(self._explanations, in_full)
+        self._rows = self._table.rows
         self._proposed: dict[tuple[str, str], str] = {}
         self._rejected: set[tuple[str, ...]] = set()
-
-    @cached_property
-    def _says_what_decides(self) -> bool:
-        """Whether the table has a column of tiers, which should then have no unexplained blank."""
-        return any(any(in_brief(each, each.deciding())) for each in self._explanations)
 
     def markdown(self) -> str:
         """Spends the words in order of importance, and then lays them out in order of reading."""
@@ -63,15 +50,15 @@ class CardDetail:
         proposals = self._keep_proposals(asks)
         together = self._kept(self._together()) if self._proposed else []
         timing = self._kept(self._timings(only_unusual=True))
-        others = self._other_rows()
+        others = self._table.candidates()
         if self._has_tier or not asks:
             self._add_row(next(others, None), must=True)
         self._keep_rows(asks)
         scores = self._fitting(self._scores())
+        has_room = self._add_next_row(others)
         timing = timing or self._fitting(self._timings(only_unusual=False))
-        for name in others:
-            if not self._add_row(name):
-                break
+        while has_room:
+            has_room = self._add_next_row(others)
         for found, proposal in proposals:
             self._add_proposal(found, proposal)
         notes += self._other_rejections()
@@ -81,7 +68,7 @@ class CardDetail:
             bullets(map(escape, notes)),
             self._proposal_block(together),
             escape(" ".join([*meanings, *scores, *timing, *courses])),
-            self._table(),
+            self._table.markdown(),
             escape(" ".join([*evidence, *self._left_out()])),
         )
 
@@ -238,11 +225,8 @@ class CardDetail:
         for each in self._explanations:
             found = each.found
             # With many inputs missing, a range is so wide that it says nothing.
-            if (
-                found.tier
-                or self._in_full
-                or (len(found.missing) <= wording.MOST_ASKS and not found.doubts)
-            ):
+            is_telling = len(found.missing) < wording.MOST_ASKS and not found.doubts
+            if found.tier or self._in_full or (is_telling and len(self._answers) == 1):
                 yield explanation_wording.score_and_margin(each, not self._in_full)
         if all(map(explanation_wording.no_input_decides, self._explanations)):
             yield explanation_wording.NO_INPUT_DECIDES
@@ -253,70 +237,18 @@ class CardDetail:
             if name not in self._rows and (self._in_full or name not in shown):
                 self._add_row(name, must=True)
 
-    def _other_rows(self) -> Iterator[str]:
-        """Each model's inputs in turn, from those that matter most."""
-        ranked = zip_longest(*map(self._ranked, self._explanations))
-        return (name for names in ranked for name in names if name and name not in self._rows)
-
-    def _ranked(self, explanation: Explanation) -> Iterator[str]:
-        found = explanation.found
-        if found.outcome:
-            yield found.outcome.input
-        if found.tier:
-            yield from in_brief(explanation, explanation.deciding())
-            yield from in_brief(explanation, explanation.weightiest())
-        elif not found.deciding:
-            yield from found.not_yet_known
-        if self._in_full:
-            listed = {*explanation.recorded, *found.missing, *found.later_missing}
-            yield from (name for name in explanation.model.slots if name in listed)
+    def _add_next_row(self, names: Iterator[str]) -> bool:
+        """Finding the next input can take some work, so it first sees whether a row could fit."""
+        is_full = len(self._rows) >= MOST_ROWS and not self._in_full
+        return not is_full and self._room >= _SHORTEST_ROW and self._add_row(next(names, None))
 
     def _add_row(self, name: str | None, must: bool = False) -> bool:
-        is_full = len(self._rows) >= MOST_ROWS and not self._in_full
-        if name is None or (not must and (is_full or self._room <= 0)):
+        if name is None:
             return False
-        row = self._row(name)
+        row = self._table.row(name)
         if has_room := self._spend(" ".join(row), must):
             self._rows[name] = row
         return has_room
-
-    def _row(self, name: str) -> _Row:
-        having = [each for each in self._explanations if _has(each, name)]
-        # One model may know as much as it needs of a value that is too vague for another.
-        first = min(having, key=lambda each: name in each.found.inputs)
-        texts = [(each.model, tiers_by_value(each, name)) for each in having]
-        if len(self._answers) > 1:
-            tiers = ". ".join(
-                f"{questions.name_of(model)}: {text}" for model, text in texts if text
-            )
-        else:
-            tiers = capitalised(texts[0][1])
-        if not tiers and self._says_what_decides and all(each.is_idle(name) for each in having):
-            tiers = explanation_wording.SAME_FOR_ANY_VALUE
-        return _Row(escape(title_of(first.model, name)), self._value(first, name), escape(tiers))
-
-    def _value(self, explanation: Explanation, name: str) -> str:
-        model, found = explanation.model, explanation.found
-        value: InputValue | None = found.outcome or explanation.recorded.get(name)
-        if value is None:
-            if any(proposal.input == name for proposal in found.proposed):
-                return "**to confirm**"
-            if name in found.not_yet_known:
-                return "not yet known"
-            window = wording.window(model, found, name)
-            return f"**missing** ({window})" if window else "**missing**"
-        text = wording.value_text(model, name, value, in_brief=not self._in_full)
-        slot = model.slots.get(name)
-        if value.date and (self._in_full or not slot or model.inputs[slot.input].has_window):
-            text += f", {short_date(value.date, found.as_of)}"
-        is_wanted = name in found.later_missing or (name in found.narrowed and not found.tier)
-        return f"**not exact:** {escape(text)}" if is_wanted else escape(text)
-
-    def _table(self) -> str:
-        rows = list(self._rows.values())
-        if not any(row.tiers for row in rows):
-            return table(("Input", "Value"), (row[:2] for row in rows)) if rows else ""
-        return table(("Input", "Value", "Tier"), rows)
 
     def _left_out(self) -> Iterator[str]:
         answers = self._answers.values()
@@ -333,12 +265,6 @@ class CardDetail:
             parts.append(counted(unused, "unused result"))
         if parts:
             yield f"{'In the app' if self._has_app else 'Not shown'}: {', '.join(parts)}."
-
-
-def _has(explanation: Explanation, name: str) -> bool:
-    found = explanation.found
-    is_listed = name in found.missing or name in found.later_missing
-    return is_listed or name in explanation.recorded or found.outcome is not None
 
 
 def _key(result: Rejection) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """An explanation in a clinician's words, for cards, pages and alerts alike. Nothing is escaped."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby, islice, pairwise
@@ -9,14 +10,14 @@ from cds.advice.plain_words import capitalised, named
 from cds.assessment.explanation import Explanation, Option
 from cds.assessment.scopes import Scope, scopes_of
 from cds.core.markdown import listed
-from cds.core.values import Values, ends
+from cds.core.values import Values, ends, tidy
 from cds.models.model import Model
 from cds.models.phrases import inline, number_text, with_unit
-from cds.models.scores.bands import Band, bands_of, limits_of, score_figure
+from cds.models.scores.bands import Band, bands_of, limits_of
 
 NO_INPUT_DECIDES = "No one input would change the tier."
-SAME_FOR_ANY_VALUE = "Same for any value"
 _MAIN_REASONS = 2
+_INDISTINCT = 1e-4  # No page gives a score with more decimals than this.
 
 
 def reasons(explanation: Explanation) -> str:
@@ -168,21 +169,23 @@ def score_and_margin(explanation: Explanation, in_brief: bool = False) -> str:
     line = score.score_line(model, scores, stage, in_brief) if scores else ""
     if not line:
         return ""
-    bands = score.score_bands(stage)
-    limits = limits_of(bands)
+    return f"{line.removesuffix('.')} {_margin(scores, score.score_bands(stage))}."
+
+
+def _margin(scores: Sequence[float], bands: Sequence[Band]) -> str:
+    limits, is_range = limits_of(bands), scores[0] != scores[-1]
     threshold = "the threshold" if len(limits) == 1 else "a threshold"
     if bands_of((scores[0],), bands) != bands_of((scores[-1],), bands):
-        return f"{line.removesuffix('.')} spans {threshold}."
-    distance, limit = min((abs(x - limit), limit) for x in scores for limit in limits)
-    if distance == 0:
-        return (
-            f"{line.removesuffix('.')} {'is at' if len({*scores}) == 1 else 'reaches'} {threshold}."
-        )
-    least = "at least " if scores[0] != scores[-1] else ""
-    figure = f"{distance:.0f}" if distance % 1 == 0 else score_figure([distance], 2)
+        return f"spans {threshold}"
+    distance, limit = min((tidy(abs(x - limit)), limit) for x in scores for limit in limits)
+    if distance < _INDISTINCT:
+        return f"{'reaches' if is_range else 'is at'} {threshold}"
+    decimals = 0 if distance % 1 == 0 else max(2, -math.floor(math.log10(distance)))
+    if is_range:  # "At least" must not be rounded up.
+        distance = math.floor(tidy(distance * 10**decimals)) / 10**decimals
     side = "over" if scores[0] > limit else "under"
     which = threshold if len(limits) == 1 else f"{limit:g}"
-    return f"{line.removesuffix('.')} is {least}{figure} {side} {which}."
+    return f"is {'at least ' * is_range}{distance:.{decimals}f} {side} {which}"
 
 
 def explained_inputs(explanation: Explanation) -> Iterator[tuple[str, str]]:

@@ -33,6 +33,7 @@ _ID = r"(?:[/#]|\?(?=\w+=))(?:\(no id\)|[^\s,;()]*[^\s,;:().])"
 _ADDRESSES = re.compile(
     rf'(?P<quote>"[^"]*")| \((?:(?:{_TYPE}){_ID}(?:, )?)+\)|\b(?P<type>{_TYPE}){_ID}'
 )
+_ADDRESS = re.compile(rf"\b(?:{_TYPE}){_ID}")
 _MAY_HOLD_ONE = re.compile(r"[a-z][/#?]")
 
 
@@ -50,6 +51,11 @@ def without_addresses(text: str) -> str:
         return capitalised(noun) if starts_sentence else noun
 
     return _ADDRESSES.sub(in_words, text) if _MAY_HOLD_ONE.search(text) else text
+
+
+def addresses_in(text: str) -> list[str]:
+    """The EHR's records that a sentence names."""
+    return [name for name in _ADDRESS.findall(text) if not name.startswith("Entry/")]
 
 
 def capitalised(text: str) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cds.advice import caveats, explanation_wording, wording
 from cds.advice.cards import is_warning
-from cds.advice.plain_words import title_of
+from cds.advice.plain_words import addresses_in, title_of, without_addresses
 from cds.assessment.assessment import Assessment, InputValue
 from cds.assessment.episodes import is_in_episode
 from cds.assessment.explanation import Explanation
@@ -71,8 +71,13 @@ class Answer:
     @property
     def summary(self) -> str:
         if not self.applies:
-            return f"Does not apply. {self.found.reason}"
+            return f"Does not apply. {without_addresses(self.found.reason or '')}"
         return wording.summary(self.model, self.found)
+
+    @property
+    def reason_sources(self) -> list[str]:
+        """The records that show why the model does not apply."""
+        return addresses_in(self.found.reason or "")
 
     @cached_property
     def explanation(self) -> Explanation:
