@@ -11,12 +11,13 @@ from itertools import chain
 
 from cds.advice import caveats, explanation_wording, questions, wording
 from cds.advice.card_table import CardTable
-from cds.advice.plain_words import capitalised, counted, without_addresses
+from cds.advice.plain_words import counted, named, without_addresses
 from cds.advice.proposal_wording import proposal_text, together_text
 from cds.advice.questions import Answers
 from cds.assessment.assessment import Assessment, Proposal, Rejection
 from cds.assessment.explanation import Explanation
-from cds.core.markdown import blocks, bullets, escape
+from cds.core.markdown import blocks, bullets, escape, listed
+from cds.models.phrases import capitalised
 
 WORDS = 110
 """The most that a card's summary and detail have together, unless what must be said needs more."""
@@ -120,8 +121,10 @@ class CardDetail:
         self._rejected.update(mattering)
         shown = list(mattering.values())[: None if self._in_full else _MOST_OF_A_KIND]
         yield from (wording.rejection_text(model, result) for model, result in shown)
-        if more := len(mattering) - len(shown):
-            yield f"Also not used, and could matter: {counted(more, 'result')}."
+        if more := list(mattering.values())[len(shown) :]:
+            names = list(dict.fromkeys(named(model, result.input) for model, result in more))
+            names[wording.MOST_ASKS :] = ["others"] * (len(names) > wording.MOST_ASKS)
+            yield f"Also not used: {counted(len(more), 'result')} for {listed(names)}."
 
     def _meanings(self) -> Iterator[str]:
         """What each tier means for the patient, where the summary had no room for that."""

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from cds.advice import wording
 from cds.advice.explanation_wording import in_brief, tiers_by_value
-from cds.advice.plain_words import capitalised, short_date, title_of
+from cds.advice.plain_words import short_date, title_of
 from cds.advice.questions import name_of
 from cds.assessment.assessment import InputValue
 from cds.assessment.explanation import Explanation
 from cds.core.markdown import escape, table
+from cds.models.phrases import capitalised
 
 
 class CardRow(NamedTuple):

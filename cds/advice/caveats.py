@@ -58,6 +58,12 @@ def rejections_that_matter(explanation: Explanation) -> list[Rejection]:
     scored = {each.input for each in found.rejected if only_moves_the_score(each.input)}
     harmless = () if explanation.could_turn_on(scored) else scored
     mattering = [each for each in found.rejected if each.input not in harmless]
-    # Those that left an input missing come first, and of each input's the latest.
     mattering.sort(key=lambda each: each.date or "", reverse=True)
-    return sorted(mattering, key=lambda each: each.input in scored and each.input in found.inputs)
+    latest = {each.input: each for each in reversed(mattering)}
+
+    def rank(each: Rejection) -> tuple[bool, ...]:
+        """Each input's latest comes first: of those that could be news, and then of the missing."""
+        is_latest, concept = latest[each.input] is each, each.input.partition("@")[0]
+        return not is_latest, concept not in limited, each.input in found.inputs
+
+    return sorted(mattering, key=rank)

@@ -6,13 +6,13 @@ from functools import lru_cache
 from itertools import groupby, islice, pairwise
 
 from cds.advice import wording
-from cds.advice.plain_words import capitalised, named
+from cds.advice.plain_words import named
 from cds.assessment.explanation import Explanation, Option
 from cds.assessment.scopes import Scope, scopes_of
 from cds.core.markdown import listed
 from cds.core.values import Values, ends, tidy
 from cds.models.model import Model
-from cds.models.phrases import inline, number_text, with_unit
+from cds.models.phrases import capitalised, inline, number_text, with_unit
 from cds.models.scores.bands import Band, bands_of, limits_of
 
 NO_INPUT_DECIDES = "No one input would change the tier."

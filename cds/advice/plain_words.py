@@ -7,7 +7,7 @@ from functools import lru_cache
 from cds.chart.dates import readable
 from cds.chart.resource_types import RESOURCE_TYPES, TEXT_TYPES
 from cds.models.model import Model
-from cds.models.phrases import inline
+from cds.models.phrases import capitalised, inline
 
 _RECENT = timedelta(300)  # Within this time, a date needs no year.
 _NOUNS = {
@@ -56,10 +56,6 @@ def without_addresses(text: str) -> str:
 def addresses_in(text: str) -> list[str]:
     """The EHR's records that a sentence names."""
     return [name for name in _ADDRESS.findall(text) if not name.startswith("Entry/")]
-
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def stage_phrase(model: Model, stage: str) -> str:

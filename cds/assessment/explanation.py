@@ -108,6 +108,10 @@ class Explanation:
 
     def weightiest(self) -> list[str]:
         """The recorded inputs that a settled tier rests on, whether or not one alone decides it."""
+        if not self._what_if:
+            drivers = sorted(self.found.drivers, key=lambda driver: -abs(driver.effect))
+            names = [*self.found.rule, *(name for driver in drivers for name in driver.inputs)]
+            return [name for name in dict.fromkeys(names) if name in self.found.inputs]
         least = max(self._weights.values(), default=0) * _SHARE_THAT_COUNTS
         return [name for name, weight in self._weights.items() if weight > least]
 

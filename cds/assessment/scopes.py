@@ -41,7 +41,7 @@ class Scope:
 
     @cached_property
     def numbers(self) -> Sequence[float]:
-        """Every whole number of a count, and every one of three digits of any other number."""
+        """Every value that it can have with three digits, from the lowest up."""
         source, entry = self.source, self.concept.entry
         assert entry.plausible
         limits = [
@@ -50,10 +50,11 @@ class Scope:
             source.range if source.range and source.held else ALWAYS,
         ]
         low, high = max(each[0] for each in limits), min(each[1] for each in limits)
-        if entry.kind == "count":
+        if entry.kind == "count" and high - low < 10**_DIGITS:
             return list(map(float, range(math.ceil(low), math.floor(high) + 1)))
         largest = max(abs(low), abs(high))
         sizes = list(_round_numbers(abs(float(source.typical or 0)) or largest, largest))
+        sizes = [x for x in sizes if x % 1 == 0] if entry.kind == "count" else sizes
         inside = (x for size in sizes for x in (size, -size) if low < x < high)
         return sorted({float(low), *inside, float(high)})
 

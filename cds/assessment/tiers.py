@@ -1,6 +1,7 @@
 """Scores a case over all that each input could be, and says what is known and what is missing."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from cds.core.values import Values, ends, extent, is_exact, union, within
 from cds.models.anchors.anchor import NotApplicable
 from cds.models.findings import Found
 from cds.models.model import Model
-from cds.models.phrases import inline, number_text, with_unit
+from cds.models.phrases import capitalised, inline, number_text, with_unit
 from cds.models.scores.bands import bands_of
 from cds.models.scores.verdict import Slot, Uncovered, Verdict
 from cds.terminology.index import DONOR
@@ -245,9 +246,14 @@ def _is_a_source(address: str, answer: Assessment) -> bool:
     return any(address in value.sources for value in (answer.inputs | answer.narrowed).values())
 
 
+def _as_a_person(description: str) -> str:
+    """A donor with a chart of their own, and no name in it, is described by its address."""
+    return re.sub(r"^Patient/\S+", r"another patient (\g<0>)", description)
+
+
 def _note_on_donor(case: Case, person: str, answer: Assessment) -> str | None:
     donor, is_to_come = case.donor, case.day_zero.provisional
-    name = donor.candidates[person]
+    name = _as_a_person(donor.candidates[person])
     if withheld := " and ".join(_withheld(case)):
         question = f"Will {name} be the donor?" if is_to_come else f"Was {name} the donor?"
         return (
@@ -258,12 +264,13 @@ def _note_on_donor(case: Case, person: str, answer: Assessment) -> str | None:
     if len(donor.candidates) > 1:
         return f"The {the_donor} is {name}. Other relatives' results are not used."
     if not donor.is_named and _is_a_source(person, answer):
-        return f"{name} is taken to be the {the_donor}, as the only relative with results."
+        why = "as the only relative with results"
+        return f"{capitalised(name)} is taken to be the {the_donor}, {why}."
     return None
 
 
 def _question_of_donor(donor: Donor, is_to_come: bool) -> str:
-    people = "; ".join(donor.candidates.values())
+    people = "; ".join(map(_as_a_person, donor.candidates.values()))
     if not (donor.possible or donor.unread):
         people += ". The rest of the record speaks against their being the donor"
     use = "The donor's inputs range over theirs" if donor.possible else "They are not used"

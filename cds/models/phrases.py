@@ -40,6 +40,10 @@ def inline(text: str) -> str:
     return text[0].lower() + text[1:] if is_ordinary and word not in _CAPITALISED else text
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def on_days(days: tuple[float, float]) -> str:
     """The end of a phrase, such as ` on days 3 to 4`. It is empty if every day counts."""
     low, high = days

@@ -25,6 +25,7 @@ from tests.support.stories import (
     EBOLA,
     EBV,
     EBV_LOAD,
+    MANTLE_CELL,
     MCL,
     MILD,
     NEGATIVE,
@@ -301,3 +302,28 @@ def test_the_calculator_gives_the_same_explanation(service):
     assert "Decided by Ct at admission (<15 cycles; low if" in text
     assert "What would change the tier" in text
     assert "issing" not in text
+
+
+def test_a_tier_that_holds_for_every_possible_day_0_still_has_a_reason():
+    story = lymphoma(diagnosed=False, albumin=2.8)
+    story.condition(MANTLE_CELL, None, onsetDateTime="2026-03")
+    card = card_for(story, MCL, day=25)
+    assert card["summary"].startswith("High-risk")
+    assert rows(card)[0][:2] == ["Albumin", "2.8 g/dL, 10 Mar"]
+
+
+def test_the_rejected_results_that_have_no_room_are_named():
+    story = lymphoma()
+    for name in ("albumin", "ki67", "ldh", "platelets"):
+        record(story, name, 0, 7, "furlongs")
+    record(story, "albumin", 0, 8, "cubits")
+    detail = card_for(story, MCL)["detail"]
+    assert detail.count("Not used: albumin") == 1
+    assert "Also not used: 3 results for LDH, platelets and albumin." in detail
+
+
+def test_the_least_distance_of_a_range_is_not_rounded_up():
+    low = 1 / (1 + math.exp(2.9641 - 0.069 - 0.4583 - 0.4061))
+    assert 0.005 < low - 0.1106 < 0.01
+    card = card_for(transplant(eln_risk=None, induction_courses=1, mrd_flow=0.05), AML)
+    assert "is at least 0.005 over the threshold" in card["detail"]
