@@ -189,7 +189,8 @@ class CardDetail:
             text = f'{proposal_text(self._answers, found, proposal)} "{proposal.quote}"'
             if self._spend(text if self._proposed else f"{self._heading()} {text}", must):
                 self._proposed[key] = text
-                if not self._in_full and (row := self._rows.pop(proposal.input, None)):
+                # It asks for its input, so that needs no row as well.
+                if not (found.tier or self._in_full) and (row := self._rows.pop(key[0], None)):
                     self._room += sum(map(_words, row))
 
     def _heading(self) -> str:

@@ -43,7 +43,8 @@ def reasons(explanation: Explanation) -> str:
 
 
 def no_input_decides(explanation: Explanation) -> str:
-    is_settled = explanation.found.tier and explanation.tiers
+    found = explanation.found
+    is_settled = found.tier and explanation.tiers and not found.later_missing
     return NO_INPUT_DECIDES if is_settled and not any(explanation.deciding()) else ""
 
 

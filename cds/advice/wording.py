@@ -54,14 +54,14 @@ def _wordings(model: Model, assessment: Assessment) -> list[str]:
     if diagnosis and diagnosis.only_text and confirmation in assessment.deciding:
         question = f"{model.definition.short_title}: does this model apply?"
         return [f"{question} {diagnosis.title} is recorded only as text", question, start]
-    if not assessment.deciding:
+    if not wanted(assessment):
         later = listed([named(model, name) for name in assessment.not_yet_known])
         return [f"{start}: it depends on {later}, not known until day 0", start]
     names, needs = [named(model, name) for name in wanted(assessment)], []
     for count in range(min(len(names), MOST_ASKS), 0, -1):
         verb = "first needs" if count < len(names) else "needs"
         needs.append(f"{start}: {verb} {'; '.join(names[:count])}")
-    if any(proposal.input in assessment.deciding for proposal in assessment.proposed):
+    if any(proposal.input in wanted(assessment) for proposal in assessment.proposed):
         needs = [*(f"{text}. The chart has a value to confirm" for text in needs), *needs]
     return [*needs, start]
 
@@ -74,15 +74,13 @@ def wanted(assessment: Assessment) -> list[str]:
     """
     if assessment.tier:
         return assessment.later_missing
-    settling = {each.input for each in assessment.proposed if each.if_confirmed != "incomplete"}
-    return sorted(
-        (name for name in assessment.deciding if name not in assessment.settled_by_donor),
-        key=lambda name: (
-            name not in assessment.doubts,
-            name != DONOR,
-            name not in settling or name in assessment.doubts,
-        ),
-    )
+    effects = [(each.input, each.if_confirmed) for each in assessment.proposed]
+    settling = [name for name, effect in effects if effect != "incomplete"]
+    doubts = [*assessment.doubts, *(n for n, effect in effects if effect == "not-applicable")]
+    donor = [DONOR] * (DONOR in assessment.deciding)
+    rest = (name for name in assessment.deciding if name not in assessment.settled_by_donor)
+    doubts = [name for name in doubts if name not in assessment.settled_by_donor]
+    return list(dict.fromkeys([*doubts, *donor, *settling, *rest]))
 
 
 def asks(assessment: Assessment) -> list[str]:

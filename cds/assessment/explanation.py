@@ -38,7 +38,7 @@ def level(value: InputValue) -> str | float | None:
 
 
 class Explanation:
-    """It has nothing to say where no score was worked out, or day 0 itself is in question."""
+    """It has no options where no score was worked out, or day 0 itself is in question."""
 
     def __init__(self, model: Model, found: Assessment) -> None:
         self.model, self.found = model, found
@@ -56,9 +56,7 @@ class Explanation:
         model, found, recorded = self.model, self.found, self.recorded
         if found.status == "not-applicable" or found.model_version != model.version:
             return None
-        if found.missing and not {*found.missing}.isdisjoint(
-            model.definition.anchor.date_concepts()
-        ):
+        if found.missing and {*found.missing} & {*model.definition.anchor.date_concepts()}:
             return None
         self._values = {
             name: _as_scored(scope, recorded.get(name)) for name, scope in self._scopes.items()
@@ -111,7 +109,8 @@ class Explanation:
         if not self._what_if:
             drivers = sorted(self.found.drivers, key=lambda driver: -abs(driver.effect))
             names = [*self.found.rule, *(name for driver in drivers for name in driver.inputs)]
-            return [name for name in dict.fromkeys(names) if name in self.found.inputs]
+            known = self.found.inputs.keys() & self._scopes.keys()
+            return [name for name in dict.fromkeys(names) if name in known]
         least = max(self._weights.values(), default=0) * _SHARE_THAT_COUNTS
         return [name for name, weight in self._weights.items() if weight > least]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_SPECIAL = re.compile(r"[\\`*_\[\]|~$<>&@\r\n]|://|www\.", re.IGNORECASE)
+_SPECIAL = re.compile(r"[\\`*_\[\]|~$<>&@\r\n]|://|[wW]{3}\.")
 # Bare addresses turn into links whatever is escaped, so a zero-width space breaks them up.
 _REPLACEMENTS = {
     "<": "&lt;", ">": "&gt;", "&": "&amp;", "\r": " ", "\n": " ",

@@ -12,7 +12,7 @@ from cds.advice.cards import PatientCards, unreadable_card
 from cds.advice.caveats import rejections_that_matter
 from cds.advice.plain_words import without_addresses
 from cds.advice.written_resources import flag, risk_assessment
-from cds.assessment.assessment import Assessment
+from cds.assessment.assessment import Assessment, Proposal
 from cds.assessment.explanation import Explanation
 from cds.fhir.stories import LOINC, SNOMED
 from tests.app.smart import words
@@ -327,3 +327,18 @@ def test_the_least_distance_of_a_range_is_not_rounded_up():
     assert 0.005 < low - 0.1106 < 0.01
     card = card_for(transplant(eln_risk=None, induction_courses=1, mrd_flow=0.05), AML)
     assert "is at least 0.005 over the threshold" in card["detail"]
+
+
+def test_a_proposal_that_would_end_the_card_is_shown_though_its_input_decides_little():
+    story = transplant(age=30, hla_mismatches=None, donor_ebv=None, recipient_ebv=None)
+    found = assessment(story, EBV, 10)
+    found.missing.append("remission-status")
+    found.proposed = [
+        Proposal(
+            input="remission-status", text="Active disease", quote="blasts 40%", source="",
+            date="2026-03-01", document="note", if_confirmed="not-applicable",
+        )
+    ]  # fmt: skip
+    ((card, _),) = PatientCards(MODELS.values()).cards({MODELS[EBV]: found})
+    assert "first needs remission at transplant" in card["summary"]
+    assert 'If confirmed: the model does not apply. "blasts 40%"' in card["detail"]
