@@ -234,10 +234,7 @@ def _if_outdated(case: Case, answer: Assessment) -> Remarks:
     definition = case.model.definition
     if not answer.tier or case.timeline.today + case.day_zero.slack <= definition.firm_until:
         return Remarks()
-    note = (
-        f"This figure applied at day 0, the {definition.anchor.label}. It is not today's risk, "
-        "which the time since then has changed."
-    )
+    note = f"This figure applied at day 0, the {definition.anchor.label}. It is not today's risk."
     return Remarks(notes=(note,), firm=False)
 
 
