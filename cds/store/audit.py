@@ -59,10 +59,11 @@ def record(connection: Connection, visit: Visit, action: str, detail: Mapping[st
 
 
 class Told(NamedTuple):
-    """A model's tier, as a card, a page or an alert gave it."""
+    """A model's answer, as a card, a page or an alert gave it."""
 
     at: float
     model: str
+    status: str
     tier: str | None
 
 
@@ -74,7 +75,7 @@ def told_since(store: Store, visit: Visit, since: float) -> list[Told]:
         rows = connection.execute(query.order_by(audit.c.id)).all()
     details = ((row.at, msgspec.json.decode(row.detail)) for row in rows)
     return [
-        Told(at, answer["model"], answer.get("tier"))
+        Told(at, answer["model"], answer["status"], answer.get("tier"))
         for at, detail in details
         if detail.get("service") != ORDER_REVIEW
         for answer in detail.get("assessments", ())

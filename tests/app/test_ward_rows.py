@@ -129,6 +129,7 @@ def test_text_that_cannot_be_read_is_not_taken_to_propose_nothing(authority):
     row = ward.sheet().rows["A"]
     assert row.awaiting == "Needs: Ki-67"
     assert "have not been searched" in row.risk
+    assert "Ki-67" not in row.risk
 
 
 def at(*places, **fields):
@@ -263,13 +264,17 @@ def test_no_earlier_tier_is_made_up_for_a_result_that_was_overwritten(authority,
     assert re.fullmatch("Corrected or retracted: Ki-67[^:]*", since(authority, story))
 
 
-def test_a_change_that_leaves_no_trace_in_the_record_is_known_from_what_was_shown(authority):
-    story = named(lymphoma(ki67=None), "a")
-    result = record(story, "ki67", 0, 50)
-    ward = Ward(authority, story, disable=["mcl-mipi"])
+@pytest.mark.parametrize(
+    ("first", "then", "said"),
+    [(50, 5, "Down from high risk"), (50, None, "Was high risk"), (None, 50, "Had no tier")],
+)
+def test_a_change_that_leaves_no_trace_in_the_record_is_known_from_the_audit_trail(
+    authority, first, then, said
+):
+    ward = Ward(authority, named(lymphoma(ki67=first), "a"), disable=["mcl-mipi"])
     ward.sheet()
-    result["valueQuantity"]["value"] = 5
-    assert ward.sheet().rows["A"].since.startswith("Down from high risk As shown on ")
+    ward.ehr.resources[:] = [*named(lymphoma(ki67=then), "a").resources, ward.list]
+    assert ward.sheet().rows["A"].since.startswith(f"{said} As assessed on ")
 
 
 def test_a_new_outcome_says_what_the_tier_was(authority):

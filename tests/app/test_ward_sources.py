@@ -1,5 +1,8 @@
 """Who is on the ward list, who is kept off it, and what it says when it may be short."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from cds.store import watchlist
@@ -10,6 +13,7 @@ from cds.web.smart_app.ward import census, ward_round
 from tests.app.smart import USER, words
 from tests.app.ward import LIST, Ward, named, patient_list
 from tests.support.ehr import outcome, withheld
+from tests.support.hooks import assessments, call
 from tests.support.stories import MCL, lymphoma, merged
 
 FAILING, REFUSING, EXPIRED = ((status, outcome()) for status in (500, 403, 401))
@@ -286,3 +290,26 @@ def test_too_many_lists_at_once_are_refused_and_each_gives_its_place_back(ward):
     assert len(ward.sheet().names) == 3
     for reply in open_lists:
         reply.close()
+
+
+def test_a_list_that_hangs_takes_none_of_the_hooks_threads(ward, authority):
+    ward.launch()
+    runtime, hanging, released = ward.service.runtime, threading.Event(), threading.Event()
+    hooks_server = runtime.ehrs.by_name["default"].server(ward.ehr.url)
+    hooks_server.pool = ThreadPoolExecutor(1)
+    authority.tokens["of-the-hook"] = "cyd"
+
+    def hang(seen):
+        if "Condition?patient=ann" in seen.target:
+            hanging.set()
+            released.wait(30)
+
+    authority.intercept = hang
+    body = call("cyd", fhirServer=ward.ehr.url, fhirAuthorization={"access_token": "of-the-hook"})
+    with ThreadPoolExecutor(1) as clinician:
+        sheet = clinician.submit(ward.sheet)
+        assert hanging.wait(30)
+        reply = ward.service.app.test_client().post("/cds-services/all-models", json=body)
+        released.set()
+    assert assessments(reply.json["cards"])[MCL]["tier"] == "high"
+    assert len(sheet.result().names) == 3

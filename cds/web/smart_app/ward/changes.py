@@ -13,6 +13,7 @@ from cds.models.phrases import inline
 from cds.store.audit import Told
 
 _MOST_NAMED = 3
+_HAD_NO_TIER = "Had no tier"
 _SOURCES = re.compile(r" \([A-Z]\w+/.*\)$")
 
 
@@ -33,7 +34,7 @@ class Change(NamedTuple):
     details: Sequence[str] = ()
     is_worse: bool = False
     shown_at: float | None = None
-    """When the earlier tier was given, if it is known from the audit trail and not the record."""
+    """When the earlier answer was given, if it is known from the audit trail and not the record."""
     has_left: bool = False
     """Whether the model covered the patient yesterday, and no longer does."""
 
@@ -86,7 +87,7 @@ def _is_planned(found: Assessment) -> bool:
 def _was(before: Assessment) -> str:
     if before.outcome:
         return f"Was: {inline(before.outcome.event.rstrip('.'))}"
-    return f"Was {before.tier} risk" if before.tier else "Had no tier"
+    return f"Was {before.tier} risk" if before.tier else _HAD_NO_TIER
 
 
 def _from_tier(model: Model, tier: str, now: Assessment) -> Change:
@@ -98,10 +99,16 @@ def _from_tier(model: Model, tier: str, now: Assessment) -> Change:
 
 
 def _since_told(model: Model, now: Assessment, told: Sequence[Told]) -> Change:
-    """Compares with the latest other tier that a card, a page or an alert has given."""
-    for at, name, tier in reversed(told):
-        if name == model.id and tier and tier != now.tier and tier in model.definition.tiers:
+    """Compares with the latest other answer that a card, a page or an alert has given."""
+    for at, name, status, tier in reversed(told):
+        if name != model.id:
+            continue
+        if tier and tier != now.tier and tier in model.definition.tiers:
             return _from_tier(model, tier, now)._replace(shown_at=at)
+        if status == "incomplete" and now.status != status:
+            return Change(_HAD_NO_TIER, shown_at=at)
+        if status == "not-applicable" and now.status != status:
+            return Change("Did not apply", shown_at=at)
     return Change()
 
 

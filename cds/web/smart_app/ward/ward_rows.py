@@ -132,7 +132,7 @@ def _line(seen: Sighting, answers: Answers) -> Line:
     return Line(
         model,
         _urgency(answers, changes),
-        questions.summary(answers),
+        _summary(answers, is_asking=bool(asking)),
         max(_height(m, found) for m, found in answers.items()),
         caveats,
         *_day(model, answers[model]),
@@ -140,6 +140,14 @@ def _line(seen: Sighting, answers: Answers) -> Line:
         _due(asking),
         _awaited(asking),
     )
+
+
+def _summary(answers: Answers, *, is_asking: bool) -> str:
+    """A card's summary, except that missing inputs have a column of their own."""
+    if not is_asking or any(a.tier or a.doubts or not a.deciding for a in answers.values()):
+        return questions.summary(answers)
+    lead = next((f"{found.lead}. " for found in answers.values() if found.lead), "")
+    return f"{lead}{title_of(next(iter(answers)))} cannot be stated yet"
 
 
 def _changes(changes: Mapping[Model, Change], models: Sequence[Model]) -> list[Change]:
@@ -229,7 +237,9 @@ def _days_ago(days: int) -> str:
 def _awaited(answers: Answers) -> list[str]:
     """What a person must confirm or enter. An input that cannot change the tier awaits nobody."""
     proposed = [inline(m.label(p.input)) for m, found in answers.items() for p in found.proposed]
-    deciding = [inline(m.label(name)) for m, found in answers.items() for name in found.deciding]
+    deciding = [
+        inline(m.label(name)) for m, found in answers.items() for name in wording.wanted(found)
+    ]
     tasks = {
         "Confirm": list(dict.fromkeys(proposed)),
         "Needs": [name for name in dict.fromkeys(deciding) if name not in proposed],

@@ -6,7 +6,7 @@ changed. So whatever has been *filed* since the *cut-off*, 24 hours ago, is take
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from msgspec.structs import replace
@@ -36,18 +36,20 @@ class Yesterday:
         else:
             self._cut_off = datetime.combine(as_of, datetime.min.time(), zone or UTC)
 
-    def chart(self, chart: Chart, entries: Iterable[Entry]) -> Chart:
+    def chart(self, chart: Chart, entries: list[Entry]) -> Chart:
         """Returns the chart as it stood. It lacks the same parts as `chart`, which it follows."""
-        loaded = _loaded(chart)
+        loaded, pages = _loaded(chart), chart.pages()
+        new = {id(r) for page in pages for r in page.contents() if self._is_new(r, loaded)}
+        as_they_were = list(map(self._as_it_was, entries))
+        if not new and as_they_were == entries:
+            return chart
         earlier = Chart(chart.terminology, chart.patient_id)
         earlier.identify(chart.person)
         earlier.outstanding, earlier.failed = chart.outstanding, chart.failed
         earlier.absent, earlier.absent_types = chart.absent, chart.absent_types
         earlier.family = chart.family
-        pages = chart.pages()
-        new = {id(r) for page in pages for r in page.contents() if self._is_new(r, loaded)}
         earlier.add([(page.without(new), None) for page in pages])
-        add_entries(earlier, map(self._as_it_was, entries))
+        add_entries(earlier, as_they_were)
         return earlier
 
     def revised(self, chart: Chart) -> Iterator[fhir.Known]:
@@ -61,7 +63,7 @@ class Yesterday:
                     yield resource
 
     def told(self, store: Store, visit: Visit) -> list[Told]:
-        """Each tier given since the cut-off, after each model's last one in the day before that.
+        """Each answer given since the cut-off, after each model's last one in the day before that.
 
         That last one may be what yesterday's handover went by, if it was a little earlier.
         """
