@@ -1,10 +1,10 @@
 """Words what is new in one model's answer since this time yesterday."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cds.advice.cards import is_shown
+from cds.advice.plain_words import named
 from cds.assessment.assessment import Assessment
 from cds.chart import resources as fhir
 from cds.chart.resource_types import code_table, codings
@@ -14,7 +14,6 @@ from cds.store.audit import Told
 
 _MOST_NAMED = 3
 _HAD_NO_TIER = "Had no tier"
-_SOURCES = re.compile(r" \([A-Z]\w+/.*\)$")
 
 
 class LastDay(NamedTuple):
@@ -119,13 +118,13 @@ def _details(model: Model, before: Assessment, now: Assessment) -> Iterator[str]
         return
     old, new = before.narrowed | before.inputs, now.narrowed | now.inputs
     values = [
-        f"{inline(model.label(name))} {value.text}"
+        f"{named(model, name)} {value.text}"
         for name, value in new.items()
         if name not in old or (old[name].text, old[name].sources) != (value.text, value.sources)
     ]
     if values:
         yield f"New: {some_of(values)}"
-    if lost := [inline(model.label(n)) for n in before.inputs if n in now.missing and n not in new]:
+    if lost := [named(model, n) for n in before.inputs if n in now.missing and n not in new]:
         yield f"No longer known: {some_of(lost)}"
 
 
@@ -144,8 +143,3 @@ def _revised_titles(model: Model, revised: Sequence[fhir.Known]) -> list[str]:
 def some_of(names: Sequence[str]) -> str:
     rest = [f"{len(names) - _MOST_NAMED} more"] if len(names) > _MOST_NAMED else []
     return "; ".join([*names[:_MOST_NAMED], *rest])
-
-
-def why_it_ended(found: Assessment) -> str:
-    """The reason without the addresses of the records that show it."""
-    return _SOURCES.sub("", found.reason or "")

@@ -32,7 +32,7 @@ from cds.web.smart_app.app_session import (
 )
 from cds.web.smart_app.ward.bedside import NoRecord
 from cds.web.smart_app.ward.ward_round import MOST_VIEWS, SIGNED_OUT, WardLane, WardRound
-from cds.web.smart_app.ward.ward_rows import Urgency, WardRow, title_of
+from cds.web.smart_app.ward.ward_rows import Urgency, WardRow, topic_of
 
 
 class _Links:
@@ -109,7 +109,7 @@ class WardRoutes:
                 links=links,
                 started=started,
                 fixed_day=self._runtime.settings.as_of,
-                filters={group[0]: title_of(group[0]) for group in self._groups},
+                filters={group[0]: topic_of(group[0]) for group in self._groups},
                 chosen=models[0] if "model" in links.choices else None,
                 Urgency=Urgency,
                 NoRecord=NoRecord,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cds.advice import questions, wording
 from cds.advice.cards import is_shown, is_warning
+from cds.advice.plain_words import named, short_date, without_addresses
 from cds.advice.questions import Answers
 from cds.assessment.assessment import Assessment
 from cds.chart.dates import readable
@@ -15,7 +16,7 @@ from cds.models.phrases import inline
 from cds.store.audit import Visit
 from cds.web.smart_app.banner import Identity
 from cds.web.smart_app.ward.bedside import Sighting
-from cds.web.smart_app.ward.changes import Change, is_covered, some_of, why_it_ended
+from cds.web.smart_app.ward.changes import Change, is_covered, some_of
 
 _UNREAD = "The record could not be read, so risk was not assessed. It may be high."
 
@@ -87,7 +88,7 @@ def ward_row(seen: Sighting, models: Sequence[Model]) -> WardRow:
     found = {m: a for m, a in results.assessments.items() if m not in results.unread}
     lines = list(_lines(seen, found, models))
     if unread := list(results.unread):
-        titles = dict.fromkeys(inline(title_of(model)) for model in unread)
+        titles = dict.fromkeys(inline(topic_of(model)) for model in unread)
         caveats = [f"Not assessed: {'; '.join(titles)}."] if len(unread) < len(models) else []
         lines.append(Line(unread[0], Urgency.UNREAD, _UNREAD, caveats=caveats))
     lines.sort(key=Line.order)
@@ -97,7 +98,7 @@ def ward_row(seen: Sighting, models: Sequence[Model]) -> WardRow:
     )
 
 
-def title_of(model: Model) -> str:
+def topic_of(model: Model) -> str:
     """Models that answer the same question share a title, and a place in the filter."""
     question = model.definition.question
     return question.title if question else model.definition.short_title
@@ -116,7 +117,8 @@ def _lines(seen: Sighting, found: Answers, models: Sequence[Model]) -> Iterator[
         yield from (_line(seen, {m: a}) for m, a in covering.items() if m not in applying)
         left = [model for model in group if model in found and _has_left(seen, model)]
         if left and not covering:
-            summary = f"{title_of(left[0])} no longer applies. {why_it_ended(found[left[0]])}"
+            why = without_addresses(found[left[0]].reason or "")
+            summary = f"{topic_of(left[0])} no longer applies. {why}"
             yield Line(left[0], Urgency.LEFT, summary, changes=_changes(seen.changes, left))
 
 
@@ -147,7 +149,7 @@ def _summary(answers: Answers, *, is_asking: bool) -> str:
     if not is_asking or any(a.tier or a.doubts or not a.deciding for a in answers.values()):
         return questions.summary(answers)
     lead = next((f"{found.lead}. " for found in answers.values() if found.lead), "")
-    return f"{lead}{title_of(next(iter(answers)))} cannot be stated yet"
+    return f"{lead}{topic_of(next(iter(answers)))} cannot be stated yet"
 
 
 def _changes(changes: Mapping[Model, Change], models: Sequence[Model]) -> list[Change]:
@@ -226,8 +228,7 @@ def _due(answers: Answers) -> list[str]:
 
 
 def _near_day(day: str, today: str) -> str:
-    """For example, `6 Jan`."""
-    return "Today" if day == today else readable(day).rpartition(" ")[0]
+    return "Today" if day == today else short_date(day, today)
 
 
 def _days_ago(days: int) -> str:
@@ -236,10 +237,8 @@ def _days_ago(days: int) -> str:
 
 def _awaited(answers: Answers) -> list[str]:
     """What a person must confirm or enter. An input that cannot change the tier awaits nobody."""
-    proposed = [inline(m.label(p.input)) for m, found in answers.items() for p in found.proposed]
-    deciding = [
-        inline(m.label(name)) for m, found in answers.items() for name in wording.wanted(found)
-    ]
+    proposed = [named(m, p.input) for m, found in answers.items() for p in found.proposed]
+    deciding = [named(m, name) for m, found in answers.items() for name in wording.wanted(found)]
     tasks = {
         "Confirm": list(dict.fromkeys(proposed)),
         "Needs": [name for name in dict.fromkeys(deciding) if name not in proposed],
