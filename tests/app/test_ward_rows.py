@@ -62,6 +62,24 @@ def test_a_row_has_the_patient_the_tier_the_day_and_what_is_due(authority):
     assert (row.since, row.awaiting) == ("No change found", "")
 
 
+def typed(text, value, **fields):
+    return {"type": {"text": text}, "value": value, **fields}
+
+
+@pytest.mark.parametrize(
+    ("identifiers", "shown"),
+    [
+        ([typed("EPIC", "E4007"), typed("EPI", "203713")], "MRN 203713"),
+        ([typed("EPI", "1"), typed("MRN", "2", use="old"), typed("MRN", "3")], "MRN 3"),
+        ([typed("SSN", "1"), {"value": "2"}], "No record number"),
+    ],
+)
+def test_only_a_record_number_is_shown_as_one(authority, identifiers, shown):
+    story = named(lymphoma(), "a")
+    story.patient["identifier"] = identifiers
+    assert shown in Ward(authority, story).sheet().rows["A"].patient
+
+
 def test_tests_that_are_due_on_the_same_days_share_a_line(authority):
     row = row_of(authority, ebola(diagnosed=DAY - 1, stays=[(DAY - 1, None)]))
     assert "By 21 Mar: chemistry panel; creatine kinase" in row.due

@@ -13,6 +13,8 @@ from cds.models.phrases import quote
 
 # Which of a patient's names to show, the lowest first. Any other use ranks 2.
 _NAME_RANKS = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
+# What a record number is called, the surest first. Epic's sandbox calls it EPI.
+_MRN_LABELS = ("MRN", "MEDICAL RECORD NUMBER", "EPI")
 
 
 class _BannerName(Struct):
@@ -36,11 +38,10 @@ class _BannerIdentifier(Struct):
     value: str | None = None
     type: _IdentifierType | None = None
 
-    def is_record_number(self) -> bool:
+    def label(self) -> str:
         """Some servers give the type only as text."""
         kind = self.type or _IdentifierType()
-        is_typed = _IdentifierCode("MR") in kind.coding or (kind.text or "").upper() == "MRN"
-        return bool(self.value) and is_typed and self.use != "old"
+        return "MRN" if _IdentifierCode("MR") in kind.coding else (kind.text or "").upper()
 
 
 class NamedPatient(Struct, rename="camel"):
@@ -62,7 +63,10 @@ class NamedPatient(Struct, rename="camel"):
         return [*details, self.gender] if self.gender else details
 
     def record_number(self) -> str:
-        return next((i.value or "" for i in self.identifier if i.is_record_number()), "")
+        in_use = {
+            i.label(): i.value for i in reversed(self.identifier) if i.value and i.use != "old"
+        }
+        return next((in_use[label] for label in _MRN_LABELS if label in in_use), "")
 
 
 _decode = msgspec.json.Decoder(NamedPatient).decode

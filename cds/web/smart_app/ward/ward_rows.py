@@ -146,7 +146,9 @@ def _line(seen: Sighting, answers: Answers) -> Line:
 
 def _summary(answers: Answers, *, is_asking: bool) -> str:
     """A card's summary, except that missing inputs have a column of their own."""
-    if not is_asking or any(a.tier or a.doubts or not a.deciding for a in answers.values()):
+    asks_if_it_applies = any(a.diagnosis and a.diagnosis.only_text for a in answers.values())
+    only_lacks_inputs = all(found.deciding and not found.tier for found in answers.values())
+    if asks_if_it_applies or not (is_asking and only_lacks_inputs):
         return questions.summary(answers)
     lead = next((f"{found.lead}. " for found in answers.values() if found.lead), "")
     return f"{lead}{topic_of(next(iter(answers)))} cannot be stated yet"
@@ -200,7 +202,7 @@ def _day(model: Model, found: Assessment) -> tuple[str, str]:
     if anchor and anchor.planned:
         return "Planned", f"for {readable(anchor.planned_for)}" if anchor.planned_for else ""
     if anchor is None or anchor.date is None:
-        return "Not known", ""
+        return "Day not known", ""
     label = anchor.label or model.definition.anchor.label
     return (
         f"Day {anchor.day:+}" if anchor.day else "Day 0",
