@@ -10,6 +10,7 @@ From the wire upwards:
 - `fetch`: assesses each model, and fetches only as much as the models turn out to need.
 - `draft_review`: does the same at signing, for the models that the draft orders start.
 - `server_library`: fetches reports, notes and their attachments afterwards, for proposals.
+- `rosters`: the patients whom a List or a Group names.
 - `viewer`: the user's roles and the encounter's class, for a site that limits cards by them.
 
 `stories` stands apart: it builds invented records, for the demo and the tests.

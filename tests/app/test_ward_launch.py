@@ -116,7 +116,7 @@ def test_a_rows_link_names_no_patient_and_works_only_in_its_own_session(ward):
     assert ward.service.app.test_client().get(link).status_code == 403
 
 
-@pytest.mark.parametrize(("answer", "status"), [(403, 403), (404, 403), (500, 503)])
+@pytest.mark.parametrize(("answer", "status"), [(401, 403), (403, 403), (404, 403), (500, 503)])
 def test_entries_are_neither_shown_nor_saved_without_the_ehrs_consent(ward, answer, status):
     tab = ward.follow(ward.sheet().rows["A"])
     tab.save({"ki67": "47"})

@@ -1,5 +1,6 @@
 """Who is on the ward list, who is kept off it, and what it says when it may be short."""
 
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,8 +119,8 @@ def test_with_no_list_and_no_watcher_the_page_says_what_is_needed(authority):
     assert "must name a List or a Group" in three(authority, patient_list=None).sheet().text
 
 
-def test_the_watchers_patients_are_those_of_this_server_alone(authority):
-    ward = three(authority, patient_list=None)
+def test_the_watchers_patients_are_those_of_this_server_alone(authority, database):
+    ward = three(authority, patient_list=None, database=database)
     watch(ward, "ann")
     watch(ward, "bob", key="https://elsewhere.example/fhir")
     sheet = ward.sheet()
@@ -313,3 +314,30 @@ def test_a_list_that_hangs_takes_none_of_the_hooks_threads(ward, authority):
         released.set()
     assert assessments(reply.json["cards"])[MCL]["tier"] == "high"
     assert len(sheet.result().names) == 3
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_whatever_fails_a_high_risk_patient_is_shown_or_accounted_for(authority, seed):
+    rng = random.Random(seed)
+    names = [f"n{number:02}" for number in range(20)]
+    ward = Ward(authority, *(named(lymphoma(albumin=2.8), name) for name in names))
+    ward.list["entry"] = [
+        {"item": {"reference": f"Patient/{name}", "display": name.upper()}} for name in names
+    ]
+    targets = (
+        "/Patient/{}",
+        "/Condition?patient={}",
+        "/Observation?patient={}",
+        "/Encounter?patient={}",
+    )
+    faults = FAILING, REFUSING, (429, b""), (200, b"{"), (200, outcome())
+    answers = {
+        rng.choice(targets).format(name): rng.choice(faults) for name in rng.sample(names, 14)
+    }
+    ward.answer(answers)
+    sheet = ward.sheet()
+    refused = {name for name in names if answers.get(f"/Patient/{name}") == REFUSING}
+    assert sorted(sheet.names) == [name.upper() for name in names if name not in refused]
+    assert all(row.risk.startswith(("Warning", "Not read")) for row in sheet.rows.values())
+    assert (f"{len(refused)} whom the EHR does not" in sheet.text) == bool(refused)
+    assert {row["patient"] for row in ward.audited()} == set(names) - refused

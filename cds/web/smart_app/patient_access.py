@@ -54,6 +54,8 @@ class PatientAccess:
         try:
             consultation.client().read("Patient", opened.patient)
         except FetchError as error:
+            if error.status == 401:
+                raise Forbidden(ENDED) from None
             if refuses_the_patient(error):
                 raise Forbidden("The EHR does not let you see this patient.") from None
             raise ServiceUnavailable(f"The record could not be read: {error}.") from None
