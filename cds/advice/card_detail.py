@@ -107,8 +107,11 @@ class CardDetail:
         yield from self._by_model([caveats.notes(*each) for each in answers.items()])
         yield from self._rejections()
         most = None if self._in_full else wording.MOST_ASKS
-        settled = [[wording.missing_but_settled(*each, most)] for each in answers.items()]
-        yield from self._by_model(settled)
+        if all(found.tier for found in answers.values()):
+            yield wording.missing_but_settled(*answers.items(), most=most)
+        else:
+            settled = [[wording.missing_but_settled(each, most=most)] for each in answers.items()]
+            yield from self._by_model(settled)
 
     def _rejections(self) -> Iterator[str]:
         if not any(found.rejected for found in self._answers.values()):

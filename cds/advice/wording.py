@@ -120,22 +120,27 @@ def at_day_zero(model: Model, assessment: Assessment) -> str:
     return f" at {model.definition.anchor.label}" if is_old else ""
 
 
-def missing_but_settled(model: Model, assessment: Assessment, most: int | None = None) -> str:
-    """For a bounded tier: what is missing, with the range that was assumed for each number.
+def missing_but_settled(*answers: tuple[Model, Assessment], most: int | None = None) -> str:
+    """For bounded tiers: what is missing, with the range that was assumed for each number.
 
     With `most`, it names only so many, and only ranges that are narrower than any result can be.
     """
-    names = [name for name in assessment.missing if name not in assessment.narrowed]
-    if not names or assessment.status != "bounded":
+    ranges: dict[str, str] = {}
+    are_all_to_come = True
+    for model, found in answers:
+        for name in found.missing if found.status == "bounded" else ():
+            if name not in found.narrowed:
+                title = named(model, name)
+                ranges[title] = ranges.get(title) or _assumed_range(model, name, bool(most))
+                are_all_to_come = are_all_to_come and name in found.not_yet_known
+    if not ranges:
         return ""
-    ranges = {name: _assumed_range(model, name, only_narrow=bool(most)) for name in names}
-    names.sort(key=lambda name: not ranges[name])
-    texts = [named(model, name) + ranges[name] for name in names[:most]]
-    if rest := names[len(texts) :]:
+    titles = sorted(ranges, key=lambda title: not ranges[title])
+    texts = [title + ranges[title] for title in titles[:most]]
+    if rest := titles[len(texts) :]:
         texts.append(f"{len(rest)} more" + " in the ranges studied" * bool(ranges[rest[0]]))
     holds = "the tier holds in these ranges" if any(ranges.values()) else "cannot change the tier"
-    opening = "Not yet known" if {*names} <= {*assessment.not_yet_known} else "Missing"
-    return f"{opening}, but {holds}: {'; '.join(texts)}."
+    return f"{'Not yet known' if are_all_to_come else 'Missing'}, but {holds}: {'; '.join(texts)}."
 
 
 def _assumed_range(model: Model, name: str, only_narrow: bool) -> str:

@@ -48,5 +48,5 @@ def test_a_report_gives_a_tier_with_nothing_typed(chromium, demo, width):
         expect(app.locator("#news")).to_contain_text("from the pathology report of 30 Nov 2026")
         expect(app.get_by_role("button", name="Withdraw")).to_have_count(1)
         page.get_by_role("link", name="Back to the chart").click()
-        expect(card).to_contain_text("High-risk")
+        expect(card).to_contain_text("high by eMIPI, high by MIPI-c")
         expect(card).to_contain_text("confirmed by")

@@ -15,6 +15,7 @@ from cds.advice.written_resources import flag, risk_assessment
 from cds.assessment.assessment import Assessment, Proposal
 from cds.assessment.explanation import Explanation
 from cds.fhir.stories import LOINC, SNOMED
+from cds.web.smart_app.answer import Answer
 from tests.app.smart import words
 from tests.support import assessment, default_site
 from tests.support.hooks import TODAY, demo
@@ -342,3 +343,27 @@ def test_a_proposal_that_would_end_the_card_is_shown_though_its_input_decides_li
     ((card, _),) = PatientCards(MODELS.values()).cards({MODELS[EBV]: found})
     assert "first needs remission at transplant" in card["summary"]
     assert 'If confirmed: the model does not apply. "blasts 40%"' in card["detail"]
+
+
+def test_the_shared_card_lists_once_what_neither_tier_needs():
+    story = lymphoma_by_both(age=85, ki67=50, ecog=None, b_symptoms=None)
+    detail = card_for(story, MCL, MIPI)["detail"]
+    assert "- Missing, but cannot change the tier: B symptoms; ECOG performance status." in detail
+
+
+def test_the_app_keeps_an_unsettled_stages_values_and_gives_the_window_of_what_it_lacks():
+    story = ebola(**SEVERE | {"bun": 40, "creatine_kinase": 1500, "alt": 600})
+    for name, value in (("bun", 20), ("potassium", 4.3), ("ebola-ct", 30.0)):
+        record(story, name, 3, value)
+    shown = {row.label: row for row in Answer(MODELS[EBOLA], assessment(story, EBOLA, 4)).rows}
+    assert shown["BUN, days 3-4"].text == "20 mg/dL"
+    lacking = shown["CRP, days 3-4"]
+    assert (lacking.remark, "13 Mar to 14 Mar" in lacking.text) == ("missing", True)
+
+
+def test_the_app_keeps_an_id_out_of_its_reason_for_not_applying():
+    story = radiotherapy()
+    surgery = story.procedure((SNOMED, "236886002"), -20)
+    shown = Answer(MODELS[RT], assessment(story, RT, 5))
+    assert shown.summary == "Does not apply. The patient had a hysterectomy before this course."
+    assert shown.reason_sources == [f"Procedure/{surgery['id']}"]
