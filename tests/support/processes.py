@@ -80,17 +80,23 @@ def wait_until_up(url, process, output=str):
     raise TimeoutError(output())
 
 
-@contextmanager
-def medplum():
+def node_packages(name):
+    """The folder of that name under tests, once what its package.json lists is installed."""
     if not shutil.which("npm"):
         assert not os.environ.get("CI"), "CI needs Node"
-        pytest.skip("needs Node 20 or later, for Medplum's FHIR router")
-    folder = ROOT / "tests" / "medplum"
+        pytest.skip(f"needs Node 20 or later, for {name}")
+    folder = ROOT / "tests" / name
     with (folder / "package.json").open() as manifest:
         fcntl.flock(manifest, fcntl.LOCK_EX)  # A parallel test may be installing.
         if not (folder / "node_modules").exists():
             install = ["npm", "install", "--no-package-lock", "--no-audit", "--no-fund"]
             subprocess.run(install, cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@contextmanager
+def medplum():
+    folder = node_packages("medplum")
     command = ["node", "--experimental-websocket", "--no-warnings", "server.js"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
