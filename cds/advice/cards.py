@@ -36,7 +36,7 @@ def is_shown(assessment: Assessment) -> bool:
     """Whether a hook gives this assessment a card. After a time, it stops asking for inputs."""
     if assessment.status == "incomplete":
         day = assessment.anchor.day if assessment.anchor else None
-        return day is None or day <= LAST_DAY_OF_ASKING
+        return day is None or day <= LAST_DAY_OF_ASKING or assessment.at_signing
     if assessment.outcome:
         return assessment.outcome.is_recent
     return assessment.status != "not-applicable"

@@ -24,6 +24,7 @@ from cds.assessment.outcome import find_outcome
 from cds.assessment.plans import (
     can_be_done_early,
     gives_way_to_a_plan,
+    notices_before_day_zero,
     with_word_of_the_plan,
     with_word_of_unnamed_results,
     without_asking_early,
@@ -209,6 +210,7 @@ def _risk(case: Case, checks: Remarks) -> Assessment:
         answer = with_word_of_unnamed_results(case, answer)
 
     news = results_after_the_score(case, answer) + notices(case) + _if_outdated(case, answer)
+    news += notices_before_day_zero(case)
     leads = filter(None, [day_zero.lead, *(lead.text for lead in news.leads)])
     is_top = answer.tier == model.top_tier and not answer.borderline
     answer = replace(
@@ -261,6 +263,7 @@ def _blank(model: Model, chart: Chart, calendar: Calendar) -> Assessment:
         as_of=iso(calendar.today),
         model_version=model.version,
         mappings_version=model.terminology.version,
+        at_signing=bool(chart.drafts),
         merged=list(chart.person.retired),
     )
 

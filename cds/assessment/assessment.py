@@ -121,6 +121,8 @@ class Assessment(_Json):
     firm: bool = False
     provisional: bool = False
     """True while the transplant is only planned. The tier is then never firm."""
+    at_signing: bool = False
+    """True if it counts draft orders as planned."""
     borderline: bool = False
     stage: str | None = None
     score: float | None = None

@@ -154,8 +154,8 @@ def _wording_of_day_zero(
     """A Procedure's own name can say more than its code: "Haploidentical stem cell infusion"."""
     sources = found.anchor.sources if found.anchor else ()
     anchor = model.definition.anchor
-    concepts = [name for name in anchor.concepts() if not model.concept(name).is_result]
-    concepts += anchor.plan_concepts() if found.provisional else []
+    named = [*anchor.concepts(), *(anchor.plan_concepts() if found.provisional else ())]
+    concepts = (name for name in named if not model.concept(name).is_result)
     for event in (event for concept in concepts for event in timeline.happened(concept)):
         name = "order" if found.provisional else None
         if event.source in sources and (document := _as_document(timeline, event, name)):

@@ -6,6 +6,8 @@
 4. the Patient's gender (`patient_gender`);
 5. the answers that are left once findings have ruled others out (`ruled_out`).
 
+At signing, a drug that is being ordered comes before them all, as it is the latest word.
+
 If that leaves the input open, its derivation has a say: see `derived_inputs.py`.
 """
 
@@ -50,6 +52,8 @@ def read_input(
         return _age(timeline, slot, source)
     ruled_out = _ruled_out(timeline, source) if source.ruled_out else _NOTHING_RULED_OUT
     own = from_results(timeline, slot, source, baseline_end, ruled_out.reasons)
+    if own.values and (drafted := _implied_by_drafts(timeline, source)):
+        return drafted if drafted.values != own.values else own
     if own.values:
         return replace(own, gaps=ruled_out.gaps) if ruled_out.gaps else own
     implied = _implied(timeline, source, baseline_end)
@@ -125,6 +129,19 @@ def _implied(timeline: Timeline, source: Input, baseline_end: BaselineEnd) -> Re
                 derived=f"from a {timeline.concept(finding.concept).entry.kind} record",
             )
     return reading
+
+
+def _implied_by_drafts(timeline: Timeline, source: Input) -> Reading | None:
+    """For a planned transplant a drug counts whatever its dates, as today is not the real day 0."""
+    chart = timeline.chart
+    for finding in source.implied if chart.drafts else ():
+        if timeline.concept(finding.concept).entry.kind != "drug":
+            continue
+        is_undated = timeline.is_of_a_plan
+        items = chart.events(finding.concept) if is_undated else find(timeline, finding).items
+        if drafts := sorted(chart.drafts.intersection(item.source for item in items)):
+            return Reading((finding.value,), drafts, derived="from the order being signed")
+    return None
 
 
 def _following(source: Input, followed: Reading | None) -> Reading | None:

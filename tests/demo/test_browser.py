@@ -68,7 +68,7 @@ def test_the_app_opens_in_a_new_tab_on_the_cards_model(page):
 
 def test_the_app_launched_on_its_own_gets_the_patient_who_is_picked(page):
     page.get_by_role("link", name="Launch the app on its own").click()
-    page.get_by_role("link", name="Sign in").click()
+    page.get_by_role("link", name="Sign in and choose a patient").click()
     page.get_by_role("button", name="ebola-high").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Ebola")
     expect(page.locator("body")).to_contain_text("Patient/ebola-high")

@@ -25,7 +25,7 @@ class Patient:
     """A patient whose transplant was ordered on day -100, and what clinicians have entered."""
 
     def __init__(self, **inputs):
-        self.story = transplant(procedure=None, **inputs)
+        self.story = transplant(procedure=None, cd34_dose=None, mnc_dose=None, **inputs)
         self.order = self.story.order(ALLOGENEIC, -100)
         self.entries = []
 
@@ -130,7 +130,7 @@ def test_entering_the_day_on_which_it_took_place_settles_the_tier():
 
 
 def with_two_candidates():
-    patient = Patient(donor_abo=None, donor_relation=None, donor_sex=None, cd34_dose=None)
+    patient = Patient(donor_abo=None, donor_relation=None, donor_sex=None)
     people = {
         name: relative(patient.story, name, role)
         for name, role in (("son", "SONC"), ("mother", "MTH"))

@@ -22,6 +22,7 @@ from tests.support.stories import (
     TRANSPLANT_STATUS,
     UNTYPED,
     logistic,
+    record,
     says,
     site_with,
     transplant,
@@ -52,7 +53,7 @@ def is_planned(found):
 PLANS = {
     "an order": lambda s: s.order(ALLOGENEIC, -8, occurrenceDateTime=str(s.date(0))),
     "an order that does not say when it was written": lambda s: s.order(
-        ALLOGENEIC, None, occurrencePeriod={"start": s.time(0), "end": s.time(1)}
+        ALLOGENEIC, None, occurrencePeriod={"start": s.time(0), "end": s.time(0)}
     ),
     "an order of unstated type": lambda s: s.order(UNTYPED, -8, occurrenceDateTime=s.time(0)),
     "a Procedure in preparation": lambda s: s.procedure(ALLOGENEIC, 0, status="preparation"),
@@ -247,7 +248,7 @@ def test_today_is_not_a_day_after_the_transplant():
     conditioning = {"event": [story.time(-2), story.time(-1)]}
     story.prescribed(CYCLOPHOSPHAMIDE, -6, dosageInstruction=[{"timing": conditioning}])
     found = answer(story, EBV, -5)
-    assert (found["tier"], found.get("lead")) == ("high", None)
+    assert (found["tier"], found["lead"]) == ("high", "EBV DNA detected 5 Mar 2026")
     assert [due["action"] for due in found["actions"]] == ["prophylaxis-review"]
     assert "actions" not in answer(story, AML, -5)
 
@@ -298,3 +299,47 @@ def test_a_sites_file_may_drop_an_input_that_the_plan_names(tmp_path):
     (tmp_path / "ebv.toml").write_text(f'extend = "{EBV}"\nremove = ["inputs.atg", "examples"]\n')
     found = answer(ordered(), EBV, -5, site_with(models=[tmp_path]))
     assert (found["tier"], says(found, "assumed")) == ("high", False)
+
+
+@BOTH
+@pytest.mark.parametrize(("due", "planned"), [(None, False), (0, False), (45, True)])
+def test_a_charted_cell_dose_means_that_the_graft_was_given_unless_it_is_still_to_come(
+    model, due, planned
+):
+    story = ordered(due=due)
+    record(story, "cd34-dose", 0, 4)
+    found = answer(story, model, 5)
+    assert (is_planned(found), "transplant-date" in found.get("missing", ())) == (
+        planned,
+        not planned,
+    )
+
+
+def test_a_procedure_left_in_preparation_after_its_graft_asks_for_the_date():
+    story = worked_up()
+    story.procedure(ALLOGENEIC, 0, status="preparation")
+    record(story, "mnc-dose", 0, 9)
+    assert answer(story, EBV, 41)["missing"] == ["transplant-date"]
+
+
+@pytest.mark.parametrize("second", ["2026-03-03T09:00:00Z", "2026-03-02T15:00:00Z"])
+def test_an_unrelated_donor_can_be_given_up_on_the_same_day(second):
+    story = ordered(UNRELATED, written="2026-03-02T09:00:00Z")
+    story.order(ALLOGENEIC, second)
+    assert answer(story, AML, -5)["tier"] == "high"
+
+
+@pytest.mark.parametrize(("today", "planned"), [(25, True), (37, True), (38, False)])
+def test_an_order_for_a_period_is_overdue_only_after_its_end(today, planned):
+    story = worked_up()
+    story.order(ALLOGENEIC, -8, occurrencePeriod={"start": story.time(0), "end": story.time(30)})
+    assert is_planned(answer(story, AML, today)) == planned
+
+
+@BOTH
+@pytest.mark.parametrize(("doses", "noted"), [((15, 16), True), ((9, 10), False)])
+def test_cyclophosphamide_that_is_ordered_for_after_the_planned_day_is_noted(model, doses, noted):
+    story = ordered(due=12)
+    timing = {"event": [story.time(day) for day in doses]}
+    story.prescribed(CYCLOPHOSPHAMIDE, -6, dosageInstruction=[{"timing": timing}])
+    assert says(answer(story, model, -5), "yclophosphamide") == noted

@@ -226,3 +226,17 @@ def test_other_peoples_requests_get_no_card_and_cause_no_search(connected, ehr):
                 answered += 1
     assert answered >= 5
     assert {seen.kind for seen in ehr.seen} <= {"Medication"}
+
+
+def test_drafted_cisplatin_outweighs_an_earlier_no(service):
+    story = cervical()
+    story.order(RADIOTHERAPY, -2)
+    story.state("concurrent-chemotherapy", -2, False)
+    found = assessments(review(service, story, draft(CISPLATIN)))[RT]
+    assert (found["inputs"]["concurrent-chemotherapy"]["value"], found["tier"]) == (True, "high")
+
+
+def test_a_first_therapy_after_months_of_watching_still_gets_its_card(service):
+    story = lymphoma(diagnosed=-120)
+    assert service.cards_for(story) == []
+    assert review(service, story, draft(BENDAMUSTINE))

@@ -79,3 +79,13 @@ def test_nor_when_something_cannot_be_read(service, unreadable):
         prefetch["serviceRequests"] = outcome()
     (card,) = cards_of(service.post(signing(order, prefetch=prefetch), SERVICE))
     assert is_unreadable(card)
+
+
+def test_drafted_atg_outweighs_an_earlier_no(service):
+    story = leukemia()
+    story.state("atg", -3, False)
+    planned = draft(TRANSPLANT, occurrenceDateTime=in_days(20))
+    doses = [{"timing": {"event": [in_days(16)]}}]
+    assert EBV not in assessments(review(service, story, planned))
+    atg = draft(CODES["antithymocyte-globulin"], dosageInstruction=doses)
+    assert assessments(review(service, story, planned, atg))[EBV]["inputs"]["atg"]["value"] is True

@@ -6,6 +6,7 @@ was stated in advance. One that was written before a transplant took place is *f
 
 import math
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from cds.chart.dates import Calendar, When
@@ -18,6 +19,7 @@ from cds.models.anchors.history import all_statements, is_in_advance
 _IN_PREPARATION = "preparation"
 _STANDING = ("active", "")
 _CARRIED_OUT = "completed"
+_AFTER_ANY_TIME = 1e10
 
 
 class PlanRecord(NamedTuple):
@@ -26,6 +28,19 @@ class PlanRecord(NamedTuple):
     """The day on which it was made, or minus infinity if it does not say."""
     due: When | None
     """When the transplant is to take place."""
+
+    @property
+    def due_by(self) -> When | None:
+        """The end of the period in which it is to take place, if one is given."""
+        return (self.item.end if isinstance(self.item, Event) else None) or self.due
+
+    @property
+    def moment(self) -> tuple[float, float]:
+        """When it was made, as exactly as it says. A day with no time is later than any time."""
+        when = self.item.when
+        if isinstance(self.item, Entered):
+            return self.written, self.item.entry.made + _AFTER_ANY_TIME
+        return self.written, when.timestamp() if isinstance(when, datetime) else _AFTER_ANY_TIME
 
     @property
     def is_carried_out(self) -> bool:
@@ -43,7 +58,7 @@ class PlanRecord(NamedTuple):
 
     def is_older_than(self, calendar: Calendar, days: int) -> bool:
         """Counted from the date that it names or, with none, from when it was written."""
-        counts_from = calendar.days(self.due)[1] if self.due else self.written
+        counts_from = calendar.days(self.due_by)[1] if self.due_by else self.written
         return -math.inf < counts_from < calendar.today - days
 
 
@@ -56,20 +71,15 @@ def plan_records(
         *_preparations(from_today, procedures),
         *_dates_in_advance(from_today, date),
     ]
-    return sorted(found, key=_precedence)
+    return sorted(found, key=lambda record: (record.moment, record.item.source))
 
 
-def planned_date(calendar: Calendar, records: Sequence[PlanRecord]) -> When | None:
-    """The latest word on the date. A date that had passed when the plan was renewed is void."""
-    due = next((each.due for each in reversed(records) if each.due), None)
-    last = records[-1]
-    is_void = due and not last.due and calendar.days(due)[1] < last.written
-    return None if is_void else due
-
-
-def _precedence(record: PlanRecord) -> tuple[float, float, str]:
-    made = record.item.entry.made if isinstance(record.item, Entered) else 0
-    return record.written, made, record.item.source
+def last_word_on_the_date(calendar: Calendar, records: Sequence[PlanRecord]) -> PlanRecord | None:
+    """A date that had passed when the plan was renewed is void."""
+    dated, last = next((each for each in reversed(records) if each.due), None), records[-1]
+    if dated and dated.due_by and not last.due and calendar.days(dated.due_by)[1] < last.written:
+        return None
+    return dated
 
 
 def _day(calendar: Calendar, when: When | None) -> float:

@@ -90,12 +90,21 @@ class TransplantAnchor(Anchor):
         return [self.donor_relation]
 
     def plan_concepts(self) -> list[str]:
+        return [*self._orders(), *self.graft_concepts()]
+
+    def _orders(self) -> list[str]:
         return [self.plan.order] if self.plan else []
+
+    def graft_concepts(self) -> list[str]:
+        return self.plan.done_by if self.plan else []
 
     def mistakes(self, definition: "Definition", terminology: Terminology) -> Iterator[str]:
         yield from super().mistakes(definition, terminology)
         if self.plan and terminology.concepts[self.plan.order].entry.kind != "order":
             yield f"anchor.plan.order: '{self.plan.order}' is not a concept of kind order"
+        for name in self.graft_concepts():
+            if not terminology.concepts[name].is_result:
+                yield f"anchor.plan.done_by: '{name}' is not a result"
 
     def code_lists(self) -> list[str]:
         # A site's file may drop an input that the plan names, so these need only be concepts.
@@ -118,7 +127,7 @@ class TransplantAnchor(Anchor):
             raise self._no_transplant()
 
     def _no_transplant(self) -> NotApplicable:
-        absent = self.allogeneic, self.autologous, self.untyped, self.status, *self.plan_concepts()
+        absent = self.allogeneic, self.autologous, self.untyped, self.status, *self._orders()
         return NotApplicable("No transplant is recorded.", absent)
 
     def day_zero(self, history: History) -> DayZero:
@@ -208,7 +217,7 @@ class TransplantAnchor(Anchor):
             if isinstance(item, Event) and self.autologous not in item.concepts
         ]
         if procedures and not evidence:
-            absent = [self.allogeneic, *self.plan_concepts()]
+            absent = [self.allogeneic, *self._orders()]
             raise NotApplicable("Only an autologous transplant is recorded.", absent)
         plans = TransplantPlans(self, history.timeline)
         # A search for a donor asks for a date only as long as nothing more definite is planned.

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from cds.chart.dates import When, readable
+from cds.chart.entries import Entered
 from cds.chart.items import Event, Item
 from cds.chart.resource_types import codings
 from cds.chart.timeline import Timeline
@@ -16,7 +17,7 @@ from cds.core.markdown import escape, listed
 from cds.core.toml_files import Strict
 from cds.models.anchors.anchor import DayZero
 from cds.models.anchors.history import dates_of, is_in_advance, statements_of
-from cds.models.anchors.plan_records import PlanRecord, plan_records, planned_date
+from cds.models.anchors.plan_records import PlanRecord, last_word_on_the_date, plan_records
 from cds.models.phrases import inline
 
 if TYPE_CHECKING:
@@ -24,12 +25,19 @@ if TYPE_CHECKING:
     from cds.models.model import Model
 
 _MARKED_AS_DONE = "The order for a transplant is marked as completed. Give the transplant's date."
+_GRAFT_IS_CHARTED = "A graft's cell dose is charted, but no transplant. Give the transplant's date."
+_PAST_ITS_DATE = (
+    "The transplant was planned for {}, and is not recorded as done. Give the day on which it took "
+    "place, or its new date."
+)
 
 
 class PlanRule(Strict):
     order: str
     lasts: int = Field(gt=0)
     """For how many days a record counts, from the day that it names or else from when written."""
+    done_by: list[str] = []
+    """The results that suggest that it has taken place, unless it is planned for a later day."""
     not_yet_known: list[str] = []
     """The inputs that nobody can know before day 0, and that are therefore not asked for."""
     assumes: dict[str, str] = {}
@@ -93,24 +101,22 @@ class TransplantPlans:
 
     def _dated(self, records: Sequence[PlanRecord]) -> DayZero:
         """Today, unless the transplant may have taken place unrecorded. Its date is then asked."""
-        last, due = records[-1], planned_date(self._calendar, records)
+        last, dated = records[-1], last_word_on_the_date(self._calendar, records)
         calendar = self._calendar.at(last.item.when)
         sources = sorted({record.item.source for record in records})
-        found = DayZero(None, calendar, sources, events=self._latest_events(records))
-        days_late = calendar.today - calendar.days(due)[1] if due else 0
+        found = DayZero(None, calendar, sources, events=_latest_events(records))
+        due, due_by = (dated.due, dated.due_by) if dated else (None, None)
+        days_late = calendar.today - calendar.days(due_by)[1] if due_by else 0
+        if due_by and days_late > 0:
+            found = replace(found, notes=(_PAST_ITS_DATE.format(readable(calendar.label(due_by))),))
+
         if last.is_carried_out:
-            found = replace(found, notes=(_MARKED_AS_DONE,))
-        elif due and days_late > 0:
-            note = (
-                f"The transplant was planned for {readable(calendar.label(due))}, and is not "
-                "recorded as done. Give the day on which it took place, or its new date."
-            )
-            found = replace(found, notes=(note,))
-        is_overdue = days_late > self._anchor.same_within and not last.is_in_preparation
-        if last.is_carried_out or is_overdue:
             since = calendar.today - days_late if due else last.written
-            qualified_on = int(since) if since > -math.inf else None
-            return replace(found, asks=self._anchor.date, qualified_on=qualified_on)
+            return self._asking(replace(found, notes=(_MARKED_AS_DONE,)), since)
+        if calendar.has_come(due) and (graft := self._graft_since(last)):
+            return self._asking(replace(found, notes=(_GRAFT_IS_CHARTED,)), graft)
+        if days_late > self._anchor.same_within and not last.is_in_preparation:
+            return self._asking(found, calendar.today - days_late)
         return replace(
             found,
             day=calendar.today,
@@ -120,10 +126,20 @@ class TransplantPlans:
             firm=False,
         )
 
-    def _latest_events(self, records: Sequence[PlanRecord]) -> list[Event]:
-        """A plan can change, as from an unrelated donor to a relative, so the latest counts."""
-        events = [(each.item, each.written) for each in records if isinstance(each.item, Event)]
-        return [event for event, day in events if day >= events[-1][1] - self._anchor.same_within]
+    def _asking(self, found: DayZero, since: float) -> DayZero:
+        qualified_on = int(since) if since > -math.inf else None
+        return replace(found, asks=self._anchor.date, qualified_on=qualified_on)
+
+    def _graft_since(self, record: PlanRecord) -> int | None:
+        """The day of the latest result, since it was written, that shows a graft.
+
+        A graft is often collected and counted the day before it is given.
+        """
+        anchor, chart = self._anchor, self._from_today.chart
+        results = (r for name in anchor.graft_concepts() for r in chart.results(name))
+        charted = (r.when for r in results if r.when and not isinstance(r, Entered))
+        day = self._last_day(when for when in charted if self._calendar.has_come(when))
+        return day if day and day >= record.written - 1 else None
 
     def _dates_of_done(self) -> list[When]:
         """A status code is repeated at every visit, so it counts only where nothing else does."""
@@ -144,3 +160,9 @@ class TransplantPlans:
     def _is_autologous(self, item: Item) -> bool:
         named = self._procedures_named(item)
         return self._anchor.autologous in named and self._anchor.allogeneic not in named
+
+
+def _latest_events(records: Sequence[PlanRecord]) -> list[Event]:
+    """A plan can change, as from an unrelated donor to a relative, so only the latest counts."""
+    events = [(each.item, each.moment) for each in records if isinstance(each.item, Event)]
+    return [event for event, moment in events if moment == events[-1][1]]

@@ -139,7 +139,11 @@ class Answer:
         if (anchor := found.anchor) and anchor.date:
             is_typed = not self._typed.isdisjoint(anchor.sources)
             named = ("an entry" if s.startswith("Entry/") else s for s in anchor.sources)
-            yield InputRow("Day 0", readable(anchor.date), sources=tuple(named), is_typed=is_typed)
+            label, day = "Day 0", readable(anchor.date)
+            if anchor.planned:
+                planned_for = anchor.planned_for and readable(anchor.planned_for)
+                label, day = "Planned for", planned_for or "A day to come"
+            yield InputRow(label, day, sources=tuple(named), is_typed=is_typed)
         if event := found.outcome:
             text = wording.value_text(model, event.input, event)
             yield InputRow(model.label(event.input), text, "", event.date, tuple(event.sources))

@@ -21,6 +21,8 @@ from cds.models.scores.bands import score_figure
 from cds.terminology.index import DONOR
 from cds.web.smart_app import pictures
 
+_NOT_ASSESSED = "Not assessed"
+
 
 def has_donors_to_compare(found: Assessment) -> bool:
     return found.provisional and len(found.candidates) > 1
@@ -50,7 +52,7 @@ class Difference(NamedTuple):
 
     @property
     def differs(self) -> bool:
-        return len(set(self.values)) > 1
+        return len(set(self.values) - {_NOT_ASSESSED}) > 1
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def _value(name: str, results: AssessedRecord) -> str:
     for found in applying:
         if value := found.inputs.get(name) or found.narrowed.get(name):
             return value.text
-    return "Not known" if applying else "Not assessed"
+    return "Not known" if applying else _NOT_ASSESSED
 
 
 def _prospect(model: Model, results: AssessedRecord) -> Prospect:
