@@ -137,7 +137,7 @@ class Case:
         chart = self.timeline.chart
         if any(result.person or planned_donor(result) for result in chart.results(name)):
             return True
-        if any(is_for_a_plan(choice) for choice in chart.results(DONOR)):
+        if any(is_for_a_plan(choice) for choice in chart.stated_results(DONOR)):
             return True
         entry, source = self.model.concept(name).entry, self.model.inputs[name]
         may_come_from_them = self.day_zero.day is not None and (

@@ -138,6 +138,10 @@ class Chart:
     def events(self, concept: str) -> Sequence[Event]:
         return cast("Sequence[Event]", self.items(concept))
 
+    def stated_results(self, concept: str) -> Sequence[Result]:
+        """Only those that come from no page, such as entries, so nothing has to be read first."""
+        return cast("Sequence[Result]", self._stated.get(concept, ()))
+
     def has_any(self, concepts: Iterable[str]) -> bool:
         """Whether any has an item so far. It is a hint for fetching ahead, and never raises."""
         return any(map(self._catalogue.items.get, concepts))

@@ -100,7 +100,8 @@ def _fetch(record: Record, awaited: Mapping[Model, frozenset[str]]) -> None:
     """Sends for what the models await, along with what they are likely to ask for next."""
     for model, parts in awaited.items():
         screening = record.plan.screening[model]
-        ahead = screening if parts <= screening else record.plan.everything[model]
+        is_still_open = parts <= screening | record.plan.planning[model]
+        ahead = screening if is_still_open else record.plan.everything[model]
         record.start(parts | ahead)
     # This returns when the first part comes, so a search that hangs holds up no other model.
     record.wait(frozenset().union(*awaited.values()))

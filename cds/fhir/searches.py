@@ -63,6 +63,10 @@ class Plan:
         self.screening = {model: self._keys(model.screening_concepts) for model in models}
         """The keys of the searches that show whether each model covers a patient."""
         self.all_screening = frozenset().union(*self.screening.values())
+        self.planning = {
+            m: self._keys(frozenset(m.definition.anchor.plan_concepts())) for m in models
+        }
+        """The keys of those that show whether a patient who is not covered is about to be."""
         self.everything = {model: self._keys(model.all_concepts) for model in models}
         """The keys of all the searches that each model may need."""
 

@@ -15,7 +15,8 @@ SANDBOX_KEYS = f"{SANDBOX.name}/.well-known/jwks.json"
 
 
 def listed(service):
-    return [entry["id"] for entry in service.http.get("/cds-services").json["services"]]
+    services = service.http.get("/cds-services").json["services"]
+    return [entry["id"] for entry in services if entry["hook"] == "patient-view"]
 
 
 @pytest.mark.parametrize(("discovery", "shown"), [([], 2), (["all-models"], 1)])

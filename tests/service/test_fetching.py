@@ -111,9 +111,13 @@ def uncovered():
 
 
 def test_an_uncovered_patient_costs_one_round_trip_and_no_lab_search(connected, ehr):
-    story = uncovered()
-    assert is_read_in_waves(connected, ehr, story, waves_of(connected)[0])
+    assert is_read_in_waves(connected, ehr, demo("not-covered"), waves_of(connected)[0])
     assert not any("1751-7" in seen.target or "Medication" in seen.kind for seen in ehr.seen)
+
+
+def test_an_uncovered_transplant_costs_one_more_search_for_a_planned_one(connected, ehr):
+    assert is_read_in_waves(connected, ehr, uncovered(), waves_of(connected)[0], 1)
+    assert ehr.seen[-1].kind == "ServiceRequest"
 
 
 def test_a_patient_of_every_model_costs_two_round_trips(connected, ehr):

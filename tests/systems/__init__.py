@@ -4,3 +4,7 @@ A stand-in is written from its system's own documents, source or published answe
 nothing of the product. Each behaviour names its source, or is marked "Unverified". When a test
 fails, change the product: change a stand-in only when its source says so.
 """
+
+import pytest
+
+pytest.register_assert_rewrite("tests.systems.hospital")

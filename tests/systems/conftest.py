@@ -1,12 +1,10 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.systems.hospital")
-
-from tests.systems.epic import Epic  # noqa: E402
-from tests.systems.hapi import Hapi  # noqa: E402
-from tests.systems.hospital import Hospital  # noqa: E402
-from tests.systems.openmrs import OpenMrs  # noqa: E402
-from tests.systems.oracle import Oracle  # noqa: E402
+from tests.systems.epic import Epic
+from tests.systems.hapi import Hapi
+from tests.systems.hospital import Hospital
+from tests.systems.openmrs import OpenMrs
+from tests.systems.oracle import Oracle
 
 SYSTEMS = {system.name: system for system in (Epic, Oracle, Hapi, OpenMrs)}
 
