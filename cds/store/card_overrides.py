@@ -6,14 +6,20 @@ opening the chart still shows when the treatment is decided, and one about a dra
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, bindparam, or_, select
 
 from cds.assessment.assessment import Assessment
-from cds.assessment.episodes import has_another_tier, is_in_episode, is_old_news, rules_of
+from cds.assessment.episodes import (
+    episode_of,
+    has_another_tier,
+    is_in_episode,
+    is_old_news,
+    rules_of,
+)
 from cds.chart.chart import Chart
 from cds.chart.entries import Episode
 from cds.chart.references import resource_of
@@ -21,7 +27,7 @@ from cds.models.model import Model
 from cds.store import audit
 from cds.store.audit import Visit
 from cds.store.database import Store
-from cds.store.tables import overrides
+from cds.store.tables import cards, feedback, overrides
 
 _decode_episode = msgspec.json.Decoder(Episode).decode
 
@@ -40,6 +46,18 @@ class Override(NamedTuple):
     """This, `as_of` and `sources` tell what the dismissed card rested on, where that is known."""
     as_of: str | None
     sources: str | None
+    at_signing: bool
+
+    def concerns(self, user: str | None) -> bool:
+        return self.for_team or self.user == user
+
+    def is_of_episode(self, model: Model, found: Assessment) -> bool:
+        return is_in_episode(model, found, _decode_episode(self.episode))
+
+    def is_of_earlier_episode(self, model: Model, found: Assessment) -> bool:
+        current, own = episode_of(model, found), _decode_episode(self.episode)
+        is_later = bool(current and current.day and own.day and current.day > own.day)
+        return is_later and not self.is_of_episode(model, found)
 
 
 _IN_FORCE = select(*(overrides.c[name] for name in Override._fields)).where(
@@ -86,15 +104,21 @@ def reconcile(
     fitting, ended = [], []
     for override in _in_force(connection, visit, at_signing=at_signing):
         model = models.get(override.model)
-        if not (model and is_in_episode(model, found[model], _decode_episode(override.episode))):
+        if not (model and override.is_of_episode(model, found[model])):
             continue
         if is_old_news(found[model], override.state):
-            if override.for_team or override.user == visit.user:
+            if override.concerns(visit.user):
                 fitting.append(override)
         elif chart and _record_has_changed_tier(override, found[model], chart):
             ended.append(override.id)
     _end(connection, ended)
     return fitting
+
+
+def is_hidden(on_card: Mapping[Model, Assessment], overridden: Collection[str]) -> bool:
+    """An overridden card that several models share comes back when one has a new tier."""
+    unseen = [found for model, found in on_card.items() if model.id not in overridden]
+    return len(unseen) < len(on_card) and not any(found.tier for found in unseen)
 
 
 def _record_has_changed_tier(override: Override, assessment: Assessment, chart: Chart) -> bool:
@@ -119,17 +143,45 @@ def end_those_of(connection: Connection, visit: Visit, taken_back: Assessment) -
     _end(connection, [o.id for o in seen if is_old_news(taken_back, o.state)])
 
 
-def undo(store: Store, visit: Visit, override_id: int) -> bool:
-    """Anyone on the team may undo a team override; only its maker may undo a snooze."""
-    mine = or_(overrides.c.for_team, overrides.c.user == visit.user)
+def overrides_for(store: Store, visit: Visit) -> list[Override]:
+    """Returns the user's own and the team's that are in force on either hook, the oldest first."""
+    with store.reading() as connection:
+        both = _in_force(connection, visit) + _in_force(connection, visit, at_signing=True)
+    return sorted(override for override in both if override.concerns(visit.user))
+
+
+def comments_on(store: Store, ids: Collection[int]) -> dict[int, str]:
+    """Returns what was written with these overrides, by their ids.
+
+    A comment is kept with the feedback that made the override, at the very same moment.
+    """
+    copied = ("server", "patient", "user", "model", "at_signing")
+    query = (
+        select(overrides.c.id, feedback.c.comment)
+        .join(feedback, (feedback.c.at == overrides.c.at) & (feedback.c.item == overrides.c.reason))
+        .join(cards, cards.c.uuid == feedback.c.card)
+        .where(overrides.c.id.in_(ids), feedback.c.comment.is_not(None))
+        .where(*(cards.c[name] == overrides.c[name] for name in copied))
+    )
+    with store.reading() as connection:
+        return {row.id: row.comment for row in connection.execute(query)}
+
+
+def undo(store: Store, visit: Visit, *ids: int) -> bool:
+    """Returns whether any was still in force.
+
+    Anyone on the team may undo a team override; only its maker may undo a snooze.
+    """
+    now, undone = time.time(), False
     change = overrides.update().where(
-        overrides.c.id == override_id,
         overrides.c.server.in_(visit.server_keys.all),
         overrides.c.patient.in_(visit.patients),
-        mine,
+        or_(overrides.c.for_team, overrides.c.user == visit.user),
+        or_(overrides.c.ends.is_(None), overrides.c.ends > now),
     )
     with store.writing(durable=True) as connection:
-        undone = connection.execute(change.values(ends=time.time())).rowcount == 1
-        if undone:
-            audit.record(connection, visit, "undo-override", {"override": override_id})
+        for each in ids:
+            if connection.execute(change.where(overrides.c.id == each).values(ends=now)).rowcount:
+                audit.record(connection, visit, "undo-override", {"override": each})
+                undone = True
     return undone

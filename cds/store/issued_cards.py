@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -21,7 +22,6 @@ from cds.store.tables import cards, feedback, overrides
 
 Fate = Literal["shown", "hidden", "withheld", "silent"]
 """A card is hidden by an override, withheld by the `show` setting, or silent as its model is."""
-_DAY = 86_400
 _INSERT = cards.insert()
 
 
@@ -99,10 +99,12 @@ def respond(
     models: Collection[str],
     *,
     hide: bool,
+    zone: tzinfo | None,
 ) -> None:
     """Records feedback. With `hide`, a card that was overridden is hidden from then on.
 
     Repeats are ignored, and so is feedback on a card that was not shown to one of these EHRs.
+    `zone` is the site's, in which a snooze runs until the morning.
     """
     insert, now = store.insert_new(feedback), time.time()
     shown = select(cards).where(cards.c.ehr.in_(ehrs), cards.c.fate == "shown")
@@ -122,13 +124,15 @@ def respond(
                     )
                     audit.record(connection, visit, outcome, {"model": card.model, "item": item})
                     if reason and hide:
-                        override = _override(card._mapping, reason, now)
+                        override = _override(card._mapping, reason, now, zone)
                         connection.execute(overrides.insert(), override)
 
 
-def _override(card: Mapping[Any, Any], reason: OverrideReason, now: float) -> dict[str, Any]:
+def _override(
+    card: Mapping[Any, Any], reason: OverrideReason, now: float, zone: tzinfo | None
+) -> dict[str, Any]:
     copied = {column.name: card[column.name] for column in overrides.c if column.name in card}
-    ends = now + reason.days * _DAY if reason.days else None
+    ends = reason.ends(now, zone)
     return copied | {"at": now, "reason": reason.code, "for_team": ends is None, "ends": ends}
 
 
@@ -188,3 +192,28 @@ def _latest_cards(connection: Connection, since: float) -> Iterable[Any]:
     columns = cards.c.model, cards.c.tier, cards.c.state, cards.c.missing, place.label("place")
     ranked = select(*columns).where(cards.c.at >= since, ~cards.c.at_signing).subquery()
     return connection.execute(select(ranked).where(ranked.c.place == 1))
+
+
+class OverrideComment(msgspec.Struct):
+    """What a clinician wrote on dismissing a card. It is free text, and may name the patient."""
+
+    at: datetime
+    reason: str
+    tier: str | None
+    at_signing: bool
+    text: str
+
+
+def override_comments(store: Store, since: float = 0) -> dict[str, list[OverrideComment]]:
+    """Returns each model's, the newest first, on the cards that were issued `since` then."""
+    of_card = cards.c.model, cards.c.tier, cards.c.at_signing
+    query = select(*of_card, feedback.c.at, feedback.c.item, feedback.c.comment)
+    query = query.join(feedback, feedback.c.card == cards.c.uuid)
+    query = query.where(cards.c.at >= since, feedback.c.comment.is_not(None))
+    by_model = defaultdict(list)
+    with store.reading() as connection, store.without_time_limit(connection):
+        for row in connection.execute(query.order_by(feedback.c.at.desc())):
+            at = datetime.fromtimestamp(row.at, UTC)
+            comment = OverrideComment(at, row.item, row.tier, row.at_signing, row.comment)
+            by_model[row.model].append(comment)
+    return dict(by_model)

@@ -86,14 +86,14 @@ def ward(database):
     return Ward(database)
 
 
-def test_the_first_reason_is_a_personal_snooze_of_a_day(ward):
+def test_the_first_reason_is_a_personal_snooze_of_at_most_a_day(ward):
     (card,) = ward.open()
     assert all(reason.keys() == {"system", "code", "display"} for reason in card["overrideReasons"])
     ward.dismiss(card["overrideReasons"][0]["code"])
     assert (len(ward.open()), len(ward.open("u2"))) == (0, 1)
-    ward.let_days_pass(0.99)
+    ward.let_days_pass(3.9 / 24)
     assert ward.open() == []
-    ward.let_days_pass(0.02)
+    ward.let_days_pass(21.2 / 24)  # A day on which the clocks go back has 25 hours.
     assert len(ward.open()) == 1
 
 
@@ -237,6 +237,24 @@ def test_the_report_counts_batched_and_repeated_feedback_once(ward, database):
         "tiers": {"high": 1, "incomplete": 1}, "missing": {"ki67": 1},
     }  # fmt: skip
     assert "snooze 1" in cds("report", "--database", database).stdout
+
+
+def test_the_report_prints_comments_only_when_asked_and_as_plain_text(ward, database):
+    (card,) = ward.open()
+    comment = "Mrs Ng: \x1b[2Jwrong\r\nbiopsy \u202e, café"
+    why = {"reason": {"code": "data-wrong"}, "userComment": comment}
+    ward.send(item(card, "overridden", overrideReason=why))
+
+    def report(*flags):
+        return cds("report", "--database", database, *flags).stdout
+
+    plain = report()
+    assert "override comments   1 (--comments prints them" in plain
+    assert "Ng" not in plain + report("--json")
+    last_line = report("--comments", "--timezone", "Asia/Tokyo").splitlines()[-1]
+    assert last_line.endswith(" JST (data-wrong, high): Mrs Ng: [2Jwrong biopsy , café")
+    (listed,) = json.loads(report("--comments", "--json"))[MODEL]["comments"]
+    assert (listed["text"], listed["reason"], listed["tier"]) == (comment, "data-wrong", "high")
 
 
 def test_retention_deletes_old_records_but_no_override_in_force(ward):

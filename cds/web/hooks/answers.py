@@ -18,6 +18,7 @@ from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.store import audit
 from cds.store.audit import Visit
+from cds.store.card_overrides import is_hidden
 from cds.store.database import StoreError
 from cds.store.issued_cards import Fate, Issued, issue, sharer_id
 from cds.web.bodies import json_reply
@@ -150,14 +151,11 @@ class HookAnswers:
     def _fate(
         self, on_card: Mapping[Model, Assessment], overridden: set[str], withheld: Collection[Model]
     ) -> Fate:
-        """An overridden card that several models share comes back when one has a new tier."""
         if all(model.id in self._settings.silent for model in on_card):
             return "silent"
         if all(model in withheld for model in on_card):
             return "withheld"
-        unseen = [found for model, found in on_card.items() if model.id not in overridden]
-        has_news = len(unseen) == len(on_card) or any(found.tier for found in unseen)
-        return "shown" if has_news else "hidden"
+        return "hidden" if is_hidden(on_card, overridden) else "shown"
 
 
 def _rows(written: PatientCard, results: AssessedRecord, fate: Fate) -> Iterator[Issued]:

@@ -177,8 +177,9 @@ class HookRoutes:
         else:
             ehrs, issuer = [*runtime.ehrs.by_name, DEFAULT_EHR], None
         models, may_hide = runtime.site.models, runtime.knows_its_callers
+        zone = runtime.settings.timezone
         try:
-            respond(runtime.store, ehrs, issuer, responses, models, hide=may_hide)
+            respond(runtime.store, ehrs, issuer, responses, models, hide=may_hide, zone=zone)
         except StoreError as error:
             log.error("could not record feedback: %s", error)
             raise ServiceUnavailable("The feedback could not be recorded.") from None
