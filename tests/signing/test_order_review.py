@@ -128,6 +128,7 @@ def test_the_epic_sheet_covers_it(connected):
         "/cds-services/order-review` | order-sign",
         "(23)",
         "Unsigned Order",
+        "/app/ward/launch",
         "`rt-order`",
     ):
         assert words in sheet

@@ -54,6 +54,7 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             "come, with a note that reports could not be read.",
             _ON_LIMITS if viewer_prefetch(settings, models) else "",
             *_signing(services.get(ORDER_REVIEW)),
+            *_smart_app(base),
             "## Topic codes",
             f"Epic remembers overrides against a card's topic. The system is `{TOPIC_SYSTEM}`.",
             table(
@@ -103,6 +104,23 @@ def _orders(models: Sequence[Model]) -> Iterator[tuple[str, ...]]:
             coding = order_coding(model, action)
             sent = _code(coding["system"]), _code(coding["code"])
             yield _code(action.order), escape(action.label), model.id, *sent
+
+
+def _smart_app(base: str) -> Iterator[str]:
+    yield "## The SMART app"
+    yield (
+        f"Register it with the redirect URI {_code(f'{base}/app/callback')}, and the resource "
+        "types above. Give the service's operator its client id."
+    )
+    launches = (
+        ("From a card or a chart", _code(f"{base}/app/launch"), _code("patient/")),
+        (
+            "A ward list, with no chart",
+            _code(f"{base}/app/ward/launch"),
+            _code("user/") + ", with List",
+        ),
+    )
+    yield table(("Launch", "URL", "Scopes"), launches)
 
 
 def _signing(service: Service | None) -> Iterator[str]:
