@@ -9,6 +9,7 @@ from cds.terminology.index import Concept
 
 _LONGEST_QUOTE = 80
 _CAPITALISED = tomllib.loads(Path(__file__).with_name("capitalised.toml").read_text())["words"]
+_COUNTED_UNITS = ("years", "cycles")
 
 
 def quote(text: str) -> str:
@@ -30,6 +31,8 @@ def with_unit(text: str, concept: Concept) -> str:
     if unit is None:
         return text
     written = unit.replace("10*", "x10^").replace("[IU]", "IU")
+    if text == "1" and unit in _COUNTED_UNITS:
+        written = written.removesuffix("s")
     return text + unit if unit == "%" else f"{text} {written}"
 
 
