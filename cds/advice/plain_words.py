@@ -1,6 +1,8 @@
 """Turns the names, dates and addresses in an assessment into a clinician's words."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import lru_cache
 
@@ -56,6 +58,15 @@ def without_addresses(text: str) -> str:
 def addresses_in(text: str) -> list[str]:
     """The EHR's records that a sentence names."""
     return [name for name in _ADDRESS.findall(text) if not name.startswith("Entry/")]
+
+
+def kinds_of(sources: Iterable[str]) -> str:
+    """What records these are, without their ids: `a visit, 2 results`. Other text stays."""
+    nouns = Counter(map(without_addresses, (f" {source}" for source in sources)))
+    return ", ".join(
+        counted(count, noun.split(maxsplit=1)[-1]) if count > 1 else noun.strip()
+        for noun, count in nouns.items()
+    )
 
 
 def stage_phrase(model: Model, stage: str) -> str:

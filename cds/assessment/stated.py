@@ -42,15 +42,23 @@ class StatedCharts:
         self._terminology = _with_stand_in_codes(model.terminology)
         self._days = {name: _day_of(model, slot) for name, slot in model.slots.items()}
         self._last_day = max(0, *self._days.values())
+        for name, slot in model.slots.items():
+            if test := model.tests_behind.get(slot.input):
+                # As late as can be, so that two tests are no further apart than their stages are.
+                days = slot.days or model.inputs[slot.input].days
+                self._days[test + name.removeprefix(slot.input)] = _nearest(self._last_day, days)
         self.as_of = DAY_ZERO + timedelta(self._last_day)
         self.assumed_diagnoses = _assumed_diagnoses(model)
         """This is empty if only an input can show the diagnosis, since no input is made up."""
         self._stand_ins = list(self._make_stand_ins())
 
     def chart(self, patient_id: str, values: Mapping[str, Stated]) -> Chart:
-        """`values` is keyed by slot. A value that names no unit is in its input's own unit."""
+        """`values` is keyed by slot. A value that names no unit is in its input's own unit.
+
+        A test that is behind an input is keyed like that input's slot, with its own id.
+        """
         results = [
-            _result(self._model.concept(self._model.slots[name].input), stated, self._days[name])
+            _result(self._model.concept(name.partition("@")[0]), stated, self._days[name])
             for name, stated in values.items()
         ]
         # A table's id can hold any character, such as the slash in `12/2020`.

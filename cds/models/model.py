@@ -130,11 +130,22 @@ class Model:
         return frozenset(found)
 
     @cached_property
+    def tests_behind(self) -> dict[str, str]:
+        """By input, the yes-no test of which it is a part, as a cycle threshold is of a PCR."""
+        return {
+            name: panel
+            for name in self.inputs
+            for panel in self.concept(name).entry.panels
+            if self.concept(panel).entry.kind == "yes-no" and panel not in self.inputs
+        }
+
+    @cached_property
     def enterable(self) -> frozenset[str]:
-        """What a clinician may enter: the inputs, day 0, the donor and the diagnosis."""
+        """What a clinician may enter: inputs, their tests, day 0, the donor and the diagnosis."""
         dates = self.definition.anchor.date_concepts()
         questions = self.definition.population.confirmed_by, DONOR if self.donor_concepts else None
-        return frozenset([*self.inputs, *dates, *filter(None, questions)])
+        tests = self.tests_behind.values()
+        return frozenset([*self.inputs, *tests, *dates, *filter(None, questions)])
 
     @cached_property
     def screening_concepts(self) -> frozenset[str]:

@@ -29,6 +29,8 @@ class AnswerEntry(Strict):
     words: list[str] = []
     labels: list[str] = []
     """For a step of a scale, phrases that are in its description and in no other step's."""
+    means_death: bool = False
+    """No model applies to a patient who has died, so a form refuses this answer."""
 
 
 class Share(Strict):
@@ -70,6 +72,8 @@ class ConceptEntry(Strict):
     unit_optional: bool = False
     whole_numbers: bool = False
     plausible: tuple[float, float] | None = None
+    usual: tuple[float, float] | None = None
+    """A form questions a number outside this range that would be inside it in another unit."""
     detection_limit: float | None = None
     also: list[str] = []
     share: Share | None = None
@@ -95,6 +99,9 @@ class ConceptEntry(Strict):
             raise ValueError("a number needs its `plausible` range")
         if self.plausible and not self.plausible[0] < self.plausible[1]:
             raise ValueError("`plausible` runs from its lowest value to its highest")
+        low, high = self.plausible or (0, 0)
+        if self.usual and not low <= self.usual[0] < self.usual[1] <= high:
+            raise ValueError("`usual` runs from low to high, within `plausible`")
         if self.kind == "quantity" and self.unit is None:
             raise ValueError("a quantity needs a `unit`")
         if self.kind != "quantity" and (self.units or (self.code_units and not self.match_grades)):

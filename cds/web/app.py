@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from flask import Flask
+from flask import Flask, redirect
 
 from cds.auth.jwts import TrustedCallers
 from cds.core.allowance import one_allowance
@@ -18,6 +18,7 @@ from cds.web.hooks.guard import allow_origins, authenticate
 from cds.web.hooks.services import HookRoutes
 from cds.web.monitoring import Monitor, ServiceMetrics
 from cds.web.notifications import NotificationRoutes
+from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.blueprint import app_blueprint
 
 MAX_BODY = 64 * 2**20
@@ -57,4 +58,7 @@ def make_app(settings: Settings) -> Flask:
     runtime = Runtime(settings)
     if settings.retention_days:
         keep_purging(runtime.store, settings.retention_days)
-    return create_app(runtime)
+    app = create_app(runtime)
+    # The demo has its mock EHR at this address, so only a real service leads to the start page.
+    app.add_url_rule("/", "home", partial(redirect, f"{AppPages(runtime).root}/"))
+    return app

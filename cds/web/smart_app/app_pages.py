@@ -11,14 +11,19 @@ from werkzeug.exceptions import NotFound
 
 from cds.advice import wording
 from cds.advice.model_page import DISCLAIMER, model_page
+from cds.advice.plain_words import kinds_of
 from cds.advice.proposal_wording import consequence
 from cds.chart.dates import readable
 from cds.models.model import Model
+from cds.models.phrases import on_days
 from cds.runtime import Runtime
 from cds.store import sessions
 from cds.web.smart_app.answer import Answer
 from cds.web.smart_app.app_session import set_ticket_cookie
-from cds.web.smart_app.calculator import calculate
+from cds.web.smart_app.calculator import calculate, diagnosing_inputs
+from cds.web.smart_app.field_units import written
+from cds.web.smart_app.form_view import FormView, calculator_sections, patient_sections
+from cds.web.smart_app.typed_numbers import SIGNS
 
 
 class AppPages:
@@ -41,6 +46,15 @@ class AppPages:
             render_template(f"app/{template}.html", **self._shared(), **context), status
         )
 
+    def describe(self, model: Model, **context: object) -> Response:
+        """Renders the model's own page."""
+        from markdown_it import MarkdownIt  # Imported here to keep the service's start quick.
+
+        html = MarkdownIt("commonmark", {"html": False}).enable("table").render(model_page(model))
+        # A wide table scrolls sideways, which a keyboard can do only if the table takes the focus.
+        about = Markup(html.replace("<table>", '<table tabindex="0">'))
+        return self.render("model", model=model, about=about, **context)
+
     def stream(self, template: str, **context: object) -> Iterator[str]:
         """Renders a page piece by piece. It outlasts the request, and so cannot use that."""
         page = current_app.jinja_env.get_template(f"app/{template}.html")
@@ -50,11 +64,18 @@ class AppPages:
         return {
             "root": self.root,
             "ward_url": g.get("ward_url"),
+            "standalone_server": g.get("standalone_server"),
             "disclaimer": DISCLAIMER,
             "wording": wording,
             "consequence": consequence,
             "readable": readable,
             "moment": self.moment,
+            "kinds_of": kinds_of,
+            "on_days": on_days,
+            "written": written,
+            "signs": SIGNS,
+            "form_view": FormView,
+            "patient_sections": patient_sections,
         }
 
     def enter(self, kind: str, session: object, seconds: float, model: object = None) -> Redirect:
@@ -104,7 +125,9 @@ class PublicRoutes:
             "calculator",
             422 if typed.errors else 200,
             model=model,
-            fields=fields,
+            view=FormView(
+                calculator_sections(model, fields, diagnosing_inputs(model)), request.form
+            ),
             form=request.form,
             typed=typed,
             needs=needs,
@@ -112,11 +135,4 @@ class PublicRoutes:
         )
 
     def about_model(self, name: str) -> Response:
-        from markdown_it import MarkdownIt  # Imported here to keep the service's start quick.
-
-        model = self._pages.model(name)
-        html = MarkdownIt("commonmark", {"html": False}).enable("table").render(model_page(model))
-        # An EHR's panel has no back button, so the page links to the session that it came from.
-        came_from = request.args.get("from", "")
-        session_id = came_from if came_from.isalnum() else None
-        return self._pages.render("model", model=model, about=Markup(html), session_id=session_id)
+        return self._pages.describe(self._pages.model(name))

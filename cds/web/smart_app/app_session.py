@@ -66,6 +66,8 @@ class Session(SignIn):
     """One user's access to one patient's record."""
 
     patient: str
+    is_standalone: bool = False
+    """Whether the user chose the patient while signing in, and so can choose another."""
 
 
 class WardSession(SignIn):
@@ -101,21 +103,32 @@ def set_ticket_cookie(
     response: Response, ticket: Ticket, path: str, seconds: float, public_url: str
 ) -> None:
     """Gives the browser a ticket's key, for pages under `path`. With 0 `seconds`, removes it."""
-    age, key = int(seconds), ticket.key if seconds else ""
+    set_private_cookie(
+        response, ticket.id, ticket.key if seconds else "", path, seconds, public_url
+    )
+
+
+def set_private_cookie(
+    response: Response, name: str, value: str, path: str, seconds: float, public_url: str
+) -> None:
+    """Sets a cookie that no script can read, and that `private_cookie` finds."""
+    age = int(seconds)
     # A partitioned cookie works in an EHR's frame even if the browser blocks third-party cookies.
     response.set_cookie(
-        f"key-{ticket.id}", key, age, path=path,
+        f"key-{name}", value, age, path=path,
         httponly=True, secure=True, samesite="None", partitioned=True,
     )  # fmt: skip
     if public_url.startswith("http:"):
         # Not every browser keeps a Secure cookie from plain HTTP, even on loopback.
-        response.set_cookie(
-            f"plain-{ticket.id}", key, age, path=path, httponly=True, samesite="Lax"
-        )
+        response.set_cookie(f"plain-{name}", value, age, path=path, httponly=True, samesite="Lax")
+
+
+def private_cookie(name: str) -> str:
+    return request.cookies.get(f"key-{name}") or request.cookies.get(f"plain-{name}", "")
 
 
 def ticket_from_cookie(ticket_id: str) -> Ticket | None:
-    key = request.cookies.get(f"key-{ticket_id}") or request.cookies.get(f"plain-{ticket_id}")
+    key = private_cookie(ticket_id)
     return Ticket(ticket_id, key) if key and _TICKET_ID.fullmatch(ticket_id) else None
 
 
@@ -124,6 +137,8 @@ def resume(runtime: Runtime, ticket: Ticket, session: S | None) -> tuple[S, Fhir
     if not (session and runtime.app_url(session.ehr)):
         raise Forbidden(ENDED)
     ehr, g.app_ehr = runtime.ehrs.by_name[session.ehr], session.ehr
+    if isinstance(session, Session) and session.is_standalone:
+        g.standalone_server = session.server
     server = ehr.server(session.server)
     fresh = server and keep_token_fresh(runtime.store, ticket, session, ehr.settings)
     if not (server and fresh):

@@ -15,6 +15,7 @@ from cds.models.phrases import quote
 _NAME_RANKS = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
 # What a record number is called, the surest first. Epic's sandbox calls it EPI.
 _MRN_LABELS = ("MRN", "MEDICAL RECORD NUMBER", "EPI")
+_NO_NAME = "No name recorded"
 
 
 class _BannerName(Struct):
@@ -83,6 +84,8 @@ class Identity(NamedTuple):
 class Banner(NamedTuple):
     name: str
     details: list[str]
+    title: str
+    """How a browser's tab names the patient."""
 
 
 def read_patient(client: Client, patient_id: str) -> NamedPatient:
@@ -96,15 +99,19 @@ def read_patient(client: Client, patient_id: str) -> NamedPatient:
 def read_identity(client: Client, patient_id: str) -> Identity:
     """Raises FetchError if the Patient cannot be read."""
     patient = read_patient(client, patient_id)
-    name = quote(patient.full_name()) or "No name recorded"
+    name = quote(patient.full_name()) or _NO_NAME
     return Identity(name, list(map(quote, patient.details())), quote(patient.record_number()))
 
 
 def read_banner(client: Client, patient_id: str) -> Banner:
-    """Fetches who the patient is. If that fails, the banner says so and the page still shows."""
-    reference = f"Patient/{patient_id}"
+    """Fetches who the patient is. If that fails, the banner says so and the page still shows.
+
+    The EHR's own id is shown only when nothing else tells this patient from another.
+    """
+    by_id = f"EHR id {patient_id}"
     try:
         name, details, number = read_identity(client, patient_id)
     except FetchError:
-        return Banner("The patient's name could not be read", [reference])
-    return Banner(name, [*details, *([f"MRN {number}"] if number else []), reference])
+        return Banner("The patient's name could not be read", [by_id], by_id)
+    numbers = [f"MRN {number}"] if number else [by_id] if name == _NO_NAME else []
+    return Banner(name, [*details, *numbers], ", ".join([name, *numbers]))

@@ -11,6 +11,7 @@ from cds.fhir.addresses import parse_address
 from cds.runtime import Runtime
 from cds.settings import Settings
 from cds.store.database import StoreError
+from cds.web.smart_app.about_routes import AboutRoutes
 from cds.web.smart_app.app_pages import AppPages, PublicRoutes
 from cds.web.smart_app.copies import check_write_entries
 from cds.web.smart_app.donor_routes import DonorRoutes
@@ -39,6 +40,7 @@ def app_blueprint(runtime: Runtime) -> Blueprint:
     PlanRoutes(pages).add_to(blueprint)
     WardRoutes(pages).add_to(blueprint)
     DonorRoutes(pages).add_to(blueprint)
+    AboutRoutes(pages).add_to(blueprint)
     blueprint.route("/<path:_>", methods=["GET", "POST"])(_unknown_page)
     blueprint.before_request(_limit_form)
     blueprint.after_request(partial(_add_security_headers, runtime.settings))

@@ -24,13 +24,19 @@ class Calculation(NamedTuple):
     """The inputs that state the diagnosis, when there can be no answer until one is given."""
 
 
+def diagnosing_inputs(model: Model) -> list[str]:
+    """The inputs that state the diagnosis. The form asks for them first."""
+    diagnoses = {finding.concept for finding in model.definition.population.diagnoses}
+    return [name for name, slot in model.slots.items() if slot.input in diagnoses]
+
+
 def calculate(model: Model, form: Mapping[str, str]) -> Calculation:
     charts, fields = StatedCharts(model), input_fields(model, DAY_ZERO, _LONG_AFTER)
     episode = Episode(model.definition.anchor.date, DAY_ZERO.toordinal(), ())
-    undated = {name: text for name, text in form.items() if not name.endswith(".date")}
+    dates = {name for field in fields for name in (field.date_name, f"{field.name}.date")}
+    undated = {name: text for name, text in form.items() if name not in dates}
     typed = EntryReader(undated, episode, charts.as_of).read(fields)
-    diagnoses = {finding.concept for finding in model.definition.population.diagnoses}
-    needs = [name for name, slot in model.slots.items() if slot.input in diagnoses]
+    needs = diagnosing_inputs(model)
     if typed.errors:
         return Calculation(fields, typed, None, needs)
 

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from cds.assessment.assessment import Assessment
+from cds.assessment.assessment import Assessment, InputValue
 from cds.chart.dates import readable
 from cds.models.definition import Input
 from cds.models.model import Model
-from cds.models.phrases import number_text, with_unit
+from cds.models.scores.verdict import Slot
 from cds.terminology.index import DONOR, Concept
+from cds.web.smart_app.field_units import FieldUnits
 
 _UNLIMITED_DAYS = 36_500  # A window that opens earlier than this has no first day.
 
@@ -21,7 +22,7 @@ class Window:
     first: date | None
     last: date
     usual: date
-    """The day nearest to day 0, which the form offers first."""
+    """The day that the form offers: today if that counts, or else the day nearest to day 0."""
 
     def holds(self, day: date) -> bool:
         return (self.first or day) <= day <= self.last
@@ -42,31 +43,36 @@ class Field:
     concept: Concept
     window: Window | None = None
     """None for a fact or a date, which belongs to the whole episode."""
-    has_limit: bool = False
-    """Whether the laboratory's upper limit of normal is asked for too."""
+    source: Input | None = None
+    """How the model reads it, if it is one of the inputs."""
     wanted: str = ""
     """A hint on which of several results to enter, such as `The latest, days -30 to 0.`"""
     may_be_planned: bool = False
     """For a date: whether it may be still to come."""
+    stage: str | None = None
+    """The first stage that has this field's days. All the fields of those days share one date."""
+    in_place_of: str | None = None
+    """For a test that can be negative: the field of the number that a positive one gives."""
+    recorded: InputValue | None = None
+    """The value that the patient has without the form."""
 
     @property
     def kind(self) -> str:
         return self.concept.entry.kind
 
     @property
-    def units(self) -> dict[str, float]:
-        """The units to offer, with their factors. The model's own is first, with no synonyms."""
-        entry, by_factor = self.concept.entry, {}
-        if entry.kind == "quantity" and entry.unit:
-            by_factor[1.0] = entry.unit
-            for unit, factor in entry.units.items():
-                by_factor.setdefault(factor, unit)
-        return {unit: factor for factor, unit in by_factor.items()}
+    def units(self) -> FieldUnits:
+        return FieldUnits(self.concept, self.source)
 
     @property
-    def plausible(self) -> str:
-        low, high = self.concept.entry.plausible or (0, 0)
-        return with_unit(f"{number_text(low)} to {number_text(high)}", self.concept)
+    def has_limit(self) -> bool:
+        """Whether the laboratory's upper limit of normal is asked for too."""
+        return bool(self.source and self.source.over_upper_limit)
+
+    @property
+    def date_name(self) -> str:
+        """The name of the control that holds a result's date."""
+        return f"dated.{self.stage}" if self.stage else f"{self.name}.date"
 
 
 def _window(days: tuple[float, float], day_zero: date, today: date) -> Window | None:
@@ -79,30 +85,53 @@ def _window(days: tuple[float, float], day_zero: date, today: date) -> Window | 
     return Window(first, last, min(max(first or day_zero, day_zero), last))
 
 
-def _wanted(source: Input, days: tuple[float, float]) -> str:
+def _wanted(source: Input, slot: Slot) -> str:
+    """A stage's days are left out, since its heading gives them."""
     picks = {"closest": "closest to day 0", "farthest": f"farthest from {source.center:g}"}
-    low, high = (f"{day:g}" if math.isfinite(day) else None for day in days)
+    low, high = (f"{day:g}" if math.isfinite(day) else None for day in source.days)
     which = picks.get(source.pick, source.pick)
-    if low and high:
-        return f"The {which}, days {low} to {high}."
-    return f"The {which}, up to day {high}." if high else f"The {which}."
+    if slot.stage or not high:
+        return f"The {which}."
+    return f"The {which}, days {low} to {high}." if low else f"The {which}, up to day {high}."
 
 
 def input_fields(model: Model, day_zero: date | None, today: date) -> list[Field]:
     """Returns a field for each input. A result has one only once its window has opened."""
     fields = []
     for name, slot in model.slots.items():
-        source, window = model.inputs[slot.input], None
-        if source.pick not in ("fact", "age"):
-            window = _window(slot.days or source.days, day_zero, today) if day_zero else None
-            if window is None:
-                continue
-        concept = model.concept(slot.input)
-        wanted = _wanted(source, slot.days or source.days) if window else ""
-        fields.append(
-            Field(name, model.label(name), concept, window, source.over_upper_limit, wanted)
-        )
+        source = model.inputs[slot.input]
+        asked = Field(name, model.label(name), model.concept(slot.input), source=source)
+        if not source.has_window:
+            fields.append(asked)
+        elif day_zero and (window := _window(slot.days or source.days, day_zero, today)):
+            stage = next((key for key, s in model.stages.items() if s.days == slot.days), None)
+            asked = replace(asked, window=window, wanted=_wanted(source, slot), stage=stage)
+            fields += [asked, *_negative_test(model, asked)]
     return fields
+
+
+def _negative_test(model: Model, number: Field) -> list[Field]:
+    """A field for "not detected", if the number comes from a test that has none when negative."""
+    test = model.tests_behind.get(number.concept.id)
+    if test is None:
+        return []
+    name = test + number.name.removeprefix(number.concept.id)
+    asked = Field(name, model.label(name), model.concept(test), number.window, stage=number.stage)
+    return [replace(asked, in_place_of=number.name)]
+
+
+def _for_patient(asked: Field, found: Assessment, day_zero: date | None) -> Field:
+    """Adds the recorded value, and offers today as a result's date if the model would use it."""
+    recorded = (found.inputs | found.narrowed | found.later_inputs).get(asked.name)
+    today, window = date.fromisoformat(found.as_of), asked.window
+    if window and day_zero and window.holds(today):
+        ended = found.baseline_ended
+        is_too_late = ended is not None and (today - day_zero).days > ended
+        wants_closest = asked.source is not None and asked.source.pick == "closest"
+        has_closer = wants_closest and recorded is not None and recorded.date != found.as_of
+        if not (is_too_late or has_closer):
+            window = replace(window, usual=today)
+    return replace(asked, window=window, recorded=recorded)
 
 
 def patient_fields(model: Model, found: Assessment) -> list[Field]:
@@ -125,7 +154,10 @@ def patient_fields(model: Model, found: Assessment) -> list[Field]:
         and name in found.inputs
         and found.inputs[name].sources == [f"Patient/{found.patient}"]
     }
-    inputs = input_fields(model, day_zero, date.fromisoformat(found.as_of))
+    inputs = [
+        _for_patient(asked, found, day_zero)
+        for asked in input_fields(model, day_zero, date.fromisoformat(found.as_of))
+    ]
     if found.candidates and (len(found.candidates) > 1 or found.donor is None):
         people = replace(model.concept(DONOR), answers=found.candidates)
         inputs.insert(0, Field(DONOR, model.label(DONOR), people))

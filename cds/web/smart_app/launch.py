@@ -184,7 +184,8 @@ class LaunchRoutes:
     def _open_patient(self, tokens: AppTokens, user: AppUser, launch: Launch) -> Response:
         if not _PATIENT_ID.fullmatch(tokens.patient_id):
             raise BadGateway("The EHR did not say which patient. Open a chart, and launch again.")
-        session = Session(patient=tokens.patient_id, **_sign_in(tokens, user, launch))
+        signed_in = _sign_in(tokens, user, launch)
+        session = Session(patient=tokens.patient_id, is_standalone=not launch.context, **signed_in)
         # A card's link passes its model's id through the EHR, as `appContext`.
         return self._pages.enter("patient", session, session_seconds(tokens), tokens.appContext)
 
