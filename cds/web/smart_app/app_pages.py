@@ -20,6 +20,7 @@ from cds.runtime import Runtime
 from cds.store import sessions
 from cds.web.smart_app.answer import Answer
 from cds.web.smart_app.app_session import set_ticket_cookie
+from cds.web.smart_app.banner import Banner
 from cds.web.smart_app.calculator import calculate, diagnosing_inputs
 from cds.web.smart_app.field_units import written
 from cds.web.smart_app.form_view import FormView, calculator_sections, patient_sections
@@ -46,14 +47,15 @@ class AppPages:
             render_template(f"app/{template}.html", **self._shared(), **context), status
         )
 
-    def describe(self, model: Model, **context: object) -> Response:
+    def describe(self, model: Model, banner: Banner | None = None) -> Response:
         """Renders the model's own page."""
         from markdown_it import MarkdownIt  # Imported here to keep the service's start quick.
 
         html = MarkdownIt("commonmark", {"html": False}).enable("table").render(model_page(model))
-        # A wide table scrolls sideways, which a keyboard can do only if the table takes the focus.
-        about = Markup(html.replace("<table>", '<table tabindex="0">'))
-        return self.render("model", model=model, about=about, **context)
+        # A wide table scrolls sideways, which a keyboard can do only if its box takes the focus.
+        html = html.replace("<table>", '<div class="sideways" tabindex="0"><table>')
+        html = html.replace("</table>", "</table></div>")
+        return self.render("model", model=model, about=Markup(html), banner=banner)
 
     def stream(self, template: str, **context: object) -> Iterator[str]:
         """Renders a page piece by piece. It outlasts the request, and so cannot use that."""
@@ -121,13 +123,12 @@ class PublicRoutes:
     def calculator(self, name: str) -> Response:
         model = self._pages.model(name)
         fields, typed, found, needs = calculate(model, request.form)
+        sections = calculator_sections(model, fields, diagnosing_inputs(model))
         return self._pages.render(
             "calculator",
             422 if typed.errors else 200,
             model=model,
-            view=FormView(
-                calculator_sections(model, fields, diagnosing_inputs(model)), request.form
-            ),
+            view=FormView(sections, request.form),
             form=request.form,
             typed=typed,
             needs=needs,

@@ -103,10 +103,6 @@ def _signed(form: Mapping[str, str], asked: Field) -> str:
 
 
 def _implausible(asked: Field, text: str, number: float, unit: str | None) -> str:
-    units = asked.units
-    message = (
-        f"{amount_text(text, unit)} is outside the plausible range, {units.plausible_in(unit)}."
-    )
-    if better := units.better_unit(number, unit):
-        return f"{message} Is it in {written(better)}?"
-    return message
+    plausible, better = asked.units.plausible_in(unit), asked.units.better_unit(number, unit)
+    message = f"{amount_text(text, unit)} is outside the plausible range, {plausible}."
+    return f"{message} Is it in {written(better)}?" if better else message

@@ -35,8 +35,7 @@ export function draftOf(form) {
     // Returns the kept values, once those that a Save has stored are dropped.
     take() {
       const sent = storage.getItem(sentKey);
-      const wasRedirected = performance.getEntriesByType("navigation")[0]?.redirectCount > 0;
-      if (sent && wasRedirected) storage.removeItem(sent);
+      if (sent && document.querySelector("#news[data-saved]")) storage.removeItem(sent);
       if (sent) storage.removeItem(sentKey);
       return JSON.parse(storage.getItem(key));
     },
