@@ -3,15 +3,19 @@
 Procedures within `same_within` days of each other are one transplant. Day 0 is, in order of
 preference: the latest allogeneic transplant, the stated date, or the latest transplant of unstated
 type. An autologous transplant never gives day 0. While one is only planned, today is day 0.
+
+A date that a clinician enters while looking at a recorded transplant is about that transplant, and
+is no sign of another one.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from msgspec.structs import replace
 from pydantic import Field
 
-from cds.chart.dates import When
+from cds.chart.dates import When, readable
 from cds.chart.entries import Entered
 from cds.chart.items import Event, Item
 from cds.chart.timeline import Timeline
@@ -44,6 +48,10 @@ if TYPE_CHECKING:
 _LATER_ONE = (
     "A later transplant of unstated type is also recorded. If it was allogeneic, this assessment "
     "describes the wrong one."
+)
+_OTHER_DATE = (
+    "A clinician entered {} as the transplant's date, but day 0 is that of the recorded "
+    "transplant. If the record is wrong, or there has been another transplant, correct the EHR."
 )
 
 
@@ -139,6 +147,8 @@ class TransplantAnchor(Anchor):
             latest = transplants.allogeneic[-1]
             current = [p for p in latest if not _is(p, self.autologous)] or latest
             found = day_zero_at(history, current[0], _items(current))
+            if stated and self._redates(history, stated, latest):
+                found, stated = _beside_entered_date(found, stated), None
         elif stated:
             current = [stated]
             # It rests on the same records as before the date was stated, to be the same episode.
@@ -146,6 +156,8 @@ class TransplantAnchor(Anchor):
             earlier_evidence += _items(transplants.untyped[-1]) if transplants.untyped else []
             earlier_evidence = earlier_evidence or self._orders_for_it(history)
             found = day_zero_at(history, stated, earlier_evidence)
+            others = [one for one in transplants.untyped if not self._redates(history, stated, one)]
+            transplants = transplants._replace(untyped=others)
         elif transplants.untyped:
             current = transplants.untyped[-1]
             found = day_zero_at(history, current[0], _items(current))
@@ -199,6 +211,19 @@ class TransplantAnchor(Anchor):
         if self.plan and _was_planned_before(history, stated, stated.day):
             return stated if TransplantPlans(self, history.timeline).records_of_done() else None
         return stated
+
+    def _redates(self, history: History, stated: Dated, transplant: list[Dated]) -> bool:
+        """Whether a clinician entered the date for this transplant, with no later one planned."""
+        if not isinstance(stated.item, Entered):
+            return False
+        if {procedure.source for procedure in transplant}.isdisjoint(
+            stated.item.entry.episode.sources
+        ):
+            return False
+        last_day = transplant[-1].day + self.same_within
+        plans = TransplantPlans(self, history.timeline).records
+        is_another_planned = any(not p.is_fulfilled_by(history.calendar, last_day) for p in plans)
+        return stated.day <= last_day or not is_another_planned
 
     def _orders_for_it(self, history: History) -> list[Item]:
         records = TransplantPlans(self, history.timeline).records
@@ -276,6 +301,13 @@ class TransplantAnchor(Anchor):
             "stated one. With no donor, inputs range over the relatives, and the card asks "
             "who it was."
         ]
+
+
+def _beside_entered_date(found: DayZero, entered: Dated) -> DayZero:
+    if entered.day == found.day:
+        return found
+    note = _OTHER_DATE.format(readable(date.fromordinal(entered.day).isoformat()))
+    return replace(found, notes=(*found.notes, note))
 
 
 def _was_planned_before(history: History, stated: Dated, day: int) -> bool:
