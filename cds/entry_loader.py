@@ -34,10 +34,18 @@ class EntryLoader:
         self._store = store
         self._enterable = frozenset().union(*(m.enterable for m in site.models.values()))
 
-    def add_saved(self, record: Record, visit: Visit, *, checks_documents: bool = True) -> None:
+    def add_saved(
+        self,
+        record: Record,
+        visit: Visit,
+        *,
+        checks_documents: bool = True,
+        instead: Sequence[Entry] | None = None,
+    ) -> None:
         """Follows merges, and adds what was saved under any of the person's ids.
 
         `checks_documents` asks the EHR whether a confirmed entry's document has been retracted.
+        `instead` takes the place of the stored entries, to see what a change to them would do.
         """
         chart, keys = record.chart, visit.server_keys.all
         try:
@@ -61,7 +69,9 @@ class EntryLoader:
             needs_traits = (entries or rejections) and chart.is_read(PATIENT)
             if needs_traits and (traits := traits_of(chart)) != saved.traits:
                 remember_traits(self._store, visit.server, person.id, traits)
-            if checks_documents:
+            if instead is not None:
+                entries = list(instead)
+            elif checks_documents:
                 entries = self._without_retracted(record, visit.of(person), entries)
             add_entries(chart, entries)
             add_rejections(chart, rejections)

@@ -24,6 +24,7 @@ from cds.fhir.identity import identify
 from cds.fhir.record import Record
 from cds.fhir.searches import Plan
 from cds.fhir.server_library import REPORTS, ServerLibrary
+from cds.models.model import Model
 from cds.proposer import Proposer
 from cds.settings import Settings
 from cds.site import Site
@@ -125,6 +126,8 @@ class Runtime:
         *,
         use_saved: bool = True,
         what_if: Sequence[Entry] = (),
+        instead_of_saved: Sequence[Entry] | None = None,
+        only: Sequence[Model] = (),
         reads: Literal["reports", "notes"] | None = None,
         drafts: Page | None = None,
     ) -> AssessedRecord:
@@ -132,6 +135,8 @@ class Runtime:
 
         `client` is a string if nothing can be fetched, and then says why. `use_saved` adds the
         entries in the store, and `what_if` adds entries that have been typed but not saved.
+        `instead_of_saved` is all of the entries as a change would leave them. With `only`, the
+        plan's other models are passed over.
 
         `reads` says where to look for proposals: in reports, as a hook does, or in notes too.
         With `drafts`, the orders being signed, only the models that they start are assessed.
@@ -143,14 +148,19 @@ class Runtime:
 
         def prepare() -> None:
             if use_saved:
-                self.entries.add_saved(record, visit, checks_documents=reads is not None)
+                self.entries.add_saved(
+                    record, visit, checks_documents=reads is not None, instead=instead_of_saved
+                )
             else:
                 identify(record)
+                add_entries(chart, instead_of_saved or ())
             add_entries(chart, what_if)
 
         with Record(plan, chart, prefetch, client) as record:
-            run = fetch_and_assess if drafts is None else review_drafts
-            results = run(record, self.site.assess, prepare)
+            if drafts is None:
+                results = fetch_and_assess(record, self.site.assess, prepare, only)
+            else:
+                results = review_drafts(record, self.site.assess, prepare)
             if reads:
                 self._propose(record, results, reports, with_notes=reads == "notes")
             return results

@@ -4,6 +4,7 @@ Whatever depends on the kind of score is worded by the score itself. Nothing her
 caller must escape these sentences for its own format.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import date
 
@@ -19,6 +20,8 @@ from cds.terminology.index import DONOR
 MOST_ASKS = 3
 """A card asks for no more things than this."""
 _A_CENTURY = 36_500
+UNNAMED_USER = "a clinician"
+_BY_HAND = re.compile(r"(?P<verb>entered|confirmed) by \S*(?P<whence>.*)")
 _LONGEST_REMARK = 6  # In words, of what a card's table says about how a value came to be known.
 LONGEST_SUMMARY = 139
 """CDS Hooks requires a card's summary to have fewer than 140 characters."""
@@ -204,7 +207,7 @@ def value_text(model: Model, name: str, value: InputValue, in_brief: bool = Fals
     if value.upper_limit:
         remarks.append(f"upper limit {value.upper_limit:g}")
     if value.derived:
-        remarks.append(_origin(value.derived, in_brief))
+        remarks.append(_origin(value.derived, value.author_name, in_brief))
     if value.original and _is_capped(model, name, value):
         text = value.original
         remarks.append(f"scored as {value.text}" + ", the model's limit" * (not in_brief))
@@ -213,15 +216,15 @@ def value_text(model: Model, name: str, value: InputValue, in_brief: bool = Fals
     return f"{text} ({'; '.join(remarks)})" if remarks else text
 
 
-def _origin(derived: str, in_brief: bool) -> str:
+def _origin(derived: str, author_name: str | None, in_brief: bool) -> str:
     """Who entered a value, or how it was worked out."""
-    if not in_brief:
-        return derived
-    text = without_addresses(derived)
-    if len(text.split()) <= _LONGEST_REMARK:
-        return text
-    by_hand = text.startswith(("entered", "confirmed"))
-    return f"{text.partition(' ')[0]} by a clinician" if by_hand else "worked out"
+    is_long = in_brief and len(without_addresses(derived).split()) > _LONGEST_REMARK
+    if by_hand := _BY_HAND.fullmatch(derived):
+        whence = "" if is_long else by_hand["whence"]
+        return f"{by_hand['verb']} by {author_name or UNNAMED_USER}{whence}"
+    if is_long:
+        return "worked out"
+    return without_addresses(derived) if in_brief else derived
 
 
 def _is_capped(model: Model, name: str, value: InputValue) -> bool:

@@ -28,6 +28,8 @@ class InputValue(_Json):
     converted: bool = False
     """Whether the number used differs from the original: another unit, or held at a limit."""
     derived: str | None = None
+    author_name: str | None = None
+    """For an entry: the name of the user whose reference is in `derived`, if the EHR gave one."""
     scored_as: Values = ()
     """What the score took it as, where `value` and `band` do not say: all that a value which is
     not exact could be, or a ratio to `upper_limit`."""

@@ -40,6 +40,7 @@ def describe(
         original=quote(reading.original) if reading.original else None,
         converted=converted,
         derived=reading.derived,
+        author_name=reading.author_name,
     )
 
 

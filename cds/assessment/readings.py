@@ -46,6 +46,7 @@ class Reading(Struct, frozen=True):
     gaps: tuple[str, ...] = ()
     is_from_derivation: bool = False
     """Whether the input's derivation gave or narrowed the values."""
+    author_name: str | None = None
 
 
 def any_of(readings: Sequence[Reading]) -> Reading:
@@ -122,7 +123,8 @@ def _with_origin(timeline: Timeline, name: str, reading: Reading, chosen: Candid
         if isinstance(chosen.result, Entered):
             entry = chosen.result.entry
             sources = [*reading.sources, *entry.documents]
-            return replace(reading, derived=entry.origin, sources=sources)
+            origin = entry.origin(entry.author)
+            return replace(reading, derived=origin, sources=sources, author_name=entry.author_name)
         how = _working(timeline.concept(name), chosen.result.part)
         return replace(reading, derived=how) if how else reading
     reading = replace(reading, derived=f"from {timeline.concept(chosen.filed).entry.title.lower()}")

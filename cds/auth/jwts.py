@@ -134,11 +134,12 @@ def _audiences(url: str, ehr: Ehr, issuer: str) -> list[str]:
 
 
 class AppUser(NamedTuple):
-    """Who has signed in to the app. Both fields are None if the EHR did not say."""
+    """Who has signed in to the app. The fields are empty if the EHR did not say."""
 
     reference: str | None = None
     """For example, `Practitioner/12`."""
     issuer: str | None = None
+    name: str = ""
 
 
 class _OpenIdConfiguration(Struct):
@@ -161,7 +162,16 @@ def identify_user(
     # The example in Epic's OAuth 2.0 specification puts the user under the issuer's address.
     if "://" in user and not _is_under(user, [*ehr.fhir_server, issuer]):
         raise InvalidToken("its fhirUser is on another server")
-    return AppUser(relative(user), issuer)
+    return AppUser(relative(user), issuer, _claimed_name(claims))
+
+
+def _claimed_name(claims: Mapping[str, object]) -> str:
+    """From the standard claims of OpenID Connect Core, section 5.1."""
+    for parts in (["name"], ["given_name", "family_name"]):
+        texts = (claims.get(part) for part in parts)
+        if name := " ".join(text for text in texts if isinstance(text, str)).strip():
+            return name
+    return ""
 
 
 def _accepted_issuer(claimed: object, ehr: Ehr, configuration: SmartConfiguration) -> str:

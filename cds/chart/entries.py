@@ -98,6 +98,10 @@ class Entry(Struct, frozen=True):
     up_to: float | None = None
     document: SourceDocument | None = None
     """Where the value was found, if it was confirmed from a proposal and not typed."""
+    author_name: str | None = None
+    """What the EHR called the author when the entry was saved."""
+    has_stale_copy: bool = False
+    """True from its withdrawal until its copy in the EHR, if there is one, is withdrawn too."""
 
     @property
     def source(self) -> str:
@@ -116,11 +120,16 @@ class Entry(Struct, frozen=True):
     def is_retracted(self) -> bool:
         return self.withdrawn_by in self.documents
 
-    @property
-    def origin(self) -> str:
+    def origin(self, author: str) -> str:
+        """`author` is their reference or their name."""
         if self.document:
-            return f"confirmed by {self.author} from the {self.document.title}"
-        return f"entered by {self.author}"
+            return f"confirmed by {author} from the {self.document.title}"
+        return f"entered by {author}"
+
+    def as_withdrawn(self, now: float, by: str | None, *, may_have_copy: bool = False) -> "Entry":
+        """A copy may exist without a known address, if the EHR's answer to the write was lost."""
+        is_copied = may_have_copy or bool(self.copy)
+        return replace(self, withdrawn=now, withdrawn_by=by, has_stale_copy=is_copied)
 
 
 class Entered(Result, gc=False, kw_only=True):
@@ -189,7 +198,7 @@ def after_retraction(entry: Entry, retracted: Collection[str], now: float) -> En
     The clinician vouched for what the document says, and not for its being this patient's.
     """
     if entry.document and entry.document.address in retracted and not entry.withdrawn:
-        return replace(entry, withdrawn=now, withdrawn_by=entry.document.address)
+        return entry.as_withdrawn(now, entry.document.address)
     return entry
 
 

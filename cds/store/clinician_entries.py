@@ -9,7 +9,7 @@ of two Patients. A remembered merge only says where to look: the links decide, e
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
@@ -42,7 +42,7 @@ _decode_traits = msgspec.json.Decoder(Traits).decode
 
 
 class EntryConflict(Exception):
-    """Someone else has just saved an entry that the new one must not join or replace."""
+    """The patient's entries have changed since they were read."""
 
 
 class SavedDecisions(NamedTuple):
@@ -141,16 +141,16 @@ def save_entries(
     store: Store,
     visit: Visit,
     new: Sequence[Entry],
-    withdraw: Sequence[str] = (),
-    replaces: Callable[[Entry, Entry], bool] = lambda _new, _old: False,
+    withdraw: Collection[str] = (),
+    *,
     holder: str | None = None,
-    conflicts: Callable[[Entry], bool] = lambda _old: False,
+    expected: Iterable[Entry] | None = None,
+    makes_copies: bool = False,
 ) -> list[Entry]:
     """Saves and withdraws in one transaction; a correction does both. Returns the withdrawn.
 
-    Besides those named, it withdraws each old entry that a new one `replaces`. That is decided
-    here, one save at a time, so that saves which arrive together leave only one in force. If an
-    entry in force `conflicts`, nothing is saved, and `EntryConflict` is raised.
+    `expected` are all of the patient's entries, as the caller read them. If any has been added or
+    withdrawn since, on whichever worker, nothing is changed and `EntryConflict` is raised.
 
     New entries are filed under `holder`, if it is given. For a merged person, that is the id of
     the record that holds the episode, so the entries stay with it if the merge is undone.
@@ -160,14 +160,13 @@ def save_entries(
         store.lock(connection, "entries", visit.server, visit.patient)
         own = select(entries.c.content).where(_own(visit)).order_by(entries.c.made)
         old = {e.id: e for e in map(_decode, connection.scalars(own.with_for_update()))}
-        in_force = [entry for entry in old.values() if not entry.withdrawn]
-        if any(map(conflicts, in_force)):
+        if expected is not None and _standing(expected) != _standing(old.values()):
             raise EntryConflict
         unsaved = [entry for entry in new if entry.id not in old]
         withdrawn = [
-            replace(entry, withdrawn=now, withdrawn_by=visit.user)
-            for entry in in_force
-            if entry.id in withdraw or any(replaces(later, entry) for later in unsaved)
+            entry.as_withdrawn(now, visit.user, may_have_copy=makes_copies)
+            for entry in old.values()
+            if entry.id in withdraw and not entry.withdrawn
         ]
         for entry in withdrawn:
             _update(connection, visit, entry)
@@ -177,6 +176,10 @@ def save_entries(
             connection.execute(store.insert_new(entries), owner | row)
         audit.record(connection, visit, "entries", _audit_detail(new, withdrawn))
     return withdrawn
+
+
+def _standing(saved: Iterable[Entry]) -> dict[str, float | None]:
+    return {entry.id: entry.withdrawn for entry in saved}
 
 
 def _audit_detail(new: Sequence[Entry], withdrawn: Sequence[Entry]) -> dict[str, list[str]]:
@@ -200,7 +203,15 @@ def note_copy(store: Store, visit: Visit, entry_id: str, address: str) -> None:
     """Remembers the address of the Observation that was written to the EHR for an entry."""
     with store.writing(durable=True) as connection:
         if entry := _find(connection, visit, entry_id):
-            _update(connection, visit, replace(entry, copy=address))
+            # Someone may have withdrawn the entry while its copy was on the way.
+            is_stale = bool(entry.withdrawn)
+            _update(connection, visit, replace(entry, copy=address, has_stale_copy=is_stale))
+
+
+def note_copy_withdrawn(store: Store, visit: Visit, entry_id: str) -> None:
+    with store.writing(durable=True) as connection:
+        if entry := _find(connection, visit, entry_id):
+            _update(connection, visit, replace(entry, has_stale_copy=False))
 
 
 def _encode(entry: Entry) -> str:

@@ -19,19 +19,21 @@ from cds.store.tables import rejections
 decode_rejection = msgspec.json.Decoder(RejectedProposal).decode
 
 
-def save_rejection(store: Store, visit: Visit, new: RejectedProposal, holder: str) -> None:
-    """Files it under the patient id `holder`, as an entry is.
+def save_rejection(store: Store, visit: Visit, new: RejectedProposal, holder: str) -> str:
+    """Files it under the patient id `holder`, as an entry is. Returns the id that stands.
 
     Nothing is saved if the same rejection is in force, so that one undoing is always enough.
     """
     with store.writing(durable=True) as connection:
         in_force = _lock_those_in_force(store, connection, visit)
-        if any((old.documents, old.episode) == (new.documents, new.episode) for old in in_force):
-            return
+        for old in in_force:
+            if (old.documents, old.episode) == (new.documents, new.episode):
+                return old.id
         owner = {"ehr": visit.ehr, "server": visit.server, "patient": holder}
         row = {"id": new.id, "made": new.made, "content": _encode(new)}
         connection.execute(rejections.insert(), owner | row)
         audit.record(connection, visit, "reject-proposal", _detail(new))
+    return new.id
 
 
 def undo_rejection(store: Store, visit: Visit, rejection_id: str) -> bool:

@@ -25,12 +25,13 @@ def purge(store: Store, days: float) -> None:
         exists().where(table.c.server == people.c.server, table.c.patient == people.c.patient)
         for table in (entries, rejections)
     )
+    has_stale_copy = entries.c.content.contains('"has_stale_copy":true')
     expired: list[tuple[Column[Any], ColumnElement[bool]]] = [
         (audit.c.id, audit.c.at < cutoff),
         (feedback.c.card, is_of_old_card),
         (cards.c.uuid, cards.c.at < cutoff),
         (overrides.c.id, overrides.c.ends < cutoff),
-        (entries.c.id, entries.c.withdrawn < cutoff),
+        (entries.c.id, (entries.c.withdrawn < cutoff) & ~has_stale_copy),
         (rejections.c.id, rejections.c.undone < cutoff),
         (people.c.patient, ~has_entries & ~has_rejections),
         (outbox.c.id, outbox.c.delivered < cutoff),

@@ -21,7 +21,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0008"
+REVISION = "0009"
 
 LONGEST_ID = 1024
 """The limit on a patient id, in bytes. PostgreSQL cannot index a key much over twice as long."""
@@ -138,6 +138,15 @@ people = Table(
     Column("server", Text, primary_key=True),
     Column("patient", Text, primary_key=True),
     Column("traits", Text, nullable=False),
+)
+
+user_names = Table(
+    "user_names",
+    metadata,
+    Column("server", Text, primary_key=True),
+    Column("user", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("checked", Double, nullable=False),
 )
 
 merges = Table(

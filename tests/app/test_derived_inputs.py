@@ -2,7 +2,7 @@
 
 import re
 
-from tests.app.smart import USER, Clinic, words
+from tests.app.smart import Clinic, words
 from tests.genetics.records import patient, plain
 from tests.support.stories import AML
 
@@ -19,7 +19,7 @@ def test_the_working_and_sources_are_shown_until_a_clinician_overrules_them(auth
     assert re.search(rf"Adverse Worked out: .*Observation/{karyotype['id']}", row(tab.reply))
     assert 'href="#f-eln-risk"' in tab.reply.text
     overruled = tab.save({"eln-risk": "favorable"})
-    assert f"Favorable (entered by {USER})" in row(overruled)
+    assert "Favorable (entered by a clinician)" in row(overruled)
     assert "Worked out" not in row(overruled)
     assert "the rest of the record gives adverse" in words(overruled)
 

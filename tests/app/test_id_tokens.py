@@ -23,7 +23,7 @@ def test_an_only_key_needs_no_kid(authority, in_token, in_key):
     key = authority.issuer.jwk()
     authority.keys = [key if in_key else unnamed(key), ANOTHER.jwk() | {"use": "enc"}]
     saved = Clinic(authority, lymphoma()).open(MCL).save({"ki67": "50"})
-    assert f"Entered by {USER}" in words(saved)
+    assert "Entered by a clinician" in words(saved)
 
 
 def test_one_of_several_keys_needs_a_kid(authority):

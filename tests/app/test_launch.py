@@ -122,7 +122,7 @@ def test_an_id_token_signed_by_another_key_is_refused(clinic, authority):
 
 def test_an_absolute_role_on_the_same_server_may_save(clinic, authority):
     authority.claims["fhirUser"] = f"{clinic.ehr.url}/PractitionerRole/r1"
-    assert "Entered by PractitionerRole/r1" in words(clinic.open(MCL).save({"ki67": "50"}))
+    assert "Entered by a clinician" in words(clinic.open(MCL).save({"ki67": "50"}))
 
 
 def test_an_unnamed_user_may_only_look_and_only_from_the_ehr(clinic, authority):

@@ -47,7 +47,7 @@ def test_what_is_typed_counts_for_hooks_only_once_saved(authority, database):
     saved = tab.save({"ki67": "45", "ki67.date": "2026-03-02"})
     assert tier(saved) == by_hook(clinic, story, MCL)["tier"] == "high"
     assert "What-if" not in words(saved)
-    assert f"For 2 Mar 2026. Entered by {USER}" in words(saved)
+    assert "For 2 Mar 2026. Entered by a clinician" in words(saved)
     assert "Ki-67: high Platelets: normal" in words(saved)
 
 
@@ -204,12 +204,12 @@ def test_an_override_survives_a_what_if_and_can_be_undone(authority):
     assert by_hook(clinic, story, MCL)["tier"] == "high"
 
 
-def test_saves_that_arrive_together_leave_one_in_force(authority, database):
+def test_results_that_arrive_together_all_stand(authority, database):
     clinic = Clinic(authority, lymphoma(ki67=None), database=database)
     tabs = [clinic.open(MCL) for _ in range(6)]
     with ThreadPoolExecutor(len(tabs)) as pool:
         list(pool.map(lambda tab, ki67: tab.save({"ki67": str(ki67)}), tabs, range(40, 46)))
-    assert sorted(entry.withdrawn is None for entry in entries(clinic)) == [False] * 5 + [True]
+    assert sorted(e.value for e in entries(clinic) if not e.withdrawn) == [40, 41, 42, 43, 44, 45]
 
 
 def test_nothing_is_called_saved_once_the_store_has_been_deleted(authority):

@@ -86,7 +86,7 @@ def test_a_proposal_counts_once_confirmed_and_comes_back_once_withdrawn(authorit
 
     confirmed = tab.post(only(tab.reply) | {"ki67": "5", "value": "5"}, "confirm")
     assert (tier(confirmed), proposals(confirmed)) == ("high", {})
-    assert CONFIRMED in words(confirmed)
+    assert CONFIRMED.replace(USER, "a clinician") in words(confirmed)
     value = by_hook(clinic, "p", MCL)["inputs"]["ki67"]
     assert (value["value"], value["derived"], source in value["sources"]) == (45, CONFIRMED, True)
 
@@ -103,7 +103,7 @@ def test_a_rejected_proposal_stays_away_everywhere_until_that_is_undone(authorit
     form = only(tab.reply)
     rejected = [tab.post(form, "reject") for _ in range(2)][-1]
     assert (proposals(rejected), entries(clinic)) == ({}, [])
-    assert f"Rejected by {USER}" in words(rejected)
+    assert "Rejected by a clinician" in words(rejected)
     assert "proposed" not in by_hook(clinic, "p", MCL)
     assert "no longer proposed" in words(tab.post(form, "confirm"))
 
@@ -176,7 +176,7 @@ def test_two_clicks_at_once_give_one_entry(authority, database, second):
         together.wait(20)
         return save_entries(*given, **named)
 
-    saving = patch("cds.web.smart_app.consultation.save_entries", save_together)
+    saving = patch("cds.web.smart_app.saving.saver.save_entries", save_together)
     with saving, ThreadPoolExecutor(2) as pool:
         replies = list(pool.map(lambda value: tab.post(forms[value], "confirm"), ["45%", second]))
     assert len(entries(clinic)) == 1
@@ -294,7 +294,7 @@ def test_a_diagnosis_in_words_is_answered_in_one_click_and_a_no_is_undone(author
     assert by_hook(clinic, "p", MCL) is None
 
     later = clinic.open("").reply
-    assert f"mantle cell lymphoma: No , entered by {USER}. Undo" in words(later)
+    assert "mantle cell lymphoma: No , entered by a clinician. Undo" in words(later)
     assert "Then: low risk" in words(tab.post(field(later, "entry"), "withdraw"))
     assert tier(tab.post({"answer": "yes"}, "answer")) == "low"
 

@@ -90,6 +90,6 @@ def test_a_conflicting_entry_stops_a_save(service):
     entry = Entry("e", "ki67", 45.0, str(DAY_ZERO), EPISODE, USER, 1.0, "%", document=REPORT)
     save_entries(store, visit, [entry])
     with pytest.raises(EntryConflict):
-        save_entries(store, visit, [replace(entry, id="f")], conflicts=lambda old: old.id == "e")
+        save_entries(store, visit, [replace(entry, id="f")], expected=[])
     assert saved_decisions(store, [NORTH], "p").entries == [entry]
     assert [row["confirmed_from"] for row in trail(store)] == [[REPORT.address]]

@@ -21,7 +21,7 @@ from cds.fhir.client import Client, FhirServer, OwnIdentifier, address_of, lacks
 from cds.fhir.http import GONE, Budget, FetchError
 from cds.runtime import Runtime
 from cds.store.audit import Visit
-from cds.store.clinician_entries import note_copy
+from cds.store.clinician_entries import note_copy, note_copy_withdrawn
 from cds.store.database import StoreError
 
 log = logging.getLogger(__name__)
@@ -87,6 +87,8 @@ def _send(runtime: Runtime, visit: Visit, client: Client, entry: Entry) -> None:
         note_copy(runtime.store, visit, entry.id, address)
     if address and entry.withdrawn:
         _withdraw(client, address, resource | {"id": address.partition("/")[2]})
+    if entry.withdrawn:
+        note_copy_withdrawn(runtime.store, visit, entry.id)
 
 
 def _find_or_create(

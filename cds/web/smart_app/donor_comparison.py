@@ -28,11 +28,11 @@ def has_donors_to_compare(found: Assessment) -> bool:
     return found.provisional and len(found.candidates) > 1
 
 
-def entry_for(model: Model, found: Assessment, person: str, author: str, made: float) -> Entry:
-    """The entry that would make this relative the donor."""
+def entry_for(model: Model, found: Assessment, person: str) -> Entry:
+    """The entry that would make this relative the donor. It has no author yet."""
     episode = episode_of(model, found)
     assert episode
-    return Entry("supposed", DONOR, person, found.as_of, episode, author, made)
+    return Entry("supposed", DONOR, person, found.as_of, episode, author="", made=0)
 
 
 class Prospect(NamedTuple):

@@ -1,13 +1,17 @@
 """Opens a patient's session for one request. Every route under `/patient/ID` starts here."""
 
 import hmac
+from functools import cached_property
 from typing import Any
 
 from flask import g, request
-from werkzeug.exceptions import Forbidden, ServiceUnavailable
+from werkzeug import Response
+from werkzeug.exceptions import Forbidden, NotFound, ServiceUnavailable
 
 from cds.fhir.answer_checks import refuses_the_patient
 from cds.fhir.http import FetchError
+from cds.fhir.searches import Plan
+from cds.models.model import Model
 from cds.store import sessions
 from cds.store.sessions import Ticket
 from cds.web.smart_app.app_pages import AppPages
@@ -20,11 +24,23 @@ from cds.web.smart_app.app_session import (
     ticket_from_cookie,
 )
 from cds.web.smart_app.consultation import Consultation
+from cds.web.smart_app.saving.news import News, redirect_with
 
 
 class PatientAccess:
     def __init__(self, pages: AppPages) -> None:
         self._pages, self._runtime = pages, pages.runtime
+        self.public_url = pages.runtime.settings.public_url or ""
+
+    @cached_property
+    def _plan(self) -> Plan:
+        if not self._pages.models:
+            raise NotFound("No model is in use here yet.")
+        return Plan(list(self._pages.models.values()))
+
+    def back_to(self, model: Model, news: News) -> Response:
+        """Sends the browser to the patient's page, which tells the news once."""
+        return redirect_with(news, model, self.public_url)
 
     def open(self, session_id: str) -> Consultation:
         """Opens the session with this browser's key, and sets what the templates need in `g`."""
@@ -40,7 +56,7 @@ class PatientAccess:
         if isinstance(session, WardPatient):
             return self._open_from_ward(session)
         session, server = resume(runtime, ticket, session)
-        return Consultation(runtime, session, session.patient, server)
+        return Consultation(runtime, self._plan, session, session.patient, server)
 
     def _open_from_ward(self, opened: WardPatient) -> Consultation:
         """No launch has vouched for this patient, so the EHR is asked on every request.
@@ -50,7 +66,7 @@ class PatientAccess:
         runtime, ticket = self._runtime, opened.ward_ticket
         session, server = resume(runtime, ticket, sessions.find(runtime.store, ticket, WardSession))
         g.ward_url = opened.list_url
-        consultation = Consultation(runtime, session, opened.patient, server)
+        consultation = Consultation(runtime, self._plan, session, opened.patient, server)
         try:
             consultation.client().read("Patient", opened.patient)
         except FetchError as error:

@@ -1,31 +1,27 @@
 """The patient's page: a banner, one model in full with its form and entries, and the others."""
 
-import secrets
 from collections.abc import Mapping, Sequence
-from datetime import date
-from typing import NamedTuple
 
 from flask import Response
 
 from cds.advice.cards import is_warning
 from cds.advice.override_reasons import reason_for
-from cds.advice.proposal_wording import consequence
-from cds.assessment.episodes import is_in_episode
-from cds.chart.dates import readable
-from cds.chart.entries import Entry
-from cds.chart.rejected_proposals import RejectedProposal
-from cds.chart.stated_values import Stated
 from cds.fhir.fetch import AssessedRecord
-from cds.fhir.searches import Plan
 from cds.models.model import Model
-from cds.terminology.index import Concept
 from cds.web.smart_app.answer import Answer
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.banner import read_banner
-from cds.web.smart_app.consultation import Consultation, WhatIf
-from cds.web.smart_app.fields import Field, grouped, patient_fields
+from cds.web.smart_app.consultation import Consultation
+from cds.web.smart_app.fields import grouped, patient_fields
 from cds.web.smart_app.form_values import Typed, as_form
 from cds.web.smart_app.prompts import answer_entries, choices_among
+from cds.web.smart_app.saving.entry_listing import EntryListing, ListedEntry
+from cds.web.smart_app.saving.entry_wording import ShownPreview, shown_preview, why_unused
+from cds.web.smart_app.saving.form_stamp import FormStamp
+from cds.web.smart_app.saving.form_submission import Submitted
+from cds.web.smart_app.saving.news import News, refusal
+
+_NOTHING_TO_CORRECT = "That entry has already been corrected or withdrawn."
 
 
 def most_pressing(models: Sequence[Model], results: AssessedRecord) -> Model:
@@ -43,73 +39,96 @@ def most_pressing(models: Sequence[Model], results: AssessedRecord) -> Model:
     return max(models, key=rank)
 
 
-class ListedEntry(NamedTuple):
-    entry: Entry
-    text: str
-    field: Field | None
-    """The field in which the entry can be corrected, if the form has one."""
-
-
-class ListedRejection(NamedTuple):
-    rejection: RejectedProposal
-    text: str
-
-
 class PatientPage:
-    """`results` come from the record and saved entries alone, and `what_if` adds typed values."""
+    """`results` come from the record and saved entries alone. `sent` adds what was typed.
+
+    `corrects` is the id of an entry that the user has chosen to correct.
+    """
 
     def __init__(
         self,
         consultation: Consultation,
         model: Model,
         results: AssessedRecord,
-        what_if: WhatIf | None = None,
+        corrects: str = "",
+        sent: Submitted | None = None,
     ) -> None:
-        self._consultation, self._model = consultation, model
-        self._results, self._what_if = results, what_if
-        self._recorded = results.assessments.get(model)
-        if what_if:
-            self._fields, self._typed, self._shown = what_if
+        self._consultation, self._model, self._results = consultation, model, results
+        self._corrects, self._sent = corrects, sent
+        self._recorded = self._basis = results.assessments.get(model)
+        if sent:
+            self._basis, self._fields, self._typed, preview = sent.what_if
+            self._shown = preview.results
         else:
             self._fields = patient_fields(model, self._recorded) if self._recorded else []
             self._typed, self._shown = Typed(), results
 
-    def show(self, pages: AppPages, form: Mapping[str, str], **notices: object) -> Response:
-        """Records the view in the audit trail, and only then renders the page.
-
-        `form` holds what was typed and, under `corrects`, the id of any entry being corrected.
-        """
+    def show(self, pages: AppPages, draft_key: str, news: News | None) -> Response:
+        """Records the view in the audit trail, and only then renders the page."""
         consultation, model, recorded = self._consultation, self._model, self._recorded
-        standing = consultation.record_view(self._results, is_what_if=self._what_if is not None)
-        saved = consultation.decisions()
-        entries = self._listed_entries(saved.entries)
+        standing = consultation.record_view(self._results, is_what_if=self._sent is not None)
+        listing = EntryListing(consultation, model, self._results)
+        entries = listing.entries(self._fields)
+        corrected = next((each for each in entries if each.entry.id == self._corrects), None)
+        if corrected and corrected.entry.withdrawn and not self._sent:
+            corrected, news = None, refusal(_NOTHING_TO_CORRECT)
+        form, conflict = self._form(corrected), self._sent.conflict if self._sent else ""
         offers = self._results.offers.get(model, ())
-        corrected = _being_corrected(entries, form.get("corrects"))
-        if corrected and corrected.field and not self._what_if:
-            form = {**form, **as_form(corrected.entry, corrected.field.name)}
         return pages.render(
             "patient",
-            422 if self._typed.errors else 200,
+            422 if self._typed.errors else 409 if conflict else 200,
             banner=read_banner(consultation.client(), consultation.visit.patient),
             consultation=consultation,
+            name_of=consultation.names.of,
             model=model,
             answer=self._answer(),
             recorded=Answer(model, recorded) if recorded else None,
             causes=self._shown.unread.get(model),
             others=self._other_answers(),
             unread=[other for other in self._results.unread if other is not model],
-            groups=grouped(self._fields, recorded) if recorded else None,
+            groups=grouped(self._fields, self._basis) if self._basis else None,
             form=form,
             typed=self._typed,
-            nonce=secrets.token_hex(16),
+            refused=self._sent is not None and "save" in form,
+            refusal=conflict,
+            preview=self._shown_preview(),
+            unused=self._unused(),
+            nonce=self._stamp(form).nonce,
+            draft_key=draft_key,
+            news=news,
             correcting=corrected.field if corrected else None,
             entries=entries,
-            rejections=self._listed_rejections(saved.rejections),
+            listing=listing,
+            rejections=listing.rejections(),
             choices=choices_among(offers, recorded) if recorded else {},
-            answers=self._possible_answers(),
+            answers=answer_entries(model, recorded) if recorded and not self._sent else {},
             overrides=[(o, reason_for(o.reason)) for o in standing if o.model == model.id],
-            **notices,
         )
+
+    def _form(self, corrected: ListedEntry | None) -> Mapping[str, str]:
+        if self._sent:
+            return self._sent.form
+        if corrected and corrected.field:
+            return {"corrects": self._corrects, **as_form(corrected.entry, corrected.field.name)}
+        return {}
+
+    def _stamp(self, form: Mapping[str, str]) -> FormStamp:
+        """A form that is shown again keeps its seed, and so the ids of the entries previewed."""
+        seed = FormStamp.parse(form.get("nonce", "")).seed
+        return FormStamp.of_page(self._model, self._recorded, self._consultation.entries(), seed)
+
+    def _shown_preview(self) -> ShownPreview | None:
+        if not (self._sent and self._typed.entries) or self._typed.errors:
+            return None
+        return shown_preview(self._sent.what_if.preview, self._consultation.names.of)
+
+    def _unused(self) -> dict[str, str]:
+        """By field, a sentence for each typed value that the model would not use."""
+        if (answer := self._answer()) is None:
+            return {}
+        typed = self._typed.entries.items()
+        reasons = ((name, why_unused(self._model, answer.found, entry)) for name, entry in typed)
+        return {name: f"The model does not use this value: {why}." for name, why in reasons if why}
 
     def _answer(self) -> Answer | None:
         """There is no answer while a typed value is invalid, or part of the record is unread."""
@@ -124,65 +143,3 @@ class PatientPage:
             for model, found in self._results.assessments.items()
             if model is not self._model and model not in self._results.unread
         ]
-
-    def _possible_answers(self) -> list[tuple[str, str, str]]:
-        """Returns the code, title and outcome of each answer, if the diagnosis is in question."""
-        model, answers = self._model, []
-        if self._what_if or self._recorded is None:
-            return []
-        for code, entry in answer_entries(model, self._recorded).items():
-            title = model.concept(entry.input).answers[code]
-            answers.append((code, title, self._outcome_with(entry)))
-        return answers
-
-    def _outcome_with(self, entry: Entry) -> str:
-        """It is left out if part of the record has failed, or we would wait for that part again."""
-        if self._results.failed_types:
-            return ""
-        model = self._model
-        found = self._consultation.assess(Plan([model]), [entry]).assessments.get(model)
-        return f"Then: {consequence(model, found.tier or found.status)}." if found else ""
-
-    def _listed_rejections(self, saved: list[RejectedProposal]) -> list[ListedRejection]:
-        """Returns those in force for the model's inputs and this episode, the newest first."""
-        model, found = self._model, self._recorded
-        return [
-            ListedRejection(each, _stated_text(model.concept(each.input), each.stated))
-            for each in reversed(saved)
-            if not each.undone and each.input in model.enterable
-            if found and is_in_episode(model, found, each.episode)
-        ]
-
-    def _listed_entries(self, saved: list[Entry]) -> list[ListedEntry]:
-        """Returns the model's saved and withdrawn entries, the newest first."""
-        listed = []
-        for entry in reversed(saved):
-            if entry.input in self._model.enterable:
-                field = _field_for(entry, self._fields)
-                concept = field.concept if field else self._model.concept(entry.input)
-                listed.append(ListedEntry(entry, _stated_text(concept, entry.stated), field))
-        return listed
-
-
-def _being_corrected(entries: list[ListedEntry], entry_id: str | None) -> ListedEntry | None:
-    in_force = (listed for listed in entries if not listed.entry.withdrawn)
-    return next((listed for listed in in_force if listed.entry.id == entry_id), None)
-
-
-def _field_for(entry: Entry, fields: list[Field]) -> Field | None:
-    # An entry that was confirmed from a report may be dated only to a month or a year.
-    day = date.fromisoformat(f"{entry.refers_to}-01-01"[: len("YYYY-MM-DD")])
-    same = (field for field in fields if field.concept.id == entry.input)
-    return next((field for field in same if not field.window or field.window.holds(day)), None)
-
-
-def _stated_text(concept: Concept, stated: Stated) -> str:
-    """Words a value as it was given, such as `<0.01%` or `410 U/L (upper limit 250)`."""
-    value = stated.value
-    if isinstance(value, str):
-        is_date = concept.entry.kind == "date"
-        return readable(value) if is_date else concept.answers.get(value, value)
-    numbers = " to ".join(f"{end:.12g}" for end in (value, stated.up_to) if end is not None)
-    unit = (stated.unit or "").replace("10*", "x10^")
-    limit = f" (upper limit {stated.upper_limit:g})" if stated.upper_limit else ""
-    return f"{stated.comparator or ''}{numbers} {unit}".strip().replace(" %", "%") + limit

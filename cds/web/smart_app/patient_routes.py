@@ -1,47 +1,35 @@
 """The routes of a session. The patient always comes from the session, never from the request."""
 
-from functools import cache
+from collections.abc import Callable
 
-from flask import Blueprint, g, redirect, request
+from flask import Blueprint, g, request
 from werkzeug import Response
 from werkzeug.exceptions import BadRequest, NotFound, ServiceUnavailable
 
-from cds.fhir.searches import Plan
+from cds.fhir.fetch import AssessedRecord
 from cds.models.model import Model
 from cds.store import card_overrides
 from cds.store.rejections import undo_rejection
 from cds.web.smart_app.app_pages import AppPages
-from cds.web.smart_app.consultation import NOT_READ
+from cds.web.smart_app.consultation import Consultation
 from cds.web.smart_app.patient_access import PatientAccess
 from cds.web.smart_app.patient_page import PatientPage, most_pressing
-from cds.web.smart_app.review import Decided, Review
+from cds.web.smart_app.review import Review
+from cds.web.smart_app.saving import withdrawal
+from cds.web.smart_app.saving.form_stamp import FormStamp
+from cds.web.smart_app.saving.form_submission import Submitted, save_form, try_form
+from cds.web.smart_app.saving.kept_values import KeptValues
+from cds.web.smart_app.saving.news import News, refusal, take_news
+from cds.web.smart_app.saving.saver import until_decided
 
-# After a change, the browser is redirected to the page with one of these keys as `done`.
-_NEWS = {
-    "saved": "Saved. Cards and alerts now use it.",
-    "withdrawn": "The entry was withdrawn.",
-    "undone": "The override was undone.",
-    "sent": "The EHR's copies are up to date.",
-    "empty": "Nothing was typed, so nothing was saved.",
-    "restored": "The rejection was undone.",
-}
-_REFUSALS = {
-    "not-rejected": "Nothing was changed: that rejection had already been undone.",
-    "filled": "Nothing was saved: that input has been given a value since the page was shown.",
-    "gone": (
-        "Nothing was saved: that value is no longer proposed. Its document has changed or could "
-        "not be read, or someone has decided on it since the page was shown."
-    ),
-    "answered": "Nothing more was saved: that question had already been settled.",
-}
+_RESTORED = "What you typed before the interruption is back in the form. Check it, then save it."
 
 
 class PatientRoutes:
     def __init__(self, pages: AppPages) -> None:
         self._pages, self._runtime = pages, pages.runtime
-        self._access = PatientAccess(pages)
+        self._access, self._kept = PatientAccess(pages), KeptValues(pages)
         self._models = tuple(pages.models.values())
-        self._plan_for = cache(Plan)
 
     def add_to(self, blueprint: Blueprint) -> None:
         blueprint.get("/patient/<session_id>")(self.view)
@@ -56,67 +44,88 @@ class PatientRoutes:
 
     def view(self, session_id: str) -> Response:
         consultation = self._access.open(session_id)
-        if not self._models:
-            raise NotFound("No model is in use here yet.")
-        results = consultation.assess(self._plan_for(self._models), reads_text=True)
+        results = consultation.assess(reads_text=True)
+        consultation.names.own()  # Colleagues may not be allowed to read it later.
+        model = self._model_to_open(consultation, results)
+        key, corrects = self._kept.key(consultation.visit, model), request.args.get("corrects", "")
+        news = take_news(self._access.public_url)
+        if not (news or corrects) and (restored := self._restored(consultation, model, results)):
+            response = self._page(consultation, model, restored, News(_RESTORED))
+            self._kept.forget(key, response)
+            return response
+        return PatientPage(consultation, model, results, corrects).show(self._pages, key, news)
+
+    def _model_to_open(self, consultation: Consultation, results: AssessedRecord) -> Model:
         if request.args.get("model"):
-            model = self._requested_model()
-        else:
-            model = most_pressing(self._models, results)
-        return PatientPage(consultation, model, results).show(
-            self._pages,
-            {"corrects": request.args.get("corrects", "")},
-            about=request.args.get("about", ""),
-            news=_NEWS.get(request.args.get("done", "")),
-            refusal=_REFUSALS.get(request.args.get("done", "")),
-            unsent="unsent" in request.args,
-        )
+            return self._requested_model()
+        interrupted = (m for m in self._models if self._kept.peek(consultation.visit, m))
+        return next(interrupted, None) or most_pressing(self._models, results)
+
+    def _restored(
+        self, consultation: Consultation, model: Model, results: AssessedRecord
+    ) -> Submitted | None:
+        """While the record cannot be read there is no form, and the values stay where they are."""
+        if not (typed := self._kept.peek(consultation.visit, model)):
+            return None
+        stamp = FormStamp.of_page(model, results.assessments.get(model), consultation.entries())
+        form = typed | {"nonce": stamp.nonce, "csrf": g.csrf}
+        try:
+            return try_form(consultation, model, results, form)
+        except ServiceUnavailable:
+            return None
 
     def submit(self, session_id: str) -> Response:
-        """Recalculates with the typed values, and saves them only if Save itself was pressed."""
-        form, is_save = request.form, "save" in request.form
-        consultation = (
-            self._access.open_to_change(session_id) if is_save else self._access.open(session_id)
-        )
-        model = self._requested_model()
-        # The page's script sends X-Live as values are typed, and then needs only this model.
-        plan = self._plan_for((model,) if "X-Live" in request.headers else self._models)
-        results, what_if = consultation.assess(plan), None
-        if model in results.assessments:
-            seed = f"{session_id} {form.get('nonce')}"
-            what_if = consultation.what_if(plan, model, results.assessments[model], form, seed)
-        if is_save:
-            if what_if is None or model not in what_if.results.assessments:
-                raise ServiceUnavailable(NOT_READ)
-            if not what_if.typed.errors:
-                is_copied = consultation.save(model, what_if, form.get("corrects"))
-                return back_to(model, "saved" if what_if.typed.entries else "empty", is_copied)
-        page = PatientPage(consultation, model, results, what_if)
-        return page.show(self._pages, form, refused=is_save)
+        """Previews the typed values, and saves them only if Save itself was pressed."""
+        self._kept.keep_if_this_fails()
+        form, is_pressed = request.form, "pressed" in request.args
+        if "save" not in form:
+            consultation, model = self._access.open(session_id), self._requested_model()
+            # The page's script sends X-Live as values are typed, and then needs only this model.
+            results = consultation.assess(*([model] if "X-Live" in request.headers else []))
+            return self._page(consultation, model, try_form(consultation, model, results, form))
+        consultation, model = self._access.open_to_change(session_id), self._requested_model()
+        done = until_decided(lambda: save_form(consultation, model, form, needs_preview=is_pressed))
+        if isinstance(done, News):
+            return self._access.back_to(model, done)
+        return self._page(consultation, model, done)
+
+    def _page(
+        self, consultation: Consultation, model: Model, sent: Submitted, news: News | None = None
+    ) -> Response:
+        page = PatientPage(consultation, model, sent.results, sent.form.get("corrects", ""), sent)
+        return page.show(self._pages, self._kept.key(consultation.visit, model), news)
 
     def withdraw(self, session_id: str) -> Response:
         consultation, model = self._access.open_to_change(session_id), self._requested_model()
-        entry_id = request.form.get("entry", "")
-        if entry_id not in (entry.id for entry in consultation.entries()):
-            raise NotFound("This patient has no such entry.")
-        return back_to(model, "withdrawn", consultation.withdraw(entry_id))
+        entry_id, token = request.form.get("entry", ""), request.form.get("previewed")
+        news = until_decided(lambda: withdrawal.withdraw(consultation, model, entry_id, token))
+        return self._access.back_to(model, news)
 
     def confirm(self, session_id: str) -> Response:
-        review, form = self._review(session_id), request.form
-        return self._after(review.confirm(form.get("proposal", ""), form.get("input", "")))
+        key, slot = request.form.get("proposal", ""), request.form.get("input", "")
+        return self._decide(session_id, lambda review: review.confirm(key, slot))
 
     def reject(self, session_id: str) -> Response:
-        review, form = self._review(session_id), request.form
-        return self._after(review.reject(form.get("proposal", ""), form.get("input", "")))
+        key, slot = request.form.get("proposal", ""), request.form.get("input", "")
+        return self._decide(session_id, lambda review: review.reject(key, slot))
 
     def answer(self, session_id: str) -> Response:
-        return self._after(self._review(session_id).answer(request.form.get("answer", "")))
+        code = request.form.get("answer", "")
+        return self._decide(session_id, lambda review: review.answer(code))
+
+    def _decide(self, session_id: str, decide: Callable[[Review], News]) -> Response:
+        consultation, model = self._access.open_to_change(session_id), self._requested_model()
+        token = request.form.get("previewed")
+        news = until_decided(lambda: decide(Review(consultation, model, token)))
+        return self._access.back_to(model, news)
 
     def restore(self, session_id: str) -> Response:
         """Undoes the rejection of a proposal."""
         visit, model = self._access.open_to_change(session_id).visit, self._requested_model()
-        is_undone = undo_rejection(self._runtime.store, visit, request.form.get("rejection", ""))
-        return back_to(model, "restored" if is_undone else "not-rejected")
+        if undo_rejection(self._runtime.store, visit, request.form.get("rejection", "")):
+            return self._access.back_to(model, News("The rejection was undone."))
+        news = refusal("Nothing was changed: that rejection had already been undone.")
+        return self._access.back_to(model, news)
 
     def undo(self, session_id: str) -> Response:
         consultation, model = self._access.open_to_change(session_id), self._requested_model()
@@ -124,29 +133,16 @@ class PatientRoutes:
         is_row_id = 0 < number < 2**63
         if not (is_row_id and card_overrides.undo(self._runtime.store, consultation.visit, number)):
             raise NotFound("This patient has no such override that you can undo.")
-        return back_to(model, "undone")
+        return self._access.back_to(model, News("The override was undone."))
 
     def send(self, session_id: str) -> Response:
-        """Tries again to write the model's entries to the EHR."""
+        """Tries again to write the model's entries, and any withdrawal, to the EHR."""
         consultation, model = self._access.open_to_change(session_id), self._requested_model()
         if not consultation.writes:
             raise BadRequest("Entries are not written to this EHR.")
-        is_copied = consultation.copy_again(model)
-        return back_to(model, "sent" if is_copied else "", is_copied)
-
-    def _review(self, session_id: str) -> Review:
-        consultation, model = self._access.open_to_change(session_id), self._requested_model()
-        return Review(consultation, model, self._plan_for((model,)))
-
-    def _after(self, decided: Decided) -> Response:
-        return back_to(self._requested_model(), decided.refusal, decided.is_copied, decided.about)
+        if consultation.copy_again(model):
+            return self._access.back_to(model, News("The EHR's copies are up to date."))
+        return self._access.back_to(model, News(is_unsent=True))
 
     def _requested_model(self) -> Model:
         return self._pages.model(request.args.get("model", ""))
-
-
-def back_to(model: Model, news: str, is_copied: bool = True, about: str = "") -> Response:
-    """With `about`, the page reports on that entry or rejection, for as long as it stands."""
-    done = f"about={about}" if about else f"done={news}"
-    unsent = "" if is_copied else "&unsent"
-    return redirect(f"{g.here}?model={model.id}&{done}{unsent}", 303)

@@ -3,16 +3,13 @@
 Only the figures are kept, until they are confirmed: the files last no longer than the request.
 """
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
+from uuid import NAMESPACE_URL, uuid5
 
 from msgspec import Struct
 from msgspec.structs import replace
-from werkzeug.exceptions import ServiceUnavailable
 
-from cds.advice.proposal_wording import consequence
-from cds.assessment.episodes import episode_of
 from cds.chart.entries import SourceDocument
 from cds.dosimetry.plan_files import PlanFile
 from cds.dosimetry.plan_inputs import PlanInputs, PlanValue
@@ -20,11 +17,12 @@ from cds.dosimetry.plan_owner import KnownName, KnownPatient, check_owner, commo
 from cds.dosimetry.plan_reader import identify, read_plans
 from cds.dosimetry.treatment_plan import PlanError
 from cds.fhir.http import FetchError
-from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.models.phrases import quote
 from cds.web.smart_app.banner import read_patient
-from cds.web.smart_app.consultation import NOT_READ, Consultation, WhatIf
+from cds.web.smart_app.consultation import Consultation, WhatIf, not_read
+from cds.web.smart_app.saving.entry_wording import what_follows
+from cds.web.smart_app.saving.preview import Wish
 
 
 class UploadedPlan(Struct):
@@ -50,10 +48,10 @@ class PlanUpload(Struct):
 class PlanPreview(NamedTuple):
     plan: UploadedPlan
     what_if: WhatIf | None = None
-    """The entries that confirming saves, and the assessment with them. None if there are none."""
+    """What confirming does. None if the plan has nothing to save."""
     outcome: str = ""
     basis: str = ""
-    """It changes if confirming would give another tier, or replace other values, than was shown."""
+    """The preview's token."""
 
 
 def plan_inputs(model: Model) -> PlanInputs:
@@ -80,11 +78,11 @@ def _known_patient(consultation: Consultation) -> KnownPatient:
 
 class PlanReview:
     def __init__(self, consultation: Consultation, model: Model) -> None:
-        self._consultation, self._model, self._searches = consultation, model, Plan([model])
+        self._consultation, self._model = consultation, model
         self.inputs = plan_inputs(model)
-        self.results = consultation.assess(self._searches)
+        self.results = consultation.assess(model)
         if model in self.results.unread:
-            raise ServiceUnavailable(NOT_READ)
+            raise not_read(self.results, model)
         self.found = self.results.assessments[model]
 
     def read(self, files: Sequence[PlanFile], session_id: str) -> PlanUpload:
@@ -110,23 +108,16 @@ class PlanReview:
         if not given or found.status == "not-applicable":
             return PlanPreview(plan)
         form = {name: f"{each.value:f}" for name, each in given.items()}
-        what_if = self._consultation.what_if(self._searches, model, found, form, seed)
-        if model not in what_if.results.assessments:
-            raise ServiceUnavailable(NOT_READ)
-        entries = what_if.typed.entries
-        if what_if.typed.errors or not entries:
+        consultation = self._consultation
+        what_if = consultation.what_if(model, found, form, seed)
+        if what_if.typed.errors or not what_if.typed.entries:
             return PlanPreview(plan)
-        for name, entry in entries.items():
+        entries = []
+        for name, entry in what_if.typed.entries.items():
             source = f"structure {given[name].structure} of the {plan.title}"
-            entries[name] = replace(entry, document=SourceDocument("", None, source, entry.id))
-        after = what_if.results.assessments[model]
-        outcome = consequence(model, after.tier or after.status)
-        replaced = [found.inputs[name].sources for name in entries if name in found.inputs]
-        basis = hashlib.sha256(repr((outcome, replaced, episode_of(model, found))).encode())
-        still = "still " if after.tier and after.tier == found.tier else ""
-        return PlanPreview(plan, what_if, still + outcome, basis.hexdigest())
-
-    def is_saved(self, what_if: WhatIf) -> bool:
-        """The second half of a double click finds the entries that the first half made."""
-        in_force = {entry.id for entry in self._consultation.entries() if not entry.withdrawn}
-        return all(entry.id in in_force for entry in what_if.typed.entries.values())
+            document = SourceDocument("", None, source, seed)
+            entry_id = str(uuid5(NAMESPACE_URL, f"{seed} {name}"))
+            entries.append(replace(entry, id=entry_id, document=document, copy=None))
+        preview = consultation.preview(model, Wish(entries))
+        outcome = what_follows(preview.consequences)
+        return PlanPreview(plan, what_if._replace(preview=preview), outcome, preview.token)

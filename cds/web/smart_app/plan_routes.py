@@ -1,6 +1,7 @@
 """The routes that take a radiotherapy plan's files, and confirm the values that it proposes."""
 
 from contextlib import nullcontext
+from functools import partial
 
 from flask import Blueprint, request
 from werkzeug import Response
@@ -20,8 +21,9 @@ from cds.web.smart_app.app_session import ticket_from_cookie
 from cds.web.smart_app.banner import read_banner
 from cds.web.smart_app.consultation import Consultation
 from cds.web.smart_app.patient_access import PatientAccess
-from cds.web.smart_app.patient_routes import back_to
 from cds.web.smart_app.plan_review import PlanReview, PlanUpload, plan_inputs
+from cds.web.smart_app.saving.entry_wording import shown_preview
+from cds.web.smart_app.saving.saver import commit, until_decided
 
 _LARGEST_UPLOAD = 64 * MIB
 _MOST_PLANS = 20
@@ -69,17 +71,25 @@ class PlanRoutes:
     def confirm_plan(self, session_id: str) -> Response:
         """The form only says which plan is meant. Its values come from the store."""
         consultation, model = self._access.open_to_change(session_id), self._requested_model()
-        page, form = _PlanPage(self._pages, consultation, model), request.form
+        form = request.form
         ticket = Ticket(form.get("upload", ""), form.get("key", ""))
         number = form.get("plan", -1, int)
         upload = sessions.find(self._store, ticket, PlanUpload) if ticket.id.isalnum() else None
         is_ours = upload and (upload.session_id, upload.model) == (session_id, model.id)
         if not (upload and is_ours and 0 <= number < len(upload.plans)):
-            return page.show(410, _EXPIRED)
-        _, what_if, _, basis = page.review.preview(upload.plans[number], _seed(ticket, number))
-        if what_if and (basis == form.get("basis") or page.review.is_saved(what_if)):
-            return back_to(model, "saved", consultation.save(model, what_if, None))
-        return page.show(409, _CHANGED, upload, ticket)
+            return _PlanPage(self._pages, consultation, model).show(410, _EXPIRED)
+
+        def attempt() -> Response:
+            page = _PlanPage(self._pages, consultation, model)
+            _, what_if, _, basis = page.review.preview(upload.plans[number], _seed(ticket, number))
+            preview = what_if.preview if what_if and not what_if.preview.obstacle else None
+            if preview and (preview.changes_nothing or basis == form.get("basis")):
+                return self._access.back_to(model, commit(consultation, preview))
+            # A new ticket gives new ids, in case these values were confirmed and then withdrawn.
+            anew = sessions.begin(self._store, upload, _KEPT_SECONDS)
+            return page.show(409, _CHANGED, upload, anew)
+
+        return until_decided(attempt)
 
     def _requested_model(self) -> Model:
         return self._pages.model(request.args.get("model", ""))
@@ -127,4 +137,5 @@ class _PlanPage:
             ticket=ticket,
             previews=previews,
             listed=listed,
+            in_words=partial(shown_preview, name_of=consultation.names.of),
         )

@@ -1,0 +1,176 @@
+"""Words entries and previews for a clinician. Nothing here is escaped."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import partial
+from typing import NamedTuple
+
+from cds.advice.plain_words import short_date, stage_phrase, without_addresses
+from cds.advice.proposal_wording import consequence
+from cds.assessment.assessment import Assessment
+from cds.assessment.episodes import is_in_episode
+from cds.chart.dates import readable
+from cds.chart.entries import Entry
+from cds.chart.stated_values import Stated
+from cds.models.model import Model
+from cds.terminology.index import DONOR, Concept
+from cds.web.smart_app.saving.preview import Consequence, Preview, is_result
+
+_OUTRANKED = {
+    "highest": "another result is as high or higher, and the worst counts",
+    "lowest": "another result is as low or lower, and the worst counts",
+    "farthest": "another result is as far from normal or farther, and the worst counts",
+    "latest": "the latest result in the model's window counts",
+    "closest": "the result closest to day 0 counts and, of one day's entries, the last",
+    "fact": "something later takes its place",
+    "age": "the age comes from the date of birth",
+}
+
+
+class PreviewLine(NamedTuple):
+    text: str
+    why_unused: str = ""
+
+
+class ShownPreview(NamedTuple):
+    stores: list[PreviewLine]
+    repeats: list[str]
+    """What is saved already, and will not be again."""
+    withdraws: list[str]
+    follows: str
+    obstacle: str
+    token: str
+
+
+def shown_preview(preview: Preview, name_of: Callable[[str], str]) -> ShownPreview:
+    model, _, after = preview.consequences[0]
+    line = partial(entry_line, model, after)
+    return ShownPreview(
+        [
+            PreviewLine(line(e), why_unused(model, after, e) if after else "")
+            for e in preview.stores
+        ],
+        [line(e) for e in preview.standing.values() if e not in preview.stores],
+        [f"{line(e)}, {e.origin(name_of(e.author))}" for e in preview.withdraws],
+        what_follows(preview.consequences),
+        preview.obstacle,
+        preview.token,
+    )
+
+
+def stated_text(concept: Concept, stated: Stated) -> str:
+    """Words a value as it was given, such as `<0.01%` or `410 U/L (upper limit 250)`."""
+    value = stated.value
+    if isinstance(value, str):
+        is_date = concept.entry.kind == "date"
+        return readable(value) if is_date else concept.answers.get(value, value)
+    numbers = " to ".join(f"{end:.12g}" for end in (value, stated.up_to) if end is not None)
+    unit = (stated.unit or "").replace("10*", "x10^")
+    limit = f" (upper limit {stated.upper_limit:g})" if stated.upper_limit else ""
+    return f"{stated.comparator or ''}{numbers} {unit}".strip().replace(" %", "%") + limit
+
+
+def entry_value(model: Model, found: Assessment | None, entry: Entry) -> str:
+    if entry.input == DONOR:
+        return (found.candidates if found else {}).get(str(entry.value), "a relative")
+    return stated_text(model.concept(entry.input), entry.stated)
+
+
+def entry_line(model: Model, found: Assessment | None, entry: Entry) -> str:
+    """For example, `Ki-67: 45% (2 Mar)`."""
+    line = f"{model.label(entry.input)}: {entry_value(model, found, entry)}"
+    if not is_result(model, entry):
+        return line
+    day = short_date(entry.refers_to, found.as_of) if found else readable(entry.refers_to)
+    return f"{line} ({day})"
+
+
+def what_follows(consequences: Sequence[Consequence]) -> str:
+    """For example, `still high risk; Other model: low risk`. The page's own model needs no name."""
+    own, *others = consequences
+    named = (f"{each.model.definition.short_title}: {_outcome(each)}" for each in others)
+    return "; ".join([_outcome(own), *named])
+
+
+def _outcome(each: Consequence) -> str:
+    model, before, after = each
+    if after is None:
+        return "not assessed, as the record could not be read"
+    if after.outcome:
+        return "no tier, as the event has happened"
+    outcome = consequence(model, after.tier or after.status)
+    if before is None:
+        return outcome
+    if before.tier and before.tier == after.tier:
+        return f"still {outcome}" + ", but with no warning" * (before.firm and not after.firm)
+    if before.tier:
+        return f"{outcome.removeprefix('still ')} (now {before.tier})"
+    return outcome if before.status == after.status else outcome.removeprefix("still ")
+
+
+def why_unused(model: Model, found: Assessment, entry: Entry) -> str:
+    """Why this assessment does not rest on the entry. It is empty if it does."""
+    if _is_cited(found, entry):
+        return ""
+    if model.concept(entry.input).entry.kind == "date" and entry.input not in model.inputs:
+        return _why_not_the_date(model, found, entry)
+    if found.anchor and not is_in_episode(model, found, entry.episode):
+        return "it was entered for another day 0"
+    if entry.input == DONOR:
+        return "" if found.donor == entry.value else "the record names another donor"
+    if entry.input == model.definition.population.confirmed_by:
+        return ""
+    if found.status == "not-applicable":
+        return "the model does not apply"
+    if rejection := next((each for each in found.rejected if each.source == entry.source), None):
+        return without_addresses(rejection.reason)
+    return _why_outranked(model, found, entry) if entry.input in model.inputs else ""
+
+
+def _is_cited(found: Assessment, entry: Entry) -> bool:
+    values = found.inputs | found.narrowed | found.later_inputs
+    cited = (*values.values(), found.anchor, found.outcome)
+    is_source = any(entry.source in each.sources for each in cited if each)
+    return is_source or entry.source in (found.reason or "")
+
+
+def _why_not_the_date(model: Model, found: Assessment, entry: Entry) -> str:
+    """Other dates than day 0 are among no value's sources, and an entry overrides the record's."""
+    anchor = found.anchor
+    if entry.input != model.definition.anchor.date:
+        return ""
+    if anchor is None:
+        return "the model does not apply"
+    if entry.value in (anchor.date, anchor.planned_for):
+        return ""
+    if anchor.date and not anchor.planned:
+        day = readable(anchor.date)
+        return f"day 0 stays {day}, as the record has it. If that is wrong, correct it in the EHR"
+    return "the record has a later word on the date"
+
+
+def _why_outranked(model: Model, found: Assessment, entry: Entry) -> str:
+    anchor = model.definition.anchor
+    if anchor.date in found.missing:
+        return "" if entry.input in anchor.also_ask else "it counts only once day 0 is known"
+    if entry.input in model.donor_concepts and entry.episode.donor not in (None, found.donor):
+        return "it was entered for another donor"
+    slots = _slots_on_its_day(model, found, entry)
+    if not slots:
+        return "its date is outside the model's window"
+    if not slots.isdisjoint(found.inputs | found.narrowed | found.later_inputs):
+        return _OUTRANKED[model.inputs[entry.input].pick]
+    if found.stage:
+        return f"the answer now rests on the results {stage_phrase(model, found.stage)}"
+    return "it no longer describes the patient at day 0"
+
+
+def _slots_on_its_day(model: Model, found: Assessment, entry: Entry) -> set[str]:
+    """All of its input's slots, unless both it and day 0 have an exact date."""
+    days = model.inputs[entry.input].days
+    windows = {n: slot.days or days for n, slot in model.slots.items() if slot.input == entry.input}
+    day_zero = found.anchor and found.anchor.date
+    if not (is_result(model, entry) and day_zero and len(entry.refers_to) == len(day_zero)):
+        return set(windows)
+    day = (date.fromisoformat(entry.refers_to) - date.fromisoformat(day_zero)).days
+    return {name for name, (first, last) in windows.items() if first <= day <= last}
