@@ -26,7 +26,7 @@ from flask import Blueprint, Response, render_template, request
 from joserfc.jwk import RSAKey
 from werkzeug.exceptions import BadRequest
 
-from cds.demo.chart_view import patients_by_topic
+from cds.demo.patient_summaries import patients_by_topic
 from cds.demo.patients import USERS
 from cds.demo.protection import current_user, protect_pages
 from cds.demo.resource_store import ResourceStore
@@ -289,7 +289,7 @@ class SmartServer(AuthorizationServer[_RegisteredApp, Access]):
         elif request.method == "POST":
             access = self._chosen_patient()
         else:
-            groups = patients_by_topic(self._resources.patients())
+            groups = patients_by_topic(self._resources.patients(), self._resources.calendar())
             return render_template("ehr/picker.html", groups=groups)
         return self.create_authorization_response(grant=grant, grant_user=access)
 

@@ -12,10 +12,11 @@ from uuid import uuid4
 
 import requests
 
+from cds.advice.cards import ASSESSMENT, ASSESSMENTS
 from cds.demo.authorization import TOKEN_SECONDS, Access, ExpiringValues
 from cds.demo.fhir_server import search
 from cds.demo.order_entry import Basket
-from cds.demo.resource_store import ResourceStore
+from cds.demo.resource_store import ResourceStore, dig, each
 from cds.fhir.stories import Json
 from cds.web.hooks.calls import ORDER_SIGN, PATIENT_VIEW
 
@@ -41,11 +42,17 @@ class Exchange:
     patient: str | None = None
     user: str | None = None
     id: str = field(default_factory=secrets.token_urlsafe)
-    time: datetime = field(default_factory=lambda: datetime.now().astimezone())
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
     status: int | None = None
     received: Any = None
     basket: Basket | None = None
     """The unsigned orders that the call was about."""
+
+
+def assessments_on(card: Json) -> list[Json]:
+    """Returns the assessments in a card's extension. A shared card has several."""
+    extension = card.get("extension")
+    return each(extension, ASSESSMENTS) or list(filter(None, [dig(extension, ASSESSMENT)]))
 
 
 class CdsClient:

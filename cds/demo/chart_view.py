@@ -1,154 +1,165 @@
-"""Patients and their records, in the words that the mock EHR's pages show."""
+"""Sorts a patient's record into the sections and rows of a chart."""
 
-from textwrap import shorten
-from typing import Any, NamedTuple
+from itertools import filterfalse
+from typing import NamedTuple
 
-from cds.demo.patients import PATIENTS
-from cds.demo.resource_store import address, dig, each
+from cds.chart.dates import Calendar, Days, When, parse_when, readable
+from cds.demo.patient_summaries import named_person
+from cds.demo.record_words import RecordWords, attached_text, day_text, joined, status_words
+from cds.demo.resource_store import IN_ERROR, WITHDRAWABLE, address, dig, each, owner
 from cds.fhir.stories import Json
-from cds.terminology.index import Code, Terminology
-from cds.text.attachments import AttachedFile, texts_of
+from cds.models.phrases import capitalised, inline
+from cds.terminology.index import Terminology
 
-UPLOADED = "Uploaded"
+_RESULTS, _DETAILS, _WITHDRAWN = "Results", "Clinical details", "Entered in error"
 _SECTIONS = {
+    "Condition": "Problems",
     "ServiceRequest": "Orders",
     "MedicationRequest": "Orders",
-    "Condition": "Problems",
     "Procedure": "Procedures and stays",
     "Encounter": "Procedures and stays",
     "MedicationAdministration": "Medication given",
-    "Observation": "Results",
     "DiagnosticReport": "Reports and notes",
     "DocumentReference": "Reports and notes",
-    "RelatedPerson": "Relatives",
+    "Observation": _RESULTS,
 }
-_DATES = (
-    "effectiveDateTime", "effectiveInstant", "effectivePeriod.start", "performedDateTime",
-    "performedPeriod.start", "onsetDateTime", "recordedDate", "authoredOn", "period.start",
-    "issued", "date",
-)  # fmt: skip
-_PLAIN_VALUES = ("valueString", "valueInteger", "valueDateTime", "conclusion", "gender")
-_NAMES = ("code", "medicationCodeableConcept", "type", "relationship")
-_LONGEST_TEXT = 600
-
-
-class PatientSummary(NamedTuple):
-    id: str
-    name: str
-    details: str
-    about: str
-    """What a demo patient is there to show. It is empty for an uploaded one."""
+_OPEN = list(dict.fromkeys(_SECTIONS.values()))
+_ONE_BY_ONE = {*_OPEN, _WITHDRAWN} - {_RESULTS}
+_MOST_ROWS = 200
+# In the order in which the service prefers them.
+_DATES = [
+    path.split(".")
+    for path in (
+        "effectiveDateTime", "effectiveInstant", "effectivePeriod.start", "effectivePeriod.end",
+        "effectiveTiming.event", "performedDateTime", "performedPeriod.start", "onsetDateTime",
+        "onsetPeriod.start", "recordedDate", "authoredOn", "period.start", "issued", "date",
+    )
+]  # fmt: skip
 
 
 class RecordRow(NamedTuple):
-    when: str
+    day: str
+    """As it is shown. It is empty if the record gives none."""
     name: str
     value: str
+    address: str
+    can_be_withdrawn: bool
 
 
-def _words(*parts: Any, joiner: str = " ") -> str:
-    return joiner.join(str(part) for part in parts if part not in (None, ""))
+class RecordSection(NamedTuple):
+    title: str
+    rows: list[RecordRow]
+    total: int
+    """How many there are in the record. Only the newest have rows."""
+    is_by_day: bool
+    """Whether its rows are gathered under their days, as a laboratory lists results."""
+    is_open: bool
 
 
-def _attached_text(resource: Json, by_address: dict[str, Json]) -> str:
-    """The start of a report's or note's first attachment, if it is plain text, or else its type."""
-    attachment = dig(resource, "presentedForm") or dig(resource, "content", "attachment")
-    content_type = str(dig(attachment, "contentType") or "")
-    data = dig(attachment, "data") or dig(by_address.get(str(dig(attachment, "url"))), "data")
-    file = AttachedFile.from_base64(content_type, data) if isinstance(data, str) else None
-    # With no time allowed, nothing is converted.
-    text = texts_of([file], seconds=0)[0] if file else None
-    return shorten(text, _LONGEST_TEXT, placeholder=" …") if text else content_type
+def time_of(resource: Json) -> When | None:
+    times = (dig(resource, *path) for path in _DATES if path[0] in resource)
+    return parse_when(str(next(filter(None, times), "")))
 
 
-def unit_text(unit: str) -> str:
-    """Writes UCUM's `10*9/L` as a laboratory would, `x10^9/L`."""
-    return unit.replace("10*", "x10^")
-
-
-def summarise(patient: Json) -> PatientSummary:
-    name, born = dig(patient, "name"), dig(patient, "birthDate")
-    written = dig(name, "text") or _words(dig(name, "given"), dig(name, "family"))
-    details = _words(dig(patient, "gender"), born and f"born {born}", joiner=", ")
-    about = PATIENTS[patient["id"]].about if patient["id"] in PATIENTS else ""
-    return PatientSummary(patient["id"], str(written or patient["id"]), details, about)
-
-
-def patients_by_topic(patients: list[Json]) -> dict[str, list[PatientSummary]]:
-    """Groups patients under headings: uploaded ones first, and then the demo's by topic."""
-    groups: dict[str, list[PatientSummary]] = {UPLOADED: []}
-    for patient in map(summarise, patients):
-        if patient.about:
-            topic, _, shows = patient.about.rpartition(": ")
-            heading, about = topic or "Other", shows[:1].upper() + shows[1:]
-        else:
-            heading, about = UPLOADED, patient.details
-        groups.setdefault(heading, []).append(patient._replace(about=about))
-    return {heading: people for heading, people in groups.items() if people}
+def is_in_error(resource: Json) -> bool:
+    verification = dig(resource, "verificationStatus", "coding", "code")
+    return IN_ERROR in (resource.get("status"), verification)
 
 
 class ChartView:
-    """Lists a record. A code that comes with no text gets its name from the mappings."""
-
     def __init__(self, terminology: Terminology) -> None:
-        self._systems = terminology.systems
-        self._displays: dict[Code, str] = {}
-        for concept in terminology.concepts.values():
-            self._displays |= concept.codes
-            for answer in concept.entry.answers.values():
-                self._displays |= self._systems.flatten(answer.codes)
+        self.words = RecordWords(terminology)
 
-    def sections(self, resources: list[Json]) -> dict[str, list[RecordRow]]:
-        """Returns the rows of each section that has any, the newest first."""
-        sections: dict[str, list[RecordRow]] = {title: [] for title in _SECTIONS.values()}
+    def sections(self, resources: list[Json], calendar: Calendar) -> list[RecordSection]:
+        """Returns each relative's section and the others that have rows, the newest row first.
+
+        `resources` are the record, and whatever it refers to.
+        """
         by_address = {address(resource): resource for resource in resources}
-        for resource in reversed(resources):
-            if title := _SECTIONS.get(resource["resourceType"]):
-                sections[title].append(self.row(resource, by_address))
-        return {
-            title: sorted(rows, key=lambda row: row.when, reverse=True)
-            for title, rows in sections.items()
-            if rows
-        }
+        relatives = self._relatives(resources)
+        listed = [r for r in resources if r["resourceType"] in _SECTIONS]
+        listed.sort(key=lambda r: str(dig(r, "meta", "lastUpdated")), reverse=True)
+        listed.sort(key=lambda r: _newest_first(r, calendar))
+        groups: dict[str, list[Json]] = {t: [] for t in (*_OPEN, _DETAILS, *relatives.values())}
+        withdrawn = list(filter(is_in_error, listed))
+        for resource in filterfalse(is_in_error, listed):
+            person = _other_person(resource, relatives, by_address)
+            groups.setdefault(person or self._section_of(resource), []).append(resource)
 
-    def row(self, resource: Json, by_address: dict[str, Json]) -> RecordRow:
-        dates = (dig(resource, *path.split(".")) for path in _DATES)
-        concepts = (dig(resource, name) for name in _NAMES)
-        name = next(filter(None, map(self._concept, concepts)), None)
-        name = name or dig(resource, "medicationReference", "display") or resource["resourceType"]
-        statuses = (
-            dig(resource, "status"),
-            dig(resource, "clinicalStatus", "coding", "code"),
-            dig(resource, "verificationStatus", "coding", "code"),
-        )
-        said = self._value(resource) or _attached_text(resource, by_address)
-        value = _words(said, *(s for s in statuses if s not in ("final", "current")), joiner=", ")
-        if relative := by_address.get(str(dig(resource, "focus", "reference"))):
-            name = f"{name} ({self._concept(dig(relative, 'relationship')) or 'someone else'})"
-        return RecordRow(str(next(filter(None, dates), ""))[:10], str(name), value)
+        def row(resource: Json) -> RecordRow:
+            plain = self._row(resource, calendar, by_address)
+            whose = _other_person(resource, relatives, by_address) if is_in_error(resource) else ""
+            return plain._replace(name=joined(whose, plain.name, by=": "))
 
-    def _value(self, holder: Json) -> str:
-        if parts := each(holder, "component"):
-            named = (_words(self._concept(p.get("code")), self._value(p)) for p in parts)
-            return _words(self._value(holder | {"component": None}), *named, joiner="; ")
-        if amount := dig(holder, "valueQuantity"):
-            unit = unit_text(str(dig(amount, "unit") or dig(amount, "code") or ""))
-            return _words(dig(amount, "comparator"), dig(amount, "value"), unit)
-        if isinstance(answer := holder.get("valueBoolean"), bool):
-            return "yes" if answer else "no"
-        plain = (dig(holder, name) for name in _PLAIN_VALUES)
-        return _words(self._concept(holder.get("valueCodeableConcept")), *plain)
-
-    def _concept(self, concept: Any) -> str:
-        codings = each(concept, "coding")
-        names = [
-            dig(concept, "text"),
-            *(coding.get("display") for coding in codings),
-            *map(self._display, codings),
-            *(coding.get("code") for coding in codings),
+        return [
+            RecordSection(
+                title,
+                [row(resource) for resource in own[:_MOST_ROWS]],
+                total=len(own),
+                is_by_day=title not in _ONE_BY_ONE,
+                is_open=title in _OPEN,
+            )
+            for title, own in (groups | {_WITHDRAWN: withdrawn}).items()
+            if own or title in relatives.values()
         ]
-        return str(next(filter(None, names), ""))
 
-    def _display(self, coding: Json) -> str | None:
-        system = self._systems.uri(str(coding.get("system")))
-        return self._displays.get((system, str(coding.get("code"))))
+    def _row(self, resource: Json, calendar: Calendar, by_address: dict[str, Json]) -> RecordRow:
+        when, is_withdrawn = time_of(resource), is_in_error(resource)
+        state = joined(status_words(resource), planned_days(resource, calendar), by=", ")
+        value = joined(
+            self.words.value(resource, calendar) or attached_text(resource, by_address),
+            "" if is_withdrawn else capitalised(state),
+            dig(resource, "location", "location", "display"),
+            by=" · ",
+        )
+        return RecordRow(
+            readable(calendar.label(when)) if when else "",
+            self.words.name(resource, by_address),
+            value,
+            address(resource),
+            can_be_withdrawn=resource["resourceType"] in WITHDRAWABLE and not is_withdrawn,
+        )
+
+    def _section_of(self, resource: Json) -> str:
+        stated = self.words.own_input(resource)
+        is_detail = stated is not None and stated.entry.kind != "quantity"
+        return _DETAILS if is_detail else _SECTIONS[resource["resourceType"]]
+
+    def _relatives(self, resources: list[Json]) -> dict[str, str]:
+        """What to call each relative, by address. Those with no name are numbered."""
+        relatives = (r for r in resources if r["resourceType"] == "RelatedPerson")
+        called = {}
+        for number, relative in enumerate(relatives, start=1):
+            name = named_person(relative).full_name() or f"Relative {number}"
+            relation = self.words.concept(dig(relative, "relationship"))
+            called[address(relative)] = f"{name} ({inline(relation)})" if relation else name
+        return called
+
+
+def _other_person(result: Json, relatives: dict[str, str], by_address: dict[str, Json]) -> str:
+    """Who a result is about, if that is not the patient."""
+    for focus in each(result, "focus"):
+        reference = str(focus.get("reference") or "")
+        if reference in relatives:
+            return relatives[reference]
+        is_person = not reference or reference.startswith(("RelatedPerson", "Patient", "#"))
+        if is_person and reference != owner(result):
+            person = by_address.get(reference)
+            name = named_person(person).full_name() if person else focus.get("display")
+            return f"{name} (not the patient)" if name else "Someone other than the patient"
+    return ""
+
+
+def planned_days(order: Json, calendar: Calendar) -> str:
+    """When an order is to be carried out, if it says."""
+    period = dig(order, "occurrencePeriod")
+    times = (dig(order, "occurrenceDateTime"), dig(period, "start"), dig(period, "end"))
+    days = dict.fromkeys(day_text(time, calendar) for time in times if time)
+    return f"planned for {' to '.join(days)}" if days else ""
+
+
+def _newest_first(resource: Json, calendar: Calendar) -> tuple[int, float]:
+    when = time_of(resource)
+    if when is None:
+        return 0, 0
+    return -calendar.days(when)[0], 0 if isinstance(when, Days) else -when.timestamp()

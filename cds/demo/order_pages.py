@@ -1,14 +1,16 @@
 """The mock EHR's page for signing orders, which calls the service's `order-sign` hook."""
 
-from flask import Blueprint, flash, redirect, render_template, session, url_for
+from flask import Blueprint, flash, render_template, session
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, NotFound
 
 from cds.demo.cds_client import CallFailed
-from cds.demo.chart_view import summarise
+from cds.demo.chart_view import planned_days
 from cds.demo.mock_ehr import MockEhr
 from cds.demo.order_entry import Basket
+from cds.demo.page_steps import absent_cards, back_to_chart, known_patient, say_already_done
 from cds.demo.protection import current_user
+from cds.demo.resource_store import AlreadyDone
 
 _GONE = "Those orders are no longer kept. Open the chart again."
 
@@ -25,10 +27,9 @@ class SigningRoutes:
         """The orders can be signed even if the call fails: advice never blocks care."""
         ehr, basket = self._ehr, own_basket(self._ehr, basket_id)
         if basket.outcome:
-            return _closed(basket)
-        patient = ehr.resources.get(f"Patient/{basket.patient}")
-        if patient is None:
-            raise NotFound(_GONE)
+            flash(f"Those orders were already {basket.outcome}.", "neutral")
+            return back_to_chart(basket.patient)
+        patient, calendar = known_patient(ehr, basket.patient), ehr.resources.calendar()
         hook, failure = None, None
         try:
             hook = ehr.client.review_orders(basket, prefetch=session.get("prefetch", True))
@@ -36,18 +37,30 @@ class SigningRoutes:
             failure = str(error)
         page = render_template(
             "ehr/signing.html",
-            patient=summarise(patient),
+            patient=patient,
             basket=basket,
-            drafts=[(ehr.view.row(d, {}).name, d.get("occurrenceDateTime")) for d in basket.drafts],
+            drafts=[(ehr.view.words.name(d), planned_days(d, calendar)) for d in basket.drafts],
             hook=hook,
             failure=failure,
+            **absent_cards(ehr, hook),
         )
         return page, 502 if failure else 200
 
     def close(self, basket_id: str, outcome: str) -> ResponseReturnValue:
         basket = own_basket(self._ehr, basket_id)
-        self._ehr.orders.close(basket, outcome)
-        return _closed(basket)
+        try:
+            left_out = self._ehr.orders.close(basket, outcome)
+        except AlreadyDone as what:
+            if outcome == basket.outcome:
+                say_already_done(what)
+            else:
+                flash(f"Nothing was {outcome}: {what}.", "error")
+            return back_to_chart(basket.patient)
+        if count := len(basket.drafts) - len(left_out):
+            flash(f"{'Order' if count == 1 else f'{count} orders'} {outcome}.")
+        for draft in left_out:
+            say_already_done(f"this is already on order: {self._ehr.view.words.name(draft)}")
+        return back_to_chart(basket.patient)
 
 
 def own_basket(ehr: MockEhr, basket_id: str) -> Basket:
@@ -57,9 +70,3 @@ def own_basket(ehr: MockEhr, basket_id: str) -> Basket:
     if basket.user != current_user():
         raise BadRequest("Those orders were written by the other user. Open the chart again.")
     return basket
-
-
-def _closed(basket: Basket) -> ResponseReturnValue:
-    count = len(basket.drafts)
-    flash(f"{'Order' if count == 1 else f'{count} orders'} {basket.outcome}.")
-    return redirect(url_for(".chart", patient_id=basket.patient), 303)

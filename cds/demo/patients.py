@@ -89,7 +89,7 @@ class _RecordLine(_DemoTable):
 
 
 class LateResult(_DemoTable):
-    """A result that arrives a few seconds after the demo starts."""
+    """A result that arrives a few seconds after the demo starts, or is reset."""
 
     test: str
     value: float
@@ -114,6 +114,7 @@ class DemoPatient(_DemoTable):
 class _DemoFile(_DemoTable):
     users: dict[str, str]
     roles: dict[str, str] = {}
+    chart_names: dict[str, str] = {}
     codes: dict[str, dict[str, str]]
     patients: dict[str, DemoPatient]
 
@@ -137,10 +138,12 @@ def read_demo_file(path: Path) -> _DemoFile:
 _FILE = read_demo_file(Path(__file__).with_suffix(".toml"))
 PATIENTS = _FILE.patients
 USERS = _FILE.users
+ROLES = _FILE.roles
 FIRST_USER = next(iter(USERS))
 CODES: dict[str, Code] = {
     name: (system, code) for system, codes in _FILE.codes.items() for name, code in codes.items()
 }
+CHART_NAMES = {CODES[name]: words for name, words in _FILE.chart_names.items()}
 
 
 def practitioners() -> list[Json]:
@@ -163,7 +166,7 @@ def practitioner_roles() -> list[Json]:
             "practitioner": {"reference": f"Practitioner/{user}"},
             "code": [coded((ROLE_SYSTEM, role))],
         }
-        for user, role in _FILE.roles.items()
+        for user, role in ROLES.items()
     ]
 
 

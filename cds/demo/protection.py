@@ -6,16 +6,19 @@ visitor's browser can send requests to loopback.
 
 import secrets
 from functools import partial
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from flask import Blueprint, Flask, Response, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
-from werkzeug.exceptions import Forbidden, HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import Forbidden, RequestEntityTooLarge, SecurityError
 
 from cds.demo.patients import FIRST_USER, USERS
 from cds.demo.uploads import TOO_LARGE
 from cds.fhir.stories import Json
+from cds.web.bodies import error_reply
 
+_ONLY_FOR_PROGRAMS = ("/fhir/", "/auth/token", "/auth/jwks")
 _POLICY = (
     "default-src 'none'; style-src 'self'; img-src 'self'; frame-src 'self'; "
     "form-action 'self'; frame-ancestors 'self'; base-uri 'none'"
@@ -33,6 +36,7 @@ def protect_app(app: Flask, base: str) -> None:
         SESSION_COOKIE_SAMESITE="Lax",
     )
     app.after_request(_keep_private)
+    app.register_error_handler(Exception, _error_for_whoever_asks)
 
 
 def protect_pages(blueprint: Blueprint, base: str) -> None:
@@ -40,7 +44,7 @@ def protect_pages(blueprint: Blueprint, base: str) -> None:
     blueprint.before_request(partial(_check_request, base))
     blueprint.after_request(_add_policy)
     blueprint.context_processor(_template_values)
-    blueprint.register_error_handler(HTTPException, _error_page)
+    blueprint.register_error_handler(Exception, _error_page)
 
 
 def current_user() -> str:
@@ -79,7 +83,33 @@ def _add_policy(response: Response) -> Response:
     return response
 
 
-def _error_page(error: HTTPException) -> ResponseReturnValue:
-    is_large = isinstance(error, RequestEntityTooLarge)
-    message = f"Nothing was loaded: {TOO_LARGE}." if is_large else error.description
-    return render_template("ehr/error.html", name=error.name, message=message), error.code or 500
+def _error_for_whoever_asks(error: Exception) -> ResponseReturnValue:
+    """For an error outside the mock's pages, such as an unknown address. Programs get JSON."""
+    is_browser = "text/html" in request.accept_mimetypes.values()
+    if not is_browser or request.path.startswith(_ONLY_FOR_PROGRAMS):
+        return error_reply(error)
+    if isinstance(error, SecurityError):
+        # Another host name gets nothing of ours, not even a form's token.
+        return Response(
+            "Open the demo at 127.0.0.1, as its terminal says.", 400, mimetype="text/plain"
+        )
+    return _add_policy(_error_page(error))
+
+
+def _error_page(error: Exception) -> Response:
+    """Says in a page what the service would say in JSON."""
+    reply = error_reply(error)
+    if isinstance(error, RequestEntityTooLarge):
+        message = f"Nothing was loaded: {TOO_LARGE}."
+    elif reply.status_code == 405:
+        message = "This address is not a page that can be opened by itself. Nothing was changed."
+    else:
+        message = reply.get_json()["error"]
+    name = HTTPStatus(reply.status_code).phrase
+    reply.set_data(
+        render_template(
+            "ehr/error.html", name=name, message=message, is_error=True, **_template_values()
+        )
+    )
+    reply.mimetype = "text/html"
+    return reply

@@ -10,7 +10,21 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
+from cds.chart.dates import Calendar, readable
 from cds.fhir.stories import Json
+
+IN_ERROR = "entered-in-error"
+WITHDRAWABLE = (
+    "Observation", "DiagnosticReport", "DocumentReference", "ServiceRequest", "MedicationRequest",
+    "MedicationAdministration", "Procedure",
+)  # fmt: skip
+
+
+class AlreadyDone(Exception):
+    """A change repeats an earlier one, as after a double click or from a second open chart.
+
+    Its message is a clause that says what is there already.
+    """
 
 
 def dig(element: Any, *path: str) -> Any:
@@ -48,6 +62,8 @@ class ResourceStore:
     def __init__(self, as_of: date | None, zone: tzinfo | None) -> None:
         self._as_of, self._zone = as_of, zone
         self._writing = threading.Lock()
+        self.changing = threading.Lock()
+        """Held from checking that a change is new until it has been made."""
         self._uploads = count(1)
         self._held: dict[str, Json] = {}
 
@@ -59,6 +75,15 @@ class ResourceStore:
         if self._as_of:
             return self._as_of.isoformat()
         return datetime.now(UTC).astimezone(self._zone).isoformat(timespec="milliseconds")
+
+    def calendar(self) -> Calendar:
+        """Counts days as the service does, which with no time zone set is by each time's offset."""
+        return Calendar(self.today(), self._zone)
+
+    def moment(self, time: datetime) -> str:
+        """Words a time on the mock's clock, such as `5 May 2026, 09:30`."""
+        local = time.astimezone(self._zone)
+        return f"{readable(local.date().isoformat())}, {local:%H:%M}"
 
     def utc_offset(self) -> str:
         """Returns the mock's present offset, such as `-05:00`."""
@@ -82,6 +107,11 @@ class ResourceStore:
 
     def of_patient(self, patient_id: str) -> list[Json]:
         return [resource for resource in self.all() if owner(resource) == f"Patient/{patient_id}"]
+
+    def with_mentioned(self, patient_id: str) -> list[Json]:
+        """The record, and the drugs, files and other patients that it may refer to."""
+        own, shared = f"Patient/{patient_id}", ("Medication", "Binary", "Patient")
+        return [r for r in self.all() if r["resourceType"] in shared or owner(r) == own]
 
     def new_upload_prefix(self) -> str:
         """Returns a prefix for ids that no earlier upload has had."""

@@ -7,16 +7,15 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import click
 from flask import Flask
 from pydantic import SecretStr
 
 from cds.alerts.channels import signing_secret
 from cds.alerts.watcher import Watcher
+from cds.demo.alert_inbox import WEBHOOK_PATH
 from cds.demo.demo_ward import ward_blueprint
 from cds.demo.ehr_pages import pages_blueprint
-from cds.demo.mock_ehr import WEBHOOK_PATH, MockEhr
-from cds.demo.patients import PATIENTS
+from cds.demo.mock_ehr import MockEhr
 from cds.demo.protection import protect_app
 from cds.fhir.http import Budget, Connection, FetchError
 from cds.runtime import Runtime
@@ -24,7 +23,6 @@ from cds.settings import Settings
 from cds.store.tables import metadata
 from cds.web.app import create_app
 
-_SECONDS_TO_LATE_RESULTS = 3
 # The demo takes only these from a site's settings, and never its store, EHRs or address.
 _KEPT_SETTINGS = ("port", "as_of", "timezone", "mappings", "models", "disable", "site", "show")
 
@@ -87,20 +85,8 @@ def _watch(watcher: Watcher, ehr: MockEhr) -> None:
         time.sleep(0.2)
     # The first pass alerts on nobody, so the only alerts are those from new results.
     watcher.make_pass()
-    time.sleep(_SECONDS_TO_LATE_RESULTS)
-    _report_late_results(ehr)
+    ehr.late_results.expect()
     watcher.keep_watching()
-
-
-def _report_late_results(ehr: MockEhr) -> None:
-    today = ehr.resources.today().isoformat()
-    for patient_id, patient in PATIENTS.items():
-        late = patient.late_result
-        # The laboratory lacks the test if the site has disabled every model that uses it.
-        if late and (test := ehr.laboratory.tests.get(late.test)):
-            value = f"{late.value:g}"
-            click.echo(f"A new result arrives for {patient_id}: {test.entry.title} {value}.")
-            ehr.laboratory.report(patient_id, {"test": test.id, "value": value, "day": today})
 
 
 def _is_up(base: str) -> bool:

@@ -1,6 +1,7 @@
 """Uses the mock EHR's pages over plain HTTP, by their own links and forms."""
 
 import json
+from copy import copy
 from urllib.parse import urljoin
 
 import requests
@@ -38,6 +39,18 @@ class Clinician:
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         return self.open().press("Upload", files={"bundle": (name, content)})
 
+    def second_tab(self):
+        """Another tab of the same browser, which stays on this page while the first moves on."""
+        return copy(self)
+
+    def withdraw(self, name):
+        options = self.page.select("[name=item] option")
+        return self.press("Withdraw", item=next(o["value"] for o in options if name in o.text))
+
+    def stored(self, query):
+        found = requests.get(f"{self.url}/fhir/{query}").json()
+        return [entry["resource"] for entry in found.get("entry", ())]
+
     def link(self, text):
         return urljoin(self.url, self.page.find("a", string=text)["href"])
 
@@ -55,6 +68,10 @@ class Clinician:
     @property
     def alert(self):
         return " ".join(self.texts("[role=alert]"))
+
+    @property
+    def news(self):
+        return " ".join(self.texts("[role=status]"))
 
     def message(self, side, call=None):
         """The request or response of a call: by default, the open chart's."""

@@ -17,3 +17,11 @@ def doctor(sandbox):
     clinician = Clinician(sandbox.url)
     with clinician.http:
         yield clinician.open().press("Reset")
+
+
+@pytest.fixture
+def colleague(doctor):
+    """The second user, in a browser of their own."""
+    clinician = Clinician(doctor.url)
+    with clinician.http:
+        yield clinician.open().press("Clinical pharmacist")

@@ -43,14 +43,14 @@ def test_from_an_incomplete_card_to_a_signed_order_and_an_override(page, doctor)
 
     accept = card.get_by_role("button", name="Accept: Weekly blood count")
     accept.click()
-    expect(page.get_by_role("table", name="Orders")).to_contain_text("active")
+    expect(page.get_by_role("table", name="Orders")).to_contain_text("Active")
     expect(card).to_have_count(1)
     expect(accept).to_have_count(0)
 
     card.get_by_text("Override", exact=True).click()
     card.get_by_label("Remind me tomorrow").check()
     card.get_by_role("button", name="Override this card").click()
-    expect(page.get_by_text("The service returned no cards")).to_be_visible()
+    expect(page.get_by_text("A card was overridden")).to_be_visible()
     expect(card).to_have_count(0)
 
     page.get_by_role("button", name="Clinical pharmacist").click()

@@ -1,5 +1,6 @@
 """The chart page: cards, and what a clinician does with them."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
@@ -10,17 +11,12 @@ from fhir.resources.R4B.observation import Observation
 from fhir.resources.R4B.servicerequest import ServiceRequest
 
 from cds.demo.ehr_pages import card_markdown
-from cds.demo.patients import CODES, PATIENTS
+from cds.demo.patients import PATIENTS
 from cds.demo.sandbox import sandbox
 from cds.runtime import Runtime
 from cds.settings import Settings
 from tests.support.databases import new_database
 from tests.support.hooks import TODAY, assessments, call, has_one_card_for_each_question
-
-
-def stored(doctor, query):
-    found = requests.get(f"{doctor.url}/fhir/{query}").json()
-    return [entry["resource"] for entry in found.get("entry", ())]
 
 
 def test_the_address_is_printed_first_and_lists_every_patient(sandbox, doctor):
@@ -29,7 +25,7 @@ def test_the_address_is_printed_first_and_lists_every_patient(sandbox, doctor):
     assert links == list(PATIENTS)
 
 
-@pytest.mark.parametrize("name", PATIENTS)
+@pytest.mark.parametrize("name", [name for name in PATIENTS if not PATIENTS[name].late_result])
 def test_a_chart_shows_the_cards_that_any_client_gets(doctor, name):
     body = call(name, fhirServer=f"{doctor.url}/fhir")
     cards = requests.post(f"{doctor.url}/cds-services/all-models", json=body).json()["cards"]
@@ -37,11 +33,10 @@ def test_a_chart_shows_the_cards_that_any_client_gets(doctor, name):
     assert has_one_card_for_each_question(cards)
 
 
-def test_the_record_is_shown_in_words(doctor):
-    values = doctor.chart("transplant-high").texts(".record td")
-    assert "3.8 x10^6/kg" in values
-    assert any(value.startswith("Positive") for value in values)
-    assert CODES["positive"][1] not in values
+def test_no_record_has_codes_ids_or_catalogue_names(doctor):
+    shown = " ".join(doctor.chart(name).texts(".sections")[0] for name in PATIENTS)
+    assert not re.search(r"\d{4}-\d\d|\d{6}|\((disorder|finding|procedure|person|qual)", shown)
+    assert not re.search(r"\[[A-Z]\w+\]|in-progress|Unnamed|No name|Relative \d|\bcr1\b", shown)
 
 
 def test_every_template_is_filled_and_the_prefetch_suffices(doctor):
@@ -69,7 +64,7 @@ def test_an_accepted_order_is_signed_once_reported_and_not_suggested_again(docto
     assert suggestion["label"] not in doctor.texts(".suggestions strong")
     doctor.page, doctor.reply = before
     doctor.press("Accept")
-    (order,) = stored(doctor, "ServiceRequest?patient=radiotherapy-high")
+    (order,) = doctor.stored("ServiceRequest?patient=radiotherapy-high")
     ServiceRequest.model_validate(order)
     assert (order["status"], order["intent"]) == ("active", "order")
     assert order["requester"]["reference"] == "Practitioner/physician"
@@ -96,7 +91,7 @@ def test_a_card_left_open_cannot_be_answered_as_the_other_user(doctor):
     doctor.press("Clinical pharmacist")
     doctor.page, doctor.reply = left_open
     assert "other user" in doctor.press("Accept").alert
-    assert stored(doctor, "ServiceRequest?patient=radiotherapy-high") == []
+    assert doctor.stored("ServiceRequest?patient=radiotherapy-high") == []
 
 
 def test_a_new_result_completes_an_assessment(doctor):
@@ -108,12 +103,13 @@ def test_a_new_result_completes_an_assessment(doctor):
 def test_every_offered_test_makes_a_valid_observation(doctor):
     tests = [o["value"] for o in doctor.chart("not-covered").page.select("[name=test] option")][1:]
     for test in tests:
-        doctor.press("Add result", test=test, value="< 2.5", upper_limit="9", day="2026-06-01")
-    added = stored(doctor, "Observation?patient=not-covered")[1:]
-    assert len(added) == len(tests) > 10
+        doctor.press("Add result", test=test, value="< 46", upper_limit="", day="2026-06-01")
+    doctor.press("Add result", test="ldh", value="< 46", upper_limit="250", day="2026-06-01")
+    added = doctor.stored("Observation?patient=not-covered")[1:]
+    assert len(added) - 1 == len(tests) > 10
     for result in map(Observation.model_validate, added):
-        assert (result.valueQuantity.comparator, result.valueQuantity.value) == ("<", 2.5)
-        assert result.referenceRange[0].high.value == 9
+        assert (result.valueQuantity.comparator, result.valueQuantity.value) == ("<", 46)
+    assert result.referenceRange[0].high.value == 250
 
 
 @pytest.mark.parametrize(
@@ -122,6 +118,12 @@ def test_every_offered_test_makes_a_valid_observation(doctor):
         ({"value": "1,200"}, "no commas"),
         ({"value": "nan"}, "as a number"),
         ({"upper_limit": "high"}, "the upper limit"),
+        ({"value": "500"}, "Ki-67 cannot be 500%. Possible values are 0 to 100%"),
+        ({"value": ">101"}, "cannot be >101%"),
+        ({"value": "-1"}, "cannot be -1%"),
+        ({"test": "hemoglobin", "value": "9.8"}, "9.8 g/L. Possible values are 20 to 250 g/L"),
+        ({"test": "ldh", "value": "300", "upper_limit": "0"}, "upper limit cannot be 0 U/L"),
+        ({"day": "1900-01-01"}, "before the patient was born"),
         ({"day": "2026-06-16"}, "future"),
         ({"day": "15/06/2026"}, "YYYY-MM-DD"),
         ({"test": ""}, "choose a test"),
@@ -130,14 +132,14 @@ def test_every_offered_test_makes_a_valid_observation(doctor):
 def test_a_mistaken_result_is_not_filed(doctor, mistake, cause):
     doctor.chart("not-covered").press("Add result", **{"test": "ki67", "value": "4"} | mistake)
     assert cause in doctor.alert
-    assert len(stored(doctor, "Observation?patient=not-covered")) == 1
+    assert len(doctor.stored("Observation?patient=not-covered")) == 1
 
 
 def test_reset_undoes_everything(doctor):
     uploaded = doctor.upload({"resourceType": "Patient", "id": "p"}).patient_id
     doctor.chart("radiotherapy-high").press("Accept").press("Override this", reason="acknowledged")
     doctor.open().press("Reset")
-    assert doctor.feedback() == stored(doctor, "ServiceRequest") == []
+    assert doctor.feedback() == doctor.stored("ServiceRequest") == []
     assert len(doctor.chart("radiotherapy-high").cards) == 1
     assert doctor.chart(uploaded).reply.status_code == 404
 
@@ -166,7 +168,7 @@ def test_a_failed_call_never_looks_like_no_cards(ehr, answer):
     reply = app.test_client().get("/ehr/patients/ebola-high", base_url=ehr.origin)
     assert reply.status_code == 502
     assert "Risk was not assessed" in reply.text
-    assert "no cards" not in reply.text
+    assert "no cards" not in reply.text.lower()
 
 
 def test_markdown_has_tables_but_no_raw_html_images_or_script_links():

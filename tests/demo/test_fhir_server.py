@@ -114,6 +114,11 @@ def test_loaded_into_medplum_each_patient_is_what_the_name_says(exported):
                 assert answer.get("tier") == tier
                 assert {each["input"] for each in answer["proposed"]} == proposed
                 continue
+            if name == "transplant-planned":
+                both = assessments(cards).values()
+                answers = {(a["status"], a.get("tier"), a["provisional"]) for a in both}
+                assert answers == {("bounded", "high", True), ("incomplete", None, True)}
+                continue
             word = name.partition("-")[2].replace("pending", "incomplete")
             tier = {"settled": "high", "incomplete": None}.get(word, word)
             expected = set() if name == "not-covered" else {(statuses.get(word, "scored"), tier)}

@@ -2,6 +2,7 @@
 
 import json
 
+from cds.chart.dates import Calendar
 from cds.demo.chart_view import ChartView
 from cds.demo.patients import DemoPatient
 from cds.demo.uploads import read_upload
@@ -24,9 +25,10 @@ def test_the_demos_lines_become_documents_that_the_chart_shows():
     ]
     fields = {"about": "", "today-is-day": 1, "age": 50, "gender": "male", "record": record}
     story = DemoPatient.model_validate(fields).story("p", TODAY)
-    assert ChartView(default_site().terminology).sections(story.resources) == {
-        "Reports and notes": [
-            ("2026-06-15", "Clinic note", "Seen today."),
-            ("2026-06-14", "Pathology", "A conclusion."),
-        ]
-    }
+    view = ChartView(default_site().terminology)
+    (section,) = view.sections(story.resources, Calendar(TODAY, None))
+    assert section.title == "Reports and notes"
+    assert [(row.day, row.name, row.value) for row in section.rows] == [
+        ("15 Jun 2026", "Clinic note", "Seen today."),
+        ("14 Jun 2026", "Pathology", "A conclusion."),
+    ]
