@@ -71,7 +71,7 @@ def test_the_app_launched_on_its_own_gets_the_patient_who_is_picked(page):
     page.get_by_role("link", name="Sign in and choose a patient").click()
     page.get_by_role("button", name="ebola-high").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Ebola")
-    expect(page.locator("body")).to_contain_text("Patient/ebola-high")
+    expect(page.get_by_role("banner")).to_contain_text("ebola-high")
 
 
 def test_an_uploaded_chart_and_the_other_pages_fit_a_phone(page):

@@ -95,7 +95,7 @@ def test_a_file_that_cannot_be_written_is_named(tmp_path):
 
 
 def test_the_mock_ehr_takes_the_bundle_too(doctor, exported):
-    assert f"Patients: {len(PATIENTS)}." in doctor.upload(exported.encode()).page.text
+    assert f"Loaded {len(PATIENTS)} patients" in doctor.upload(exported.encode()).page.text
 
 
 def test_loaded_into_medplum_each_patient_is_what_the_name_says(exported):

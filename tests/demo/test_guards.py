@@ -10,7 +10,8 @@ PATHS = ("/", "/ehr/calls", "/fhir/Patient", "/auth/jwks", "/ehr/static/ehr.css"
 
 def test_serve_neither_imports_nor_exposes_the_demo():
     with running("serve", "--no-auth", env={"PYTHONVERBOSE": "1"}) as service:
-        assert {requests.get(service.url + path).status_code for path in PATHS} == {404}
+        assert "Mock EHR" not in requests.get(service.url).text
+        assert {requests.get(service.url + path).status_code for path in PATHS[1:]} == {404}
         imported = service.output()
     assert imported.count("import 'cds.web.hooks'") >= 2, "the command and its worker"
     assert "import 'cds.demo" not in imported
@@ -35,7 +36,14 @@ def test_localhost_is_sent_to_the_address_that_the_app_is_registered_at(sandbox)
     [{"form_token": None}, {"form_token": "é"}, {"headers": {"Origin": "https://other.example"}}],
 )
 def test_every_form_needs_our_token_and_origin(doctor, forgery):
-    on_chart = ("Accept", "Override this", "Add result", "Call again", "Clinical pharmacist")
+    on_chart = (
+        "Accept",
+        "Override this",
+        "Add result",
+        "Withdraw",
+        "Call again",
+        "Clinical pharmacist",
+    )
     for path, buttons in (("/", ("Upload", "Reset")), ("/ehr/patients/lymphoma-high", on_chart)):
         for button in buttons:
             assert doctor.open(path).press(button, **forgery).reply.status_code == 403

@@ -34,10 +34,11 @@ def test_a_second_click_changes_nothing(doctor):
     write(doctor.chart("not-covered"), "unrelated")
     assert doctor.cards == []
     signing_page = doctor.reply
-    for label in ("Sign", "Sign", "Cancel"):
+    said = {"Order signed": "Sign", "Not done twice": "Sign", "Nothing was cancelled": "Cancel"}
+    for message, label in said.items():
         doctor._show(signing_page).press(label)
-        assert doctor.texts("[role=status]") == ["Order signed."]
-        assert orders(doctor) == [f"Basic metabolic panel active {TODAY}"]
+        assert (doctor.news or doctor.alert).startswith(message)
+        assert orders(doctor) == ["Basic metabolic panel 15 Jun 2026 Active"]
 
 
 def test_a_cancelled_order_leaves_no_trace(doctor):
@@ -56,7 +57,7 @@ def test_mistakes_are_refused(doctor):
     assert "choose an order" in write(doctor, "").alert
     assert "YYYY-MM-DD" in write(doctor, "transplant", planned_for="soon").alert
     assert "past" in write(doctor, "transplant", planned_for="2020-01-01").alert
-    address = write(doctor, "unrelated").reply.url
+    address = write(doctor.chart("not-covered"), "unrelated").reply.url
     assert doctor.press("Clinical pharmacist").open(address).reply.status_code == 400
     assert doctor.open().press("Reset").open(address).reply.status_code == 404
 
