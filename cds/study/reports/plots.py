@@ -17,7 +17,7 @@ from cds.models.scores.base import Scale
 from cds.study.validation.agreement import Agreement, Decisions
 from cds.study.validation.performance import Performance
 from cds.study.validation.samples import Floats, Ints, Sample
-from cds.study.validation.survival import Curve
+from cds.study.validation.incidence import Curve
 
 BLUE, ORANGE, GREY = "#0b5cad", "#c2500a", "#6b7280"
 _MOST_DOTS = 300

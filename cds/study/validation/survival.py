@@ -3,36 +3,19 @@
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines import CoxPHFitter
 from lifelines.exceptions import ConvergenceError
 from lifelines.statistics import multivariate_logrank_test
 from lifelines.utils import concordance_index
 from msgspec import Struct
-from scipy.stats import norm
-from statsmodels.duration.survfunc import CumIncidenceRight
 
 from cds.study.validation.discrimination import Estimate
+from cds.study.validation.incidence import Curve, incidence_curve
 from cds.study.validation.samples import Array, Sample
-
-
-class Curve(NamedTuple):
-    """Cumulative incidence and its interval, from day 0 to the last day of follow-up."""
-
-    days: Array
-    incidence: Array
-    low: Array
-    high: Array
-
-    def at(self, day: float) -> Estimate | None:
-        """Returns the incidence by that day, or None if follow-up ended before it."""
-        if day > self.days[-1] and self.incidence[-1] < 1:
-            return None
-        step = np.searchsorted(self.days, day, side="right") - 1
-        return Estimate.of(self.incidence[step], self.low[step], self.high[step])
 
 
 class TierSurvival(Struct):
@@ -66,26 +49,15 @@ def _followed(sample: Sample) -> tuple[Sample, Array, Array]:
 def curves(sample: Sample, tiers: Sequence[str]) -> dict[str, Curve]:
     timed, days, competing = _followed(sample)
     members = {tier: timed.tiers == tier for tier in tiers if tier in timed.tiers}
-    return {t: _curve(days[m], timed.outcomes[m], competing[m]) for t, m in members.items()}
-
-
-def _curve(days: Array, outcomes: Array, competing: Array) -> Curve:
-    """Uses Aalen-Johansen where there are events of both kinds, and otherwise Kaplan-Meier."""
-    if not (competing.any() and outcomes.any()):
-        fit = KaplanMeierFitter().fit(days, outcomes)
-        high, low = 1 - np.sort(fit.confidence_interval_.to_numpy(), axis=1).T
-        return Curve(fit.timeline, 1 - fit.survival_function_.to_numpy()[:, 0], low, high)
-    with np.errstate(all="ignore"):
-        fit = CumIncidenceRight(days, outcomes + 2 * competing)
-    incidence, margin = np.r_[0, fit.cinc[0]], np.r_[0, fit.cinc_se[0]] * norm.ppf(0.975)
-    low, high = np.clip([incidence - margin, incidence + margin], 0, 1)
-    return Curve(np.r_[0, fit.times], incidence, low, high)
+    return {
+        t: incidence_curve(days[m], timed.outcomes[m], competing[m]) for t, m in members.items()
+    }
 
 
 def survival(sample: Sample, tiers: Sequence[str], horizon: int | None) -> Survival | None:
     """Reads incidence on day `horizon` or, without one, on the last day that every tier reaches."""
     timed, days, competing = _followed(sample)
-    if not timed.events:
+    if not len(days):
         return None
     by_tier = curves(sample, tiers)
     day = horizon or min(float(curve.days[-1]) for curve in by_tier.values())
@@ -108,7 +80,7 @@ def survival(sample: Sample, tiers: Sequence[str], horizon: int | None) -> Survi
         day=day,
         tiers=found,
         c_index=_c_index(timed, days),
-        log_rank_p=_log_rank_p(timed, days) if len(found) > 1 else None,
+        log_rank_p=_log_rank_p(timed, days) if len(found) > 1 and timed.events else None,
     )
 
 
