@@ -17,6 +17,7 @@ from cds.models.phrases import inline
 from cds.models.scores.linear import Linear
 from cds.models.scores.terms import Formula, Term
 from cds.models.site_settings import scaled_inputs
+from cds.study.fit.level_wording import level_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,9 @@ class Predictor:
         """Lists the categories, or pairs of them, under the number that `worth` gives to each."""
         names: dict[float, list[str]] = {}
         for levels in filter(self._covers, product(*self.levels)):
-            names.setdefault(worth(*levels), []).append("/".join(levels))
+            named = zip(self.inputs, levels, strict=True)
+            text = "/".join(level_text(self.model, name, level) for name, level in named)
+            names.setdefault(worth(*levels), []).append(text)
         return {value: ", ".join(texts) for value, texts in names.items()}
 
     def _covers(self, levels: Sequence[str]) -> bool:

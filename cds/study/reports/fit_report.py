@@ -5,6 +5,7 @@ The report is one page that needs no other file and names no patient.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ from scipy.special import logit
 
 from cds.study.fit.cluster_fit import TIERS
 from cds.study.fit.fit_results import Fit
-from cds.study.reports.nomogram import nomogram, nomogram_plot
+from cds.study.fit.level_wording import level_text
+from cds.study.reports.canvas import TwoWidths
+from cds.study.reports.nomogram import nomogram
+from cds.study.reports.nomogram_drawing import nomogram_plot
 from cds.study.reports.plots import calibration_plot, contribution_plot, incidence_plot
 from cds.study.reports.report_files import write_definition, write_report
 from cds.study.reports.report_text import figure, render_report
@@ -81,7 +85,7 @@ def summary(fit: Fit) -> Iterator[str]:
     yield from metrics["warnings"]
 
 
-def _stage_images(fit: Fit, stage: int) -> dict[str, str]:
+def _stage_images(fit: Fit, stage: int) -> dict[str, object]:
     """Draws only a stage that is in the definition, because a nomogram invites people to use it."""
     design, found = fit.design, fit.stages[stage]
     if found.unused or found.intercept is None or not found.threshold:
@@ -98,11 +102,13 @@ def _stage_images(fit: Fit, stage: int) -> dict[str, str]:
         before = logit(np.clip(fit.scores[stage - 1, rows], _MARGIN, 1 - _MARGIN))
         previous, by_label["The stage before"] = (found.previous, before), found.previous * before
     chart = nomogram(found.intercept, weights, design.reaching(stage), previous)
-    images = {
-        "nomogram": nomogram_plot(chart, found.threshold, is_probability=found.is_probability),
-        "contributions": contribution_plot(
-            list(by_label), np.column_stack(list(by_label.values())), design.matrix.y[rows]
+    contributions = list(by_label), np.column_stack(list(by_label.values())), design.matrix.y[rows]
+    images: dict[str, object] = {
+        "rulers": chart.rulers,
+        "nomogram": TwoWidths.of(
+            partial(nomogram_plot, chart, found.threshold, found.is_probability)
         ),
+        "contributions": TwoWidths.of(partial(contribution_plot, *contributions)),
     }
     if agrees := agreement(sample := fit.held_out[stage]):
         images["calibration"] = calibration_plot(agrees, sample.scale)
@@ -112,7 +118,8 @@ def _stage_images(fit: Fit, stage: int) -> dict[str, str]:
 def _html(fit: Fit, metrics: Mapping[str, Any]) -> str:
     model, incidence = fit.design.model, None
     if fit.clusters:
-        incidence = incidence_plot(curves(fit.held_out[0], TIERS), model.definition.anchor.label)
+        by_tier = curves(fit.held_out[0], TIERS)
+        incidence = TwoWidths.of(partial(incidence_plot, by_tier, model.definition.anchor.label))
     return render_report(
         "fit.html",
         title=fit.definition.title if fit.definition else model.definition.title,
@@ -121,4 +128,5 @@ def _html(fit: Fit, metrics: Mapping[str, Any]) -> str:
         metrics=metrics,
         images=[_stage_images(fit, stage) for stage in range(len(fit.stages))],
         incidence=incidence,
+        level_text=partial(level_text, model),
     )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cds.models.definition import Figures
 from cds.models.scores.bands import band_starts
 from cds.study.cohort.members import KIND_TITLES, Cohort
 from cds.study.reports import plots
+from cds.study.reports.canvas import TwoWidths
 from cds.study.reports.report_files import write_report
 from cds.study.reports.report_text import render_report
 from cds.study.validation.performance import Performance, Validation
@@ -61,7 +63,9 @@ def _html(cohort: Cohort, metrics: Validation, source: str) -> str:
     if metrics.survival:
         baseline = sample_of(cohort, next(iter(model.stages), None))
         by_tier = curves(baseline, list(model.definition.tiers))
-        incidence = plots.incidence_plot(by_tier, model.definition.anchor.label)
+        incidence = TwoWidths.of(
+            partial(plots.incidence_plot, by_tier, model.definition.anchor.label)
+        )
     return render_report(
         "validation.html",
         model=model,

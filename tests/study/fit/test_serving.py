@@ -1,5 +1,7 @@
 """A fitted definition, loaded as the service loads it, answers as the estimator did."""
 
+import base64
+import html
 import re
 
 import numpy as np
@@ -130,7 +132,7 @@ def test_a_nomograms_points_add_up_to_the_logit(fitted):
     for ruler, (candidate, _) in zip(chart.rulers, weights, strict=True):
         values = (patient.values[slot] for slot in candidate.slots)
         own = "/".join(x if isinstance(x, str) else f"{x:g}" for x in values)
-        total += next(points for points, text in ruler.marks if own in text.split(", "))
+        total += next(points for points, text in ruler.marks if own == text.partition(" (")[0])
     score = fit.scores[0, 0]
     assert total == pytest.approx(chart.points(np.log(score / (1 - score))))
     assert max(ruler.length for ruler in chart.rulers) == pytest.approx(100)
@@ -143,3 +145,26 @@ def test_the_service_gives_a_card_for_each_fitted_model(fitted):
     tiered = {name: each for name, each in found.items() if name != "mcl-mipi"}
     assert tiered.keys() == fitted.keys()
     assert all("-fit+" in found["model_version"] for found in tiered.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "bands"),
+    [
+        ("aml-relapse", "negative (<0.01%); low (0.01 to <0.1%); middle (0.1 to <1%); high (≥1%)"),
+        ("ebv-reactivation", "one (<2); two or more (≥2)"),
+        ("mcl-emipi", "abnormal (<3.4 or >5.4 g/dL); normal (3.4 to 5.4 g/dL); ≥1 x upper limit"),
+    ],
+)
+def test_the_bands_of_a_nomogram_or_of_rules_have_their_limits(fitted, name, bands):
+    page = BeautifulSoup((fitted[name].out / "report.html").read_text(), "html.parser")
+    points_or_rules = page.find("details") or page.find("h2", string="Rules").find_next("table")
+    assert [band for band in bands.split("; ") if band not in points_or_rules.text] == []
+
+
+def test_a_nomogram_draws_each_bands_limits_on_a_phone_too(fitted):
+    page = BeautifulSoup((fitted["aml-relapse"].out / "report.html").read_text(), "html.parser")
+    wide = page.find("img", alt="Nomogram")
+    for url in (wide["src"], wide.find_previous("source")["srcset"]):
+        # Matplotlib draws letters as shapes, and puts each line's text in a comment.
+        drawing = html.unescape(base64.b64decode(url.partition(",")[2]).decode())
+        assert {"<0.01%", "0.01 to <0.1%", "≥1%"} <= set(re.findall("<!-- (.*?) -->", drawing))
