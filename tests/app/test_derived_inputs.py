@@ -16,7 +16,8 @@ def test_the_working_and_sources_are_shown_until_a_clinician_overrules_them(auth
     story = plain(patient(), "45,XX,-7[20]")
     karyotype = next(r for r in story.resources if "45,XX" in r.get("valueString", ""))
     tab = Clinic(authority, story).open(AML)
-    assert re.search(rf"Adverse Worked out: .*Observation/{karyotype['id']}", row(tab.reply))
+    assert re.search(r"Adverse Worked out: .*From \d results", row(tab.reply))
+    assert re.search(rf"ELN risk: [^<]*Observation/{karyotype['id']}", tab.reply.text)
     assert 'href="#f-eln-risk"' in tab.reply.text
     overruled = tab.save({"eln-risk": "favorable"})
     assert "Favorable (entered by a clinician)" in row(overruled)

@@ -10,7 +10,7 @@ import re
 import time
 from typing import TypeVar
 
-from flask import g, request
+from flask import g
 from msgspec import Struct
 from msgspec.structs import replace
 from werkzeug import Response
@@ -25,6 +25,7 @@ from cds.settings import Ehr
 from cds.store import sessions
 from cds.store.database import Store
 from cds.store.sessions import Ticket
+from cds.web.smart_app.private_cookies import private_cookie, set_private_cookie
 
 log = logging.getLogger(__name__)
 
@@ -106,25 +107,6 @@ def set_ticket_cookie(
     set_private_cookie(
         response, ticket.id, ticket.key if seconds else "", path, seconds, public_url
     )
-
-
-def set_private_cookie(
-    response: Response, name: str, value: str, path: str, seconds: float, public_url: str
-) -> None:
-    """Sets a cookie that no script can read, and that `private_cookie` finds."""
-    age = int(seconds)
-    # A partitioned cookie works in an EHR's frame even if the browser blocks third-party cookies.
-    response.set_cookie(
-        f"key-{name}", value, age, path=path,
-        httponly=True, secure=True, samesite="None", partitioned=True,
-    )  # fmt: skip
-    if public_url.startswith("http:"):
-        # Not every browser keeps a Secure cookie from plain HTTP, even on loopback.
-        response.set_cookie(f"plain-{name}", value, age, path=path, httponly=True, samesite="Lax")
-
-
-def private_cookie(name: str) -> str:
-    return request.cookies.get(f"key-{name}") or request.cookies.get(f"plain-{name}", "")
 
 
 def ticket_from_cookie(ticket_id: str) -> Ticket | None:

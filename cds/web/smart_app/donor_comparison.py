@@ -11,14 +11,11 @@ from typing import NamedTuple
 from cds.advice import wording
 from cds.advice.plain_words import without_addresses
 from cds.assessment.assessment import Assessment
-from cds.assessment.episodes import episode_of
 from cds.assessment.explanation import Explanation
-from cds.chart.entries import Entry
 from cds.fhir.fetch import AssessedRecord
 from cds.models.model import Model
 from cds.models.phrases import inline
 from cds.models.scores.bands import score_figure
-from cds.terminology.index import DONOR
 from cds.web.smart_app import pictures
 
 _NOT_ASSESSED = "Not assessed"
@@ -26,13 +23,6 @@ _NOT_ASSESSED = "Not assessed"
 
 def has_donors_to_compare(found: Assessment) -> bool:
     return found.provisional and len(found.candidates) > 1
-
-
-def entry_for(model: Model, found: Assessment, person: str) -> Entry:
-    """The entry that would make this relative the donor. It has no author yet."""
-    episode = episode_of(model, found)
-    assert episode
-    return Entry("supposed", DONOR, person, found.as_of, episode, author="", made=0)
 
 
 class Prospect(NamedTuple):

@@ -2,13 +2,13 @@
 
 from flask import Blueprint, Response
 
+from cds.terminology.index import DONOR
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.banner import read_banner
-from cds.web.smart_app.donor_comparison import DonorComparison, entry_for, has_donors_to_compare
+from cds.web.smart_app.donor_comparison import DonorComparison, has_donors_to_compare
 from cds.web.smart_app.patient_access import PatientAccess
 from cds.web.smart_app.saving.entry_wording import shown_preview
 from cds.web.smart_app.saving.form_stamp import FormStamp
-from cds.web.smart_app.saving.preview import Wish
 
 
 class DonorRoutes:
@@ -27,9 +27,10 @@ class DonorRoutes:
         planned = {m: a for m, a in recorded.assessments.items() if has_donors_to_compare(a)}
         comparison, previews = None, {}
         model, found = next(iter(planned.items()), (self._models[0], None))
+        stamp = FormStamp.of_page(model, found, consultation.entries())
         if found:
             previews = {
-                person: consultation.preview(model, Wish([entry_for(model, found, person)]))
+                person: consultation.what_if(model, found, {DONOR: person}, stamp.seed).preview
                 for person in found.candidates
             }
             results = {person: preview.results for person, preview in previews.items()}
@@ -42,7 +43,7 @@ class DonorRoutes:
             model=model,
             found=found,
             is_unread=bool(recorded.unread),
-            nonce=FormStamp.of_page(model, found, consultation.entries()).nonce,
+            nonce=stamp.nonce,
             previews={
                 p: shown_preview(each, consultation.names.of) for p, each in previews.items()
             },

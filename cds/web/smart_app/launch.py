@@ -29,9 +29,11 @@ from cds.auth.app_launch import (
 from cds.auth.ehrs import LinkedEhr
 from cds.auth.jwts import AppUser, InvalidToken, identify_user
 from cds.fhir.http import Budget, FetchError
+from cds.models.phrases import quote
 from cds.settings import Ehr
 from cds.store import sessions
 from cds.store.sessions import Ticket
+from cds.store.user_names import remember_name
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.app_session import (
     Session,
@@ -164,6 +166,9 @@ class LaunchRoutes:
         except FetchError as error:
             log.warning("a sign-in to the EHR %s failed: %s", launch.ehr, error)
             raise BadGateway(f"The EHR did not complete the sign-in: {error}.") from None
+        if user.reference and user.name:
+            server = self._runtime.server_keys.of(launch.ehr, launch.server)
+            remember_name(self._store, server, user.reference, quote(user.name))
         has_user_scopes = tokens.has_scopes_of("user", launch)
         # A grant for one patient opens that patient, even if the ward list was asked for.
         if tokens.patient and not (launch.ward and has_user_scopes):
