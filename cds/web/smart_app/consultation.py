@@ -25,7 +25,6 @@ from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.settings import Settings
 from cds.store import audit
-from cds.store.card_overrides import Override
 from cds.store.clinician_entries import SavedDecisions, last_seen_as, saved_decisions
 from cds.terminology.index import DONOR
 from cds.web.smart_app.app_session import SignIn, is_clinician
@@ -108,15 +107,15 @@ class Consultation:
         self.visit, self._decisions = self.visit.of(results.person), None
         return results
 
-    def record_view(self, results: AssessedRecord, *, is_what_if: bool) -> list[Override]:
-        """Adds the view to the audit trail, and returns the overrides that hide its cards."""
+    def record_view(self, results: AssessedRecord, *, is_what_if: bool) -> None:
+        """Adds the view to the audit trail, and ends the overrides that the record has outdated."""
         detail = {
             "assessments": list(map(audit.answered, results.assessments.values())),
             "unread": [model.id for model in results.unread],
         }
         with self.runtime.store.writing() as connection:
             audit.record(connection, self.visit, "what-if" if is_what_if else "view", detail)
-            return self.runtime.reconcile_overrides(connection, self.visit, results)
+            self.runtime.reconcile_overrides(connection, self.visit, results)
 
     def follow_merges(self) -> None:
         """Extends the visit to every record that this patient's has been merged with.

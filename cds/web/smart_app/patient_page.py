@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from flask import Response
 
 from cds.advice.cards import is_warning
-from cds.advice.override_reasons import reason_for
 from cds.fhir.fetch import AssessedRecord
 from cds.models.model import Model
 from cds.web.smart_app.answer import Answer
@@ -14,6 +13,7 @@ from cds.web.smart_app.banner import read_banner
 from cds.web.smart_app.consultation import Consultation
 from cds.web.smart_app.fields import grouped, patient_fields
 from cds.web.smart_app.form_values import Typed, as_form
+from cds.web.smart_app.overridden_cards import OverriddenCards
 from cds.web.smart_app.prompts import answer_entries, choices_among
 from cds.web.smart_app.saving.entry_listing import EntryListing, ListedEntry
 from cds.web.smart_app.saving.entry_wording import ShownPreview, shown_preview, why_unused
@@ -24,17 +24,24 @@ from cds.web.smart_app.saving.news import News, refusal
 _NOTHING_TO_CORRECT = "That entry has already been corrected or withdrawn."
 
 
-def most_pressing(models: Sequence[Model], results: AssessedRecord) -> Model:
+def most_pressing(
+    models: Sequence[Model], results: AssessedRecord, overridden: OverriddenCards
+) -> Model:
     """Returns the model to open when the launch names none.
 
-    A warning comes first, then a model that applies, then one that has a day 0 or was not read.
+    A warning comes first, then a hidden card, then a model that applies, then one whose card at
+    signing is hidden, then one that has a day 0 or was not read.
     """
 
-    def rank(model: Model) -> tuple[bool, bool, bool]:
+    def rank(model: Model) -> tuple[bool, ...]:
         found = results.assessments.get(model)
-        if found is None:
-            return False, False, True
-        return is_warning(found), found.status != "not-applicable", found.anchor is not None
+        return (
+            found is not None and is_warning(found),
+            overridden.is_hidden(model),
+            found is not None and found.status != "not-applicable",
+            overridden.is_overridden_at_signing(model),
+            found is None or found.anchor is not None,
+        )
 
     return max(models, key=rank)
 
@@ -66,7 +73,7 @@ class PatientPage:
     def show(self, pages: AppPages, draft_key: str, news: News | None) -> Response:
         """Records the view in the audit trail, and only then renders the page."""
         consultation, model, recorded = self._consultation, self._model, self._recorded
-        standing = consultation.record_view(self._results, is_what_if=self._sent is not None)
+        consultation.record_view(self._results, is_what_if=self._sent is not None)
         listing = EntryListing(consultation, model, self._results)
         entries = listing.entries(self._fields)
         corrected = next((each for each in entries if each.entry.id == self._corrects), None)
@@ -102,7 +109,7 @@ class PatientPage:
             rejections=listing.rejections(),
             choices=choices_among(offers, recorded) if recorded else {},
             answers=answer_entries(model, recorded) if recorded and not self._sent else {},
-            overrides=[(o, reason_for(o.reason)) for o in standing if o.model == model.id],
+            overridden=OverriddenCards(consultation, self._results),
         )
 
     def _form(self, corrected: ListedEntry | None) -> Mapping[str, str]:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from flask import Blueprint, g, request
 from werkzeug import Response
-from werkzeug.exceptions import BadRequest, NotFound, ServiceUnavailable
+from werkzeug.exceptions import BadRequest, ServiceUnavailable
 
 from cds.fhir.fetch import AssessedRecord
 from cds.models.model import Model
-from cds.store import card_overrides
 from cds.store.rejections import undo_rejection
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.consultation import Consultation
+from cds.web.smart_app.overridden_cards import OverriddenCards, undo_overrides
 from cds.web.smart_app.patient_access import PatientAccess
 from cds.web.smart_app.patient_page import PatientPage, most_pressing
 from cds.web.smart_app.review import Review
@@ -59,7 +59,8 @@ class PatientRoutes:
         if request.args.get("model"):
             return self._requested_model()
         interrupted = (m for m in self._models if self._kept.peek(consultation.visit, m))
-        return next(interrupted, None) or most_pressing(self._models, results)
+        overridden = OverriddenCards(consultation, results)
+        return next(interrupted, None) or most_pressing(self._models, results, overridden)
 
     def _restored(
         self, consultation: Consultation, model: Model, results: AssessedRecord
@@ -129,11 +130,8 @@ class PatientRoutes:
 
     def undo(self, session_id: str) -> Response:
         consultation, model = self._access.open_to_change(session_id), self._requested_model()
-        number = request.form.get("override", 0, int)
-        is_row_id = 0 < number < 2**63
-        if not (is_row_id and card_overrides.undo(self._runtime.store, consultation.visit, number)):
-            raise NotFound("This patient has no such override that you can undo.")
-        return self._access.back_to(model, News("The override was undone."))
+        news = undo_overrides(consultation, model, request.form.getlist("override", int))
+        return self._access.back_to(model, news)
 
     def send(self, session_id: str) -> Response:
         """Tries again to write the model's entries, and any withdrawal, to the EHR."""
