@@ -54,12 +54,6 @@ def scenario(name):
 
 
 ACTIONS = [*["enter", "preview", "correct", "withdraw", "save"] * 2, "type", "open", "chart"]
-    "enter",
-    *["enter", "preview", "correct", "withdraw", "save"] * 2,
-    "type",
-    "open",
-    "chart",
-]
 USERS, PICKS, CLICKS = st.integers(0, 1), st.integers(0, 11), st.integers(1, 2)
 STEPS = st.tuples(st.sampled_from(ACTIONS), USERS, PICKS, CLICKS)
 

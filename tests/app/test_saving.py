@@ -61,9 +61,10 @@ def test_two_results_of_one_day_both_stand_and_only_correct_replaces_one(authori
 
 
 def test_a_result_of_an_earlier_stage_is_not_said_to_be_used(authority):
-    story = record_all(ebola(**MILD), 3, MILD)
-    user = FormUser(Clinic(authority, story, as_of=story.date(4)), EBOLA).enter({CT: "31"})
-    assert "the answer now rests on the results on days 3" in user.read("#news")
+    story = record_all(record_all(ebola(**MILD), 3, MILD), 5, MILD)
+    user = FormUser(Clinic(authority, story, as_of=story.date(6)), EBOLA)
+    user.enter({"potassium@days-3-4": "7"})
+    assert "the answer now rests on the results on days 5" in user.read("#news")
 
 
 def test_save_before_any_preview_shows_one_and_then_saves(clinic):

@@ -19,7 +19,7 @@ from cds.chart.bundles import Page
 from cds.chart.entries import Entry, Episode
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.fetch import AssessedRecord
-from cds.fhir.http import Budget, FetchError
+from cds.fhir.http import Budget
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
@@ -36,6 +36,7 @@ from cds.web.smart_app.saving.preview import Preview, Wish, preview
 
 # Someone who has opened the app will wait longer than an EHR waits for a hook.
 _SHORTEST_DEADLINE = 10
+_SECOND_TRY = 2
 _NOT_READ = "The record could not be read, so nothing was saved."
 
 
@@ -47,17 +48,12 @@ def app_budget(settings: Settings) -> Budget:
 class _CachingClient(Client):
     """Fetches each page once, so that a what-if uses the same record as the answer beside it."""
 
-    pages: dict[tuple[str, str | None], tuple[Page, str] | FetchError]
+    pages: dict[tuple[str, str | None], tuple[Page, str]]
 
     def get(self, path: str, relative_to: str | None = None) -> tuple[Page, str]:
         if (path, relative_to) not in self.pages:
-            try:
-                self.pages[path, relative_to] = Client.get(self, path, relative_to)
-            except FetchError as error:
-                self.pages[path, relative_to] = error
-        if isinstance(answer := self.pages[path, relative_to], FetchError):
-            raise answer
-        return answer
+            self.pages[path, relative_to] = Client.get(self, path, relative_to)
+        return self.pages[path, relative_to]
 
 
 class WhatIf(NamedTuple):
@@ -85,12 +81,13 @@ class Consultation:
         """Whether entries are also copied to the EHR."""
         self.names = Colleagues(runtime.store, self.visit, server, session.token)
         self._plan, self._server, self._token = plan, server, session.token
-        self._pages: dict[tuple[str, str | None], tuple[Page, str] | FetchError] = {}
+        self._pages: dict[tuple[str, str | None], tuple[Page, str]] = {}
+        self._has_failed_part = False
         self._decisions: SavedDecisions | None = None
         self._supposed: dict[tuple[tuple[Model, ...], tuple[Entry, ...]], AssessedRecord] = {}
 
-    def client(self) -> Client:
-        budget = app_budget(self.runtime.settings)
+    def client(self, budget: Budget | None = None) -> Client:
+        budget = budget or app_budget(self.runtime.settings)
         return _CachingClient(self._server, lambda _: self._token, budget, self._pages)
 
     def assess(self, *only: Model, reads_text: bool = False) -> AssessedRecord:
@@ -105,6 +102,7 @@ class Consultation:
             reads="notes" if reads_text else None,
         )
         self.visit, self._decisions = self.visit.of(results.person), None
+        self._has_failed_part = bool(results.failed_types)
         return results
 
     def record_view(self, results: AssessedRecord, *, is_what_if: bool) -> None:
@@ -154,15 +152,18 @@ class Consultation:
 
     def _assess_with(self, models: tuple[Model, ...], entries: tuple[Entry, ...]) -> AssessedRecord:
         if (models, entries) not in self._supposed:
+            # A page may have many previews, and each would wait in full for a search that hangs.
+            budget = Budget(_SECOND_TRY) if self._has_failed_part else None
             self._supposed[models, entries] = self.runtime.assess(
                 self._plan,
                 self.visit,
-                self.client(),
+                self.client(budget),
                 {},
                 use_saved=self.runtime.knows_its_callers,
                 instead_of_saved=entries,
                 only=models,
             )
+            self._has_failed_part |= bool(self._supposed[models, entries].failed_types)
         return self._supposed[models, entries]
 
     def what_if(
