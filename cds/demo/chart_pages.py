@@ -9,6 +9,7 @@ from cds.chart.dates import Calendar, readable
 from cds.core.errors import UserError
 from cds.demo.cds_client import CallFailed, Exchange, assessments_on
 from cds.demo.chart_view import time_of
+from cds.demo.laboratory import UnusualResult
 from cds.demo.mock_ehr import MockEhr
 from cds.demo.order_entry import MENU
 from cds.demo.page_steps import (
@@ -45,7 +46,9 @@ class ChartRoutes:
         blueprint.post(f"{chart}/transplant/doses")(self.file_doses)
         blueprint.post(f"{chart}/transplant/drug")(self.give_drug)
 
-    def chart(self, patient_id: str, refusal: str | None = None) -> ResponseReturnValue:
+    def chart(
+        self, patient_id: str, refusal: str | None = None, *, can_confirm: bool = False
+    ) -> ResponseReturnValue:
         """A `refusal` is shown in the form that was sent, which keeps what was typed."""
         ehr, patient = self._ehr, known_patient(self._ehr, patient_id)
         chosen, prefetch = session.get("service", ALL_MODELS), session.get("prefetch", True)
@@ -78,6 +81,7 @@ class ChartRoutes:
             today=ehr.resources.today().isoformat(),
             readable=readable,
             form_refusal=refusal,
+            can_confirm=can_confirm,
             **absent_cards(ehr, hook, only_model),
         )
         return page, status
@@ -154,7 +158,8 @@ class ChartRoutes:
         except AlreadyDone as what:
             say_already_done(what)
         except UserError as error:
-            return self.chart(patient_id, f"{refused}: {error}.")
+            can_confirm = isinstance(error, UnusualResult)
+            return self.chart(patient_id, f"{refused}: {error}.", can_confirm=can_confirm)
         return back_to_chart(patient_id)
 
     def _describe(self, resource: Json) -> str:

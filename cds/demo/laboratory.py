@@ -10,18 +10,29 @@ from cds.chart.dates import parse_when
 from cds.core.amounts import parse_typed
 from cds.core.errors import UserError
 from cds.demo.chart_view import is_in_error, time_of
-from cds.demo.record_words import unit_text
 from cds.demo.resource_store import AlreadyDone, ResourceStore, dig, owner
 from cds.fhir.http import Budget, Connection, FetchError
 from cds.fhir.stories import LOINC, Json, Story, quantity
 from cds.models.model import Model
-from cds.models.phrases import inline, number_text, with_unit
+from cds.models.phrases import inline
 from cds.settings import DEFAULT_EHR
 from cds.terminology.index import INPUT_SYSTEM, PATIENT, Concept
+from cds.web.smart_app.field_units import FieldUnits, amount_text, written
 
 log = logging.getLogger(__name__)
 
 _REPORTED = ("valueQuantity", "referenceRange")
+
+
+class UnusualResult(UserError):
+    """A possible value that looks like one in another unit. It is filed once it is confirmed."""
+
+
+def typed_day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise UserError("write the date as YYYY-MM-DD") from None
 
 
 class Laboratory:
@@ -48,6 +59,9 @@ class Laboratory:
         if test is None:
             raise UserError("choose a test")
         result = self.result(patient_id, test, form)
+        hint = _if_in_another_unit(test, result["valueQuantity"]["value"])
+        if hint and form.get("sure") != f"{test.id} {form['value']}":
+            raise UnusualResult(f"{amount_text(form['value'], test.entry.unit)} is unusual{hint}")
         with self._resources.changing:
             earlier = self.same_day_results(result)
             if earlier and all(earlier[-1].get(name) == result.get(name) for name in _REPORTED):
@@ -56,9 +70,10 @@ class Laboratory:
         return result
 
     def result(self, patient_id: str, test: Concept, form: Mapping[str, str]) -> Json:
-        fields: Json = {"id": str(uuid4()), "valueQuantity": _value(test, form.get("value", ""))}
+        value = _quantity(test, form.get("value", ""), inline(test.entry.title))
+        fields: Json = {"id": str(uuid4()), "valueQuantity": value}
         if limit := form.get("upper_limit", "").strip():
-            fields["referenceRange"] = [{"high": _upper_limit(test, limit)}]
+            fields["referenceRange"] = [{"high": _quantity(test, limit, "the upper limit")}]
         loinc_codes = ((system, code) for system, code in test.codes if system == LOINC)
         code = next(loinc_codes, (INPUT_SYSTEM, test.id))
         collected = self._collected(patient_id, form.get("day", ""))
@@ -103,44 +118,24 @@ class Laboratory:
             log.warning("a notification was lost, so the watcher's next poll must do: %s", error)
 
 
-def typed_day(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise UserError("write the date as YYYY-MM-DD") from None
-
-
-def _value(test: Concept, text: str) -> Json:
-    """A bound such as `<10` is possible if any number within it is."""
-    amount, title = parse_typed(text), inline(test.entry.title)
+def _quantity(test: Concept, text: str, what: str) -> Json:
+    """Reads a number in the test's own unit. It refuses what the app's forms would."""
+    amount, units, unit = parse_typed(text), FieldUnits(test, None), test.entry.unit or ""
     if amount is None:
-        raise UserError(f"write {title} as a number, such as 3.5 or <10, with no commas or unit")
-    assert test.entry.plausible
-    (number,), (low, high), sign = amount.numbers, test.entry.plausible, amount.comparator
-    is_too_low = number < low and not sign.startswith(">")
-    is_too_high = number > high and not sign.startswith("<")
-    if number < 0 or is_too_low or is_too_high or (number, sign) == (0, "<"):
-        raise UserError(f"{title} cannot be {_in_unit(test, text)}. {_possible(test)}")
-    value = quantity(number, test.entry.unit or "")
-    return value | {"comparator": sign} if sign else value
+        raise UserError(f"write {what} as a number, such as 3.5, with no commas or unit")
+    (number,), sign = amount.numbers, amount.comparator
+    if not units.is_plausible(number, unit, sign):
+        typed, possible = amount_text(text.strip(), unit), units.plausible_in(unit)
+        hint = _if_in_another_unit(test, number)
+        raise UserError(f"{what} cannot be {typed}. Possible values are {possible}{hint}")
+    return quantity(number, unit) | ({"comparator": sign} if sign else {})
 
 
-def _upper_limit(test: Concept, text: str) -> Json:
-    amount = parse_typed(text)
-    if amount is None or amount.comparator:
-        raise UserError("write the upper limit as a number, such as 250, with no commas or unit")
-    assert test.entry.plausible
-    (number,), (low, high) = amount.numbers, test.entry.plausible
-    if number <= 0 or not low <= number <= high:
-        raise UserError(f"the upper limit cannot be {_in_unit(test, text)}. {_possible(test)}")
-    return quantity(number, test.entry.unit or "")
-
-
-def _possible(test: Concept) -> str:
-    assert test.entry.plausible
-    low, high = map(number_text, test.entry.plausible)
-    return f"Possible values are {_in_unit(test, f'{low} to {high}')}"
-
-
-def _in_unit(test: Concept, text: str) -> str:
-    return with_unit(text.strip(), test) if unit_text(test.entry.unit or "") else text.strip()
+def _if_in_another_unit(test: Concept, number: float) -> str:
+    """A further sentence, for a number that is usual only in another unit."""
+    units, own = FieldUnits(test, None), test.entry.unit
+    other = units.better_unit(number, own)
+    if other is None:
+        return ""
+    converted = units.text_in(own, number * units.offered[other])
+    return f". If yours is in {written(other)}, it is {converted}"

@@ -11,6 +11,7 @@ from cds.fhir.stories import Json
 from cds.models.phrases import capitalised
 from cds.terminology.index import ANSWER_SYSTEM, INPUT_SYSTEM, Code, Concept, Terminology
 from cds.text.attachments import AttachedFile, texts_of
+from cds.web.smart_app.field_units import written
 
 _NAMING_FIELDS = ("code", "medicationCodeableConcept", "type", "relationship")
 _STAYS = {"IMP": "Hospital stay", "ACUTE": "Hospital stay", "EMER": "Emergency visit"}
@@ -30,7 +31,7 @@ def joined(*parts: Any, by: str = " ") -> str:
 
 def unit_text(unit: str) -> str:
     """Writes UCUM's `10*9/L` as a laboratory would, `x10^9/L`. A ratio's unit, `1`, is left out."""
-    return "" if unit == "1" else re.sub(r"[\[\]{}]", "", unit.replace("10*", "x10^"))
+    return "" if unit == "1" else written(unit)
 
 
 def day_text(text: Any, calendar: Calendar) -> str:

@@ -15,6 +15,7 @@ from cds.demo.patients import PATIENTS
 from cds.demo.sandbox import sandbox
 from cds.runtime import Runtime
 from cds.settings import Settings
+from tests.support import default_site
 from tests.support.databases import new_database
 from tests.support.hooks import TODAY, assessments, call, has_one_card_for_each_question
 
@@ -102,14 +103,27 @@ def test_a_new_result_completes_an_assessment(doctor):
 
 def test_every_offered_test_makes_a_valid_observation(doctor):
     tests = [o["value"] for o in doctor.chart("not-covered").page.select("[name=test] option")][1:]
-    for test in tests:
-        doctor.press("Add result", test=test, value="< 46", upper_limit="", day="2026-06-01")
-    doctor.press("Add result", test="ldh", value="< 46", upper_limit="250", day="2026-06-01")
+    tops = [default_site().terminology.concepts[test].entry.plausible[1] for test in tests]
+    for test, top in zip(tests, tops, strict=True):
+        value = f"< {min(top, 10**6):.0f}"
+        fields = {"value": value, "upper_limit": value[2:], "sure": f"{test} {value}"}
+        doctor.press("Add result", test=test, day="2026-06-01", **fields)
     added = doctor.stored("Observation?patient=not-covered")[1:]
-    assert len(added) - 1 == len(tests) > 10
-    for result in map(Observation.model_validate, added):
-        assert (result.valueQuantity.comparator, result.valueQuantity.value) == ("<", 46)
-    assert result.referenceRange[0].high.value == 250
+    assert len(added) == len(tests) > 10
+    for result, top in zip(map(Observation.model_validate, added), tops, strict=True):
+        assert (result.valueQuantity.comparator, result.valueQuantity.value) == (
+            "<",
+            min(top, 10**6),
+        )
+        assert result.referenceRange[0].high.value == min(top, 10**6)
+
+
+def test_a_value_that_is_usual_only_in_another_unit_is_filed_once_it_is_confirmed(doctor):
+    doctor.chart("not-covered").press("Add result", test="lymphocytes", value="800")
+    assert "800 x10^9/L is unusual. If yours is in /\u00b5L, it is 0.8 x10^9/L" in doctor.alert
+    sure = doctor.page.select_one("[name=sure]")["value"]
+    assert "unusual" in doctor.press("Add result", test="lymphocytes", value="900", sure=sure).alert
+    assert "added" in doctor.press("Add result", test="lymphocytes", value="800", sure=sure).news
 
 
 @pytest.mark.parametrize(
@@ -121,7 +135,7 @@ def test_every_offered_test_makes_a_valid_observation(doctor):
         ({"value": "500"}, "Ki-67 cannot be 500%. Possible values are 0 to 100%"),
         ({"value": ">101"}, "cannot be >101%"),
         ({"value": "-1"}, "cannot be -1%"),
-        ({"test": "hemoglobin", "value": "9.8"}, "9.8 g/L. Possible values are 20 to 250 g/L"),
+        ({"test": "hemoglobin", "value": "9.8"}, "250 g/L. If yours is in g/dL, it is 98 g/L"),
         ({"test": "ldh", "value": "300", "upper_limit": "0"}, "upper limit cannot be 0 U/L"),
         ({"day": "1900-01-01"}, "before the patient was born"),
         ({"day": "2026-06-16"}, "future"),

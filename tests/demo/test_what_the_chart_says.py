@@ -41,13 +41,13 @@ def test_a_death_is_the_reason_and_is_in_the_banner(doctor, death, banner):
 def test_a_card_that_has_stopped_asking_is_not_put_down_to_the_diagnosis(doctor):
     said = why(doctor.upload(days_later("lymphoma-incomplete", 100).bundle()))
     assert "stopped asking" in said
-    assert "no diagnosis" not in said
+    assert "none of the diagnoses" not in said
 
 
 def test_a_diagnosis_without_the_treatment_names_whom_the_model_is_for(doctor):
     said = why(doctor.chart("radiotherapy-high").withdraw("radiotherapy").withdraw("Cisplatin"))
     assert "having definitive pelvic external beam radiotherapy" in said
-    assert not re.search("stopped asking|withheld|overridden|no diagnosis", said)
+    assert not re.search("stopped asking|withheld|overridden|none of the", said)
 
 
 def test_one_models_silence_is_not_said_of_them_all(doctor):
@@ -66,13 +66,25 @@ def test_an_override_is_named_beside_other_cards_and_only_to_those_it_concerns(d
     assert "whole team" in why(doctor.chart("transplant-high"))
 
 
-def test_a_withheld_card_is_named_as_a_cause(tmp_path):
-    (config := tmp_path / "cds.toml").write_text('[show.ebola-mortality]\nroles = ["doctor"]\n')
-    with running("demo", "--config", config) as service:
-        pharmacist = Clinician(service.url).open().press("Clinical pharmacist")
-        assert "withheld" in why(pharmacist.chart("ebola-high"))
-        assert "only to these roles: doctor" in why(pharmacist)
-        assert "withheld" not in why(pharmacist.chart("not-covered"))
+@pytest.fixture(scope="module")
+def pharmacist(tmp_path_factory):
+    """At a site that has set its time zone, and limits one model's cards to doctors."""
+    config = tmp_path_factory.mktemp("site") / "cds.toml"
+    config.write_text('timezone = "Asia/Tokyo"\n[show.ebola-mortality]\nroles = ["doctor"]\n')
+    with running("demo", "--config", config, env={"CDS_AS_OF": str(TODAY)}) as service:
+        yield Clinician(service.url).open().press("Clinical pharmacist")
+
+
+def test_a_withheld_card_is_named_as_a_cause(pharmacist):
+    assert re.search("withheld.*only to these roles: doctor", why(pharmacist.chart("ebola-high")))
+    assert "withheld" not in why(pharmacist.chart("not-covered"))
+
+
+def test_the_record_and_the_card_count_days_in_the_sites_zone(pharmacist):
+    story = demo("radiotherapy-settled")
+    story.resources[-1]["effectiveDateTime"] = "2026-06-01T20:00:00Z"
+    assert "0.6 x10^9/L, 2 Jun" in pharmacist.upload(story.bundle()).texts(".card")[0]
+    assert "2 Jun 2026 Lymphocytes" in pharmacist.texts(".sections")[0]
 
 
 @pytest.mark.parametrize("former", [{"use": "old"}, {"use": "maiden"}])

@@ -85,6 +85,11 @@ def test_an_impossible_result_stays_in_view_and_a_double_click_files_its_correct
     page.get_by_role("button", name="Add result").dblclick()
     page.wait_for_url("**/lymphoma-incomplete")
     page.reload()
+    page.goto("/")
+    page.go_back()
+    type_result(page, "ki67", "50")
+    page.get_by_role("button", name="Add result").click()
+    expect(page.get_by_role("status")).to_contain_text("Not done twice")
     expect(page.locator(".record tr").filter(has_text="Ki-67")).to_have_count(1)
     day = f"{today().day} {today():%b}"
     expect(page.get_by_role("table", name="Results").locator("tr").first).to_contain_text(day)
