@@ -33,8 +33,9 @@ def test_from_an_incomplete_card_to_a_signed_order_and_an_override(page, doctor)
     app = page.frame_locator("iframe")
     # Below the count at which the demo's bounded patient is high whatever the hemoglobin.
     app.locator("[name=lymphocytes]").fill("0.5")
+    expect(app.get_by_text("Save stores")).to_be_visible()
     app.get_by_role("button", name="Save").click()
-    expect(app.get_by_text("Entered by Practitioner/physician").last).to_be_visible()
+    expect(app.get_by_text("Entered by Attending physician").last).to_be_visible()
 
     page.get_by_role("link", name="Back to the chart").click()
     expect(card.get_by_role("heading")).to_contain_text("High risk")
