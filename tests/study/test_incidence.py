@@ -103,6 +103,18 @@ def test_one_patient_gets_a_report_with_an_interval(study, simulated, table, out
     assert tier["incidence"]["interval"] == pytest.approx([0.025, 1] if outcome else [0, 0.975])
 
 
+@pytest.mark.parametrize(("outcome", "days"), [(0, 30), (1, 30), (1, 0)])
+def test_every_tier_has_an_interval_when_all_fare_alike(study, simulated, table, outcome, days):
+    rows = [(f"simulated-{number}", outcome, days) for number in range(1, 41)]
+    outcomes = table("outcomes.csv", "patient,outcome,days", *rows)
+    found = study("validate", "rt-lymphopenia", simulated.table, outcomes)
+    tiers = found.metrics["survival"]["tiers"]
+    assert list(tiers) == ["low", "high"]
+    for tier in tiers.values():
+        exact = binomtest(tier["events"], tier["n"]).proportion_ci()
+        assert tier["incidence"]["interval"] == pytest.approx(exact)
+
+
 def test_each_tier_of_the_ebola_cohort_has_the_interval_of_its_share(study, table, tmp_path):
     source = shared("data", "ebola")
     records, _, _, *as_of = as_fhir(source, tmp_path)
