@@ -1,9 +1,11 @@
 """The patient's page says which cards are hidden, and Undo says truly whether one is back."""
 
 import re
+from datetime import timedelta
 
 import pytest
 
+from cds.store.card_overrides import overrides_for
 from tests.app.smart import Clinic, words
 from tests.signing.drafting import (
     CISPLATIN,
@@ -15,7 +17,15 @@ from tests.signing.drafting import (
     signing,
 )
 from tests.support.hooks import TODAY, Service, assessments, demo
-from tests.support.stories import AML, EBV, MCL, lymphoma, lymphoma_by_both, transplant
+from tests.support.stories import (
+    AML,
+    CERVICAL_CANCER,
+    EBV,
+    MCL,
+    lymphoma,
+    lymphoma_by_both,
+    transplant,
+)
 
 MIPI, RT = "mcl-mipi", "rt-lymphopenia"
 HIDDEN, BACK = "This card is hidden", "is no longer hidden from you"
@@ -86,6 +96,16 @@ def test_a_shared_card_that_is_back_is_not_said_to_be_hidden(authority):
     assert (len(cards(clinic, after)), HIDDEN in said, "has news" in said) == (1, False, True)
 
 
+def test_undo_works_in_an_outage_but_does_not_claim_that_the_card_is_back(authority, story):
+    clinic = Clinic(authority, story)
+    dismiss(clinic, *cards(clinic, story))
+    tab = clinic.open(MCL)
+    authority.tokens.clear()
+    said = words(press(tab, "Undo"))
+    assert ("could not be read to see" in said, BACK in said) == (True, False)
+    assert len(cards(clinic, story)) == 1
+
+
 def test_a_colleagues_snooze_is_neither_shown_nor_undone(authority, story):
     clinic = Clinic(authority, story)
     dismiss(clinic, *cards(clinic, story, "u2"), "snooze", "Private")
@@ -139,3 +159,18 @@ def test_an_override_at_signing_is_shown_and_undone(authority, is_ordered):
     assert HIDDEN not in said
     assert BACK in words(press(clinic.open(RT, story.id), "Undo"))
     assert len(at_signing()) == 1
+
+
+def test_an_override_at_signing_is_not_listed_in_a_later_episode(authority):
+    story, before = cervical(), cervical()
+    story.order(RADIOTHERAPY, -2)
+    clinic = Clinic(authority, story, as_of=TODAY)
+    settings = clinic.service.runtime.settings
+    long_ago = Service(
+        as_of=TODAY - timedelta(400), database=settings.database, fhir_server=[clinic.ehr.url]
+    )
+    before.condition(CERVICAL_CANCER, -420)
+    body = signing(draft(RADIOTHERAPY), prefetch=Service().prefetch(before, SERVICE))
+    dismiss(clinic, *cards_of(long_ago.post(body, SERVICE)))
+    assert len(overrides_for(clinic.store, clinic.service.visit(story.id))) == 1
+    assert "at signing" not in words(clinic.open(RT, story.id).reply)
