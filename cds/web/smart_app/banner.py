@@ -18,11 +18,21 @@ _MRN_LABELS = ("MRN", "MEDICAL RECORD NUMBER", "EPI")
 _NO_NAME = "No name recorded"
 
 
+class _NamePeriod(Struct):
+    end: str | None = None
+
+
 class _BannerName(Struct):
     use: str | None = None
     text: str | None = None
     family: str | None = None
     given: list[str | None] = []
+    period: _NamePeriod | None = None
+
+    def rank(self) -> tuple[bool, int]:
+        """A former name may still be marked official, with only its period to say that it ended."""
+        rank = _NAME_RANKS.get(self.use or "", 2)
+        return rank > 2 or bool(self.period and self.period.end), rank
 
 
 class _IdentifierCode(Struct):
@@ -55,7 +65,7 @@ class NamedPatient(Struct, rename="camel"):
     identifier: list[_BannerIdentifier] = []
 
     def full_name(self) -> str:
-        name = min(self.name, key=lambda n: _NAME_RANKS.get(n.use or "", 2), default=_BannerName())
+        name = min(self.name, key=_BannerName.rank, default=_BannerName())
         return name.text or " ".join(filter(None, [*name.given, name.family]))
 
     def details(self) -> list[str]:
