@@ -62,11 +62,16 @@ def addresses_in(text: str) -> list[str]:
 
 def kinds_of(sources: Iterable[str]) -> str:
     """What records these are, without their ids: `a visit, 2 results`. Other text stays."""
-    nouns = Counter(map(without_addresses, (f" {source}" for source in sources)))
+    # The space keeps a noun from being taken for the start of a sentence.
+    nouns = Counter(without_addresses(f" {source}").strip() for source in sources)
     return ", ".join(
-        counted(count, noun.split(maxsplit=1)[-1]) if count > 1 else noun.strip()
+        f"{count} {_plural(noun.split(maxsplit=1)[-1])}" if count > 1 else noun
         for noun, count in nouns.items()
     )
+
+
+def _plural(noun: str) -> str:
+    return re.sub("is$", "e", re.sub("y$", "ie", noun)) + "s"
 
 
 def stage_phrase(model: Model, stage: str) -> str:

@@ -1,6 +1,7 @@
 """Small pieces of wording that cards, notes and model pages share."""
 
 import math
+import re
 import tomllib
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from cds.terminology.index import Concept
 
 _LONGEST_QUOTE = 80
 _CAPITALISED = tomllib.loads(Path(__file__).with_name("capitalised.toml").read_text())["words"]
+_MICRO = re.compile(r"\bu(?=(?:L|g|mol|kat)\b)")
 _COUNTED_UNITS = ("years", "cycles")
 
 
@@ -25,15 +27,21 @@ def number_text(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
 
 
+def written_unit(unit: str | None) -> str:
+    """A unit's code as people write it, such as `x10^9/L`."""
+    return _MICRO.sub("\u00b5", unit or "").replace("10*", "x10^").replace("[IU]", "IU")
+
+
+def amount_text(number: str, unit: str | None) -> str:
+    """For example, `3.8 x10^6/kg` or `45%`."""
+    if unit and number == "1" and unit in _COUNTED_UNITS:
+        unit = unit.removesuffix("s")
+    return f"{number}%" if unit == "%" else f"{number} {written_unit(unit)}".rstrip()
+
+
 def with_unit(text: str, concept: Concept) -> str:
-    """Adds the concept's unit as people write it, such as `3.8 x10^6/kg` or `45%`."""
-    unit = concept.entry.unit
-    if unit is None:
-        return text
-    written = unit.replace("10*", "x10^").replace("[IU]", "IU")
-    if text == "1" and unit in _COUNTED_UNITS:
-        written = written.removesuffix("s")
-    return text + unit if unit == "%" else f"{text} {written}"
+    """Adds the concept's own unit."""
+    return amount_text(text, concept.entry.unit)
 
 
 def inline(text: str) -> str:

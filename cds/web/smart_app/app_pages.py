@@ -11,18 +11,17 @@ from werkzeug.exceptions import NotFound
 
 from cds.advice import wording
 from cds.advice.model_page import DISCLAIMER, model_page
-from cds.advice.plain_words import kinds_of
+from cds.advice.plain_words import kinds_of, without_addresses
 from cds.advice.proposal_wording import consequence
 from cds.chart.dates import readable
 from cds.models.model import Model
-from cds.models.phrases import on_days
+from cds.models.phrases import on_days, written_unit
 from cds.runtime import Runtime
 from cds.store import sessions
 from cds.web.smart_app.answer import Answer
 from cds.web.smart_app.app_session import set_ticket_cookie
 from cds.web.smart_app.banner import Banner
 from cds.web.smart_app.calculator import calculate, diagnosing_inputs
-from cds.web.smart_app.field_units import written
 from cds.web.smart_app.form_view import FormView, calculator_sections, patient_sections
 from cds.web.smart_app.typed_numbers import SIGNS
 
@@ -73,8 +72,9 @@ class AppPages:
             "readable": readable,
             "moment": self.moment,
             "kinds_of": kinds_of,
+            "without_addresses": without_addresses,
             "on_days": on_days,
-            "written": written,
+            "written_unit": written_unit,
             "signs": SIGNS,
             "form_view": FormView,
             "patient_sections": patient_sections,

@@ -5,26 +5,12 @@ from dataclasses import dataclass
 
 from cds.core.values import tidy
 from cds.models.definition import Input
-from cds.models.phrases import number_text
+from cds.models.phrases import amount_text, number_text
 from cds.models.scores.bands import limits_of
 from cds.terminology.index import Concept
 
 # Without a `usual` range, values this many times beyond what a definition names are still usual.
 _LEEWAY = 3
-_SPELLINGS = {"10*": "x10^", "[IU]": "IU", "uL": "\u00b5L", "ukat": "\u00b5kat"}
-_SPELLINGS |= {"umol": "\u00b5mol", "ug": "\u00b5g"}
-
-
-def written(unit: str | None) -> str:
-    """A unit as people write it, such as `x10^9/L`."""
-    for code, spelling in _SPELLINGS.items():
-        unit = (unit or "").replace(code, spelling)
-    return unit or ""
-
-
-def amount_text(number: str, unit: str | None) -> str:
-    """For example, `105 g/dL` or `45%`."""
-    return f"{number}%" if unit == "%" else f"{number} {written(unit)}".strip()
 
 
 @dataclass(frozen=True, slots=True)

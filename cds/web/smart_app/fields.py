@@ -107,7 +107,8 @@ def input_fields(model: Model, day_zero: date | None, today: date) -> list[Field
             stage = next((key for key, s in model.stages.items() if s.days == slot.days), None)
             asked = replace(asked, window=window, wanted=_wanted(source, slot), stage=stage)
             fields += [asked, *_negative_test(model, asked)]
-    return fields
+    # One test may be behind several numbers.
+    return list({field.name: field for field in fields}.values())
 
 
 def _negative_test(model: Model, number: Field) -> list[Field]:

@@ -80,6 +80,12 @@ class FormView:
         self._fields = [field for section in sections for field in section.fields]
         self._form, self._saved = form, [entry for entry in saved if not entry.withdrawn]
 
+    @property
+    def wanted_of_all(self) -> str:
+        """The hint on which result to enter, if it is the same for several and can be said once."""
+        hints = [field.wanted for field in self._fields if field.wanted]
+        return hints[0] if len(hints) > 1 and len(set(hints)) == 1 else ""
+
     def is_filled(self, fields: Iterable[Field]) -> bool:
         return any(self._form.get(field.name) for field in fields)
 

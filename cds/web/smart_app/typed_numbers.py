@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cds.chart.stated_values import Stated, UnclearLimit, UnclearNumber, read_stated
 from cds.core.amounts import parse_typed, split_comparator
-from cds.web.smart_app.field_units import amount_text, written
+from cds.models.phrases import amount_text, written_unit
 from cds.web.smart_app.fields import Field
 
 SIGNS = {"": "=", "<": "<", ">": ">", "<=": "\u2264", ">=": "\u2265"}
@@ -46,7 +46,7 @@ def read_number(form: Mapping[str, str], asked: Field) -> Stated:
     """Returns the number of a field that was filled in, or raises `InvalidField`."""
     unit, text = _unit(form, asked), _signed(form, asked)
     limit = form.get(f"{asked.name}.limit", "").strip() if asked.has_limit else ""
-    no_limit = f"Enter the laboratory's upper limit too, as a plain number in {written(unit)}."
+    no_limit = f"Enter the laboratory's upper limit too, as a plain number in {written_unit(unit)}."
     try:
         number, top = (_DECIMAL_COMMA.sub(".", each) for each in (text, limit))
         stated = read_stated(asked.concept, number, parse_typed, unit=unit, upper_limit=top)
@@ -80,7 +80,7 @@ def unit_question(form: Mapping[str, str], asked: Field, stated: Stated) -> Unit
     if not doubts:
         return None
     amount = ". ".join(amount for amount, _ in doubts)
-    message = " ".join(f"{a} is unusual. Is it in {written(unit)}?" for a, unit in doubts)
+    message = " ".join(f"{a} is unusual. Is it in {written_unit(unit)}?" for a, unit in doubts)
     return UnitQuestion(amount, message, form.get(f"{asked.name}.sure") == amount)
 
 
@@ -105,4 +105,4 @@ def _signed(form: Mapping[str, str], asked: Field) -> str:
 def _implausible(asked: Field, text: str, number: float, unit: str | None) -> str:
     plausible, better = asked.units.plausible_in(unit), asked.units.better_unit(number, unit)
     message = f"{amount_text(text, unit)} is outside the plausible range, {plausible}."
-    return f"{message} Is it in {written(better)}?" if better else message
+    return f"{message} Is it in {written_unit(better)}?" if better else message

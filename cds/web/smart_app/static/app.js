@@ -1,5 +1,5 @@
 // Recalculates as values are typed. Every page also works without it.
-import { draftOf } from "./drafts.js";
+import { draftOf, isOnlyInHistory } from "./drafts.js";
 import { controlsOf, goTo, goToNext, hasTypedValues, isFilled, read, shareUnits, write } from "./controls.js";
 import { keepStill, update } from "./live.js";
 
@@ -68,10 +68,11 @@ function clearOrUndo() {
 
 function start() {
   shareUnits(form);
-  // What the server has put in the form is newer than a draft, unless this is the same page again.
+  // Values that the server has handed back are newer than a draft, unless this is the same page again.
   const isRevisit = performance.getEntriesByType("navigation")[0]?.type !== "navigate";
+  const isHandedBack = hasTypedValues(form) && !form.elements.corrects && !isRevisit;
   const kept = draft.take();
-  if (kept && (isRevisit || !hasTypedValues(form))) restore(kept);
+  if (kept && !isHandedBack) restore(kept);
   // A frame from another site is not allowed to autofocus.
   const corrected = form.querySelector("[data-value][autofocus]");
   if (corrected) goTo(corrected);
@@ -83,13 +84,13 @@ function start() {
     schedule();
   });
   form.addEventListener("focusin", ({ target }) => {
-    if (!target.matches("input[type=text]")) return;
+    if (!target.matches("[type=text], [type=date]")) return;
     // Room for the answer is made now, so that nothing has to move once typing has begun.
     form.classList.add("in-use");
     target.scrollIntoView({ block: "nearest" });
   });
   form.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.isComposing || !event.target.matches("input")) return;
+    if (event.key !== "Enter" || event.isComposing || !event.target.matches("input, [data-value]")) return;
     event.preventDefault();
     goToNext(form, event.target);
   });
@@ -98,6 +99,7 @@ function start() {
     event.preventDefault();
     schedule();
   });
+  document.getElementById("cancel")?.addEventListener("click", () => draft.keep({}));
   if (clear) {
     clear.hidden = false;
     clear.addEventListener("click", (event) => event.detail < 2 && clearOrUndo());
@@ -113,7 +115,8 @@ addEventListener("click", (event) => {
     event.preventDefault();
     goTo(place);
   }
-  if (event.target.closest("#back") && history.length > 1) {
+  const isBack = event.target.closest("#to-calculator") || (event.target.closest("#to-patient") && isOnlyInHistory());
+  if (isBack && history.length > 1) {
     event.preventDefault();
     history.back();
   }

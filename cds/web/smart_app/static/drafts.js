@@ -19,6 +19,11 @@ function tabStorage() {
   }
 }
 
+// Whether a patient's draft is found only by going back, and not by a link to their page.
+export function isOnlyInHistory() {
+  return tabStorage() === inHistory;
+}
+
 export function draftOf(form) {
   const storage = "ofPatient" in form.dataset ? tabStorage() : inHistory;
   // A correction has a draft of its own, or its value would come back as a second result.

@@ -10,11 +10,11 @@ export function keepStill(form, change) {
   const before = anchor.getBoundingClientRect().top;
   // A page that grew shorter for a moment would be scrolled by the browser.
   document.body.style.minHeight = `${scrollY + innerHeight}px`;
-  form.style.marginTop = "";
+  form.style.paddingTop = "";
   change();
   const wanted = scrollY + anchor.getBoundingClientRect().top - before;
   // There is no scrolling above the top, so what has shrunk there leaves a gap.
-  if (wanted < 0) form.style.marginTop = `${-wanted}px`;
+  if (wanted < 0) form.style.paddingTop = `${-wanted}px`;
   document.body.style.minHeight = `${wanted + innerHeight}px`;
   scrollBy(0, anchor.getBoundingClientRect().top - before);
 }
