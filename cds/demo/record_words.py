@@ -8,10 +8,9 @@ from cds.chart.dates import Calendar, parse_when, readable
 from cds.demo.patients import CHART_NAMES
 from cds.demo.resource_store import dig, each
 from cds.fhir.stories import Json
-from cds.models.phrases import capitalised
+from cds.models.phrases import capitalised, written_unit
 from cds.terminology.index import ANSWER_SYSTEM, INPUT_SYSTEM, Code, Concept, Terminology
 from cds.text.attachments import AttachedFile, texts_of
-from cds.web.smart_app.field_units import written
 
 _NAMING_FIELDS = ("code", "medicationCodeableConcept", "type", "relationship")
 _STAYS = {"IMP": "Hospital stay", "ACUTE": "Hospital stay", "EMER": "Emergency visit"}
@@ -31,7 +30,7 @@ def joined(*parts: Any, by: str = " ") -> str:
 
 def unit_text(unit: str) -> str:
     """Writes UCUM's `10*9/L` as a laboratory would, `x10^9/L`. A ratio's unit, `1`, is left out."""
-    return "" if unit == "1" else written(unit)
+    return "" if unit == "1" else written_unit(unit)
 
 
 def day_text(text: Any, calendar: Calendar) -> str:
