@@ -87,7 +87,7 @@ def test_the_record_and_the_card_count_days_in_the_sites_zone(pharmacist):
     assert "2 Jun 2026 Lymphocytes" in pharmacist.texts(".sections")[0]
 
 
-@pytest.mark.parametrize("former", [{"use": "old"}, {"use": "maiden"}])
+@pytest.mark.parametrize("former", [{"use": "old"}, {"use": "official", "period": {"end": "2019"}}])
 def test_the_current_name_is_shown(doctor, former):
     story = demo("not-covered")
     story.patient["name"] = [former | {"text": "Ada Before"}, {"given": ["Ada"], "family": "Now"}]
