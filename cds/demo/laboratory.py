@@ -14,10 +14,10 @@ from cds.demo.resource_store import AlreadyDone, ResourceStore, dig, owner
 from cds.fhir.http import Budget, Connection, FetchError
 from cds.fhir.stories import LOINC, Json, Story, quantity
 from cds.models.model import Model
-from cds.models.phrases import inline
+from cds.models.phrases import amount_text, inline, written_unit
 from cds.settings import DEFAULT_EHR
 from cds.terminology.index import INPUT_SYSTEM, PATIENT, Concept
-from cds.web.smart_app.field_units import FieldUnits, amount_text, written
+from cds.web.smart_app.field_units import FieldUnits
 
 log = logging.getLogger(__name__)
 
@@ -138,4 +138,4 @@ def _if_in_another_unit(test: Concept, number: float) -> str:
     if other is None:
         return ""
     converted = units.text_in(own, number * units.offered[other])
-    return f". If yours is in {written(other)}, it is {converted}"
+    return f". If yours is in {written_unit(other)}, it is {converted}"

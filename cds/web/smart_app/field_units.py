@@ -5,12 +5,9 @@ from dataclasses import dataclass
 
 from cds.core.values import tidy
 from cds.models.definition import Input
-from cds.models.phrases import amount_text, number_text, written_unit
+from cds.models.phrases import amount_text, number_text
 from cds.models.scores.bands import limits_of
 from cds.terminology.index import Concept
-
-__all__ = ["FieldUnits", "amount_text", "written"]
-written = written_unit
 
 # Without a `usual` range, values this many times beyond what a definition names are still usual.
 _LEEWAY = 3
