@@ -204,7 +204,7 @@ def note_copy(store: Store, visit: Visit, entry_id: str, address: str) -> None:
     with store.writing(durable=True) as connection:
         if entry := _find(connection, visit, entry_id):
             # Someone may have withdrawn the entry while its copy was on the way.
-            is_stale = bool(entry.withdrawn)
+            is_stale = True if entry.withdrawn else None
             _update(connection, visit, replace(entry, copy=address, has_stale_copy=is_stale))
 
 

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from cds.store.clinician_entries import saved_entries
@@ -114,10 +114,12 @@ class Shift:
             self.changes += 1
             assert user.tier == tier
             self.check_outcome(follows)
-            self.check_list(texts(page, "#will-store li"), after, before)
+            stored = texts(page, "#will-store li")
+            self.check_list(stored, after, before)
             self.check_list(texts(page, "#will-withdraw li"), before, after)
-            promised = sum("not used" not in line for line in texts(page, "#will-store li"))
-            assert user.read("#news").count("Saved, and now used") >= promised
+            promised = sum("not used" not in line for line in stored)
+            assert len(texts(user.page, "#now-used strong")) >= promised
+            assert user.read("#news").count("but not used") >= len(stored) - promised
 
     def withdraw(self, user, button, clicks):
         before, entry = self.in_force(), controls(button)["entry"]
@@ -161,7 +163,7 @@ def test_each_change_is_the_one_previewed_or_is_refused_whole(authority, name):
     users = [FormUser(clinic, case.model, f"Practitioner/u{number}") for number in (1, 2)]
     shift, charted = Shift(clinic, case, users), list(case.story.resources)
 
-    @settings(max_examples=6, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.lists(STEPS, min_size=10, max_size=14))
     def run(steps):
         with clinic.store.writing() as connection:

@@ -22,13 +22,11 @@ from tests.support.stories import (
     EBOLA,
     EBV,
     MCL,
-    MILD,
     SEVERE,
     UNTYPED,
     ebola,
     lymphoma,
     record,
-    record_all,
     transplant,
 )
 
@@ -60,11 +58,21 @@ def test_two_results_of_one_day_both_stand_and_only_correct_replaces_one(authori
     assert in_force(clinic) == [30, 35]
 
 
-def test_a_result_of_an_earlier_stage_is_not_said_to_be_used(authority):
-    story = record_all(record_all(ebola(**MILD), 3, MILD), 5, MILD)
-    user = FormUser(Clinic(authority, story, as_of=story.date(6)), EBOLA)
-    user.enter({"potassium@days-3-4": "7"})
-    assert "the answer now rests on the results on days 5" in user.read("#news")
+def test_a_result_of_a_stage_that_has_no_tier_yet_is_not_said_to_be_used(authority):
+    story = ebola(ebola_ct=18.0)
+    user = FormUser(Clinic(authority, story, as_of=story.date(2)), EBOLA)
+    news = user.enter({"bun@days-1-2": "20"}).read("#news")
+    assert "not used: BUN: 20 mg/dL. Its stage has no tier yet" in news
+
+
+def test_a_number_can_be_corrected_to_not_detected_and_back(authority):
+    story = ebola()
+    clinic = Clinic(authority, story, as_of=story.date(1))
+    user = FormUser(clinic, EBOLA).enter({CT: "18"})
+    user.go(user.corrections()[0]).enter({CT: "", "ebola-rna@admission": "no"})
+    assert in_force(clinic) == ["no"]
+    user.go(user.corrections()[0]).enter({CT: "30", "ebola-rna@admission": ""})
+    assert in_force(clinic) == [30]
 
 
 def test_save_before_any_preview_shows_one_and_then_saves(clinic):
@@ -227,6 +235,7 @@ def test_what_was_typed_comes_back_after_an_outage_of_the_store(clinic):
     with clinic.store.writing() as connection:
         connection.exec_driver_sql("ALTER TABLE sessions RENAME TO away")
     assert "What you typed is kept" in user.save().read("#failure")
+    assert user.read("form button") == "Try to save again"
     with clinic.store.writing() as connection:
         connection.exec_driver_sql("ALTER TABLE away RENAME TO sessions")
     assert (user.go().values["ldh"], user.values["ldh.limit"]) == ("300", "250")
@@ -237,7 +246,7 @@ def test_after_a_session_ends_only_that_user_and_patient_get_the_values_back(cli
     user = FormUser(clinic, MCL).preview({"ki67": "47.25"})
     with clinic.store.writing() as connection:
         connection.execute(sessions.delete())
-    assert user.save().reply.status_code == 403
+    assert (user.save().reply.status_code, user.page.form) == (403, None)
     assert "47.25" not in repr([cookie.value for cookie in clinic.http._cookies.values()])
     for stranger in (FormUser(clinic, MCL, OTHER), FormUser(clinic, MCL, patient="q")):
         assert "47.25" not in stranger.reply.text
@@ -247,6 +256,14 @@ def test_after_a_session_ends_only_that_user_and_patient_get_the_values_back(cli
     assert "47.25" in user.read("#will-store")
     user.save()
     assert in_force(clinic) == [47.25]
+
+
+def test_a_name_stays_text(clinic):
+    user = FormUser(clinic, MCL, name="<b>Ada</b> [x](y)").enter({"ki67": "45"})
+    (card,) = clinic.service.cards_for(lymphoma(ki67=None), MCL)
+    assert ("<b>Ada</b>" in user.read("#entries"), user.page.b) == (True, None)
+    assert "Ada" in card["detail"]
+    assert ("[x](y)" in card["detail"], "<b>" in card["detail"]) == (False, False)
 
 
 ADA = {"resourceType": "Practitioner", "id": "u1", "name": [{"given": ["Ada"], "family": "Demo"}]}

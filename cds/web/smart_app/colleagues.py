@@ -20,7 +20,8 @@ from cds.web.smart_app.banner import NamedPatient
 # All times are in seconds.
 _PATIENCE = 2  # for all of a page's names together, since it is as useful without them
 _NAME_LASTS = 86_400
-_ASK_AGAIN_AFTER = 600
+_ASK_AGAIN_AFTER = 3600
+_ASK_FOR_OWN_AFTER = 30
 
 
 class _PractitionerLink(Struct):
@@ -60,8 +61,8 @@ class Colleagues:
         keys = self._visit.server_keys
         name, checked = known_user(self._store, keys, user) or ("", 0)
         # A user can often read their own name when a colleague could not.
-        lasts = _NAME_LASTS if name else 0 if user == self._visit.user else _ASK_AGAIN_AFTER
-        if time.time() - checked < lasts:
+        retry = _ASK_FOR_OWN_AFTER if user == self._visit.user else _ASK_AGAIN_AFTER
+        if time.time() - checked < (_NAME_LASTS if name else retry):
             return name
         try:
             fresh = quote(self._read(user))

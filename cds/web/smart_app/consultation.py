@@ -203,12 +203,13 @@ class Consultation:
 
     def copy_again(self, model: Model) -> bool:
         """Sends the EHR this model's entries that it lacks, and every withdrawal that it lacks."""
-        unsent = [
-            entry
-            for entry in self.entries()
-            if entry.has_stale_copy
-            or (entry.input in model.enterable and not (entry.withdrawn or entry.copy))
-        ]
+
+        def is_unsent(entry: Entry) -> bool:
+            if entry.has_stale_copy is not None:
+                return entry.has_stale_copy
+            return entry.input in model.enterable and bool(entry.withdrawn or not entry.copy)
+
+        unsent = filter(is_unsent, self.entries())
         return send_copies(self.runtime, self.visit, self.client(), unsent)
 
 

@@ -10,6 +10,7 @@ from cds.fhir.fetch import AssessedRecord
 from cds.models.model import Model
 from cds.store.rejections import undo_rejection
 from cds.web.smart_app.app_pages import AppPages
+from cds.web.smart_app.app_session import ENDED
 from cds.web.smart_app.consultation import Consultation
 from cds.web.smart_app.overridden_cards import OverriddenCards, undo_overrides
 from cds.web.smart_app.patient_access import PatientAccess
@@ -41,6 +42,7 @@ class PatientRoutes:
         blueprint.post("/patient/<session_id>/reject")(self.reject)
         blueprint.post("/patient/<session_id>/restore")(self.restore)
         blueprint.post("/patient/<session_id>/answer")(self.answer)
+        blueprint.add_app_template_global(lambda: ENDED, "session_ended")
 
     def view(self, session_id: str) -> Response:
         consultation = self._access.open(session_id)

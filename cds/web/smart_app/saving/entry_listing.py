@@ -70,6 +70,10 @@ class EntryListing:
     def why_unused(self, entry: Entry) -> str:
         return why_unused(self._model, self._found, entry) if self._found else ""
 
+    def in_use(self, listed: list[ListedEntry]) -> list[ListedEntry]:
+        in_force = (each for each in listed if not each.entry.withdrawn)
+        return [each for each in in_force if self.is_read and not self.why_unused(each.entry)]
+
     def if_saved(self, entry: Entry) -> ShownPreview:
         return self._shown(Wish([entry]))
 

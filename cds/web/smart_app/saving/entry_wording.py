@@ -112,9 +112,12 @@ def why_unused(model: Model, found: Assessment, entry: Entry) -> str:
     """Why this assessment does not rest on the entry. It is empty if it does."""
     if _is_cited(found, entry):
         return ""
+    if any(entry.source in value.sources for value in found.later_inputs.values()):
+        return "its stage has no tier yet"
     if model.concept(entry.input).entry.kind == "date" and entry.input not in model.inputs:
         return _why_not_the_date(model, found, entry)
-    if found.anchor and not is_in_episode(model, found, entry.episode):
+    is_for_another = found.anchor and not is_in_episode(model, found, entry.episode)
+    if is_for_another and not is_result(model, entry):
         return "it was entered for another day 0"
     if entry.input == DONOR:
         return "" if found.donor == entry.value else "the record names another donor"
@@ -128,7 +131,7 @@ def why_unused(model: Model, found: Assessment, entry: Entry) -> str:
 
 
 def _is_cited(found: Assessment, entry: Entry) -> bool:
-    values = found.inputs | found.narrowed | found.later_inputs
+    values = found.inputs | found.narrowed
     cited = (*values.values(), found.anchor, found.outcome)
     is_source = any(entry.source in each.sources for each in cited if each)
     return is_source or entry.source in (found.reason or "")

@@ -94,8 +94,9 @@ def preview(
     # Of two entries the later often counts, so a new one is later even if a clock lags.
     made = max((entry.made for entry in saved), default=0) + _INSTANT
     standing = {
-        new.id: _already_saved(new, in_force) or replace(new, made=max(new.made, made))
-        for new in wish.entries
+        new.id: _already_saved(new, in_force)
+        or replace(new, made=max(new.made, made) + place * _INSTANT)
+        for place, new in enumerate(wish.entries)
     }
     old_ids = {entry.id for entry in saved}
     stores = [entry for entry in standing.values() if entry.id not in old_ids]
@@ -136,7 +137,11 @@ def _already_saved(new: Entry, in_force: Sequence[Entry]) -> Entry | None:
 
 
 def _gives_way(model: Model, old: Entry, wish: Wish, stores: Sequence[Entry]) -> bool:
-    if old.id == wish.corrects and any(new.input == old.input for new in wish.entries):
+    def test_of(entry: Entry) -> str:
+        """A number can be corrected to "not detected", which is an entry for the test behind it."""
+        return model.tests_behind.get(entry.input, entry.input)
+
+    if old.id == wish.corrects and any(test_of(new) == test_of(old) for new in wish.entries):
         return True
     return old.id == wish.withdraws or any(_supersedes(model, new, old) for new in stores)
 
