@@ -22,8 +22,9 @@ def controls(form):
 class FormUser:
     def __init__(self, clinic, model, user="Practitioner/u1", patient="p", **claims):
         clinic.authority.claims = {"fhirUser": user, **claims}
-        self.http, self.url = clinic.http, clinic.open(model, patient).url
-        self.go()
+        tab = clinic.open(model, patient)
+        self.http, self.url = clinic.http, tab.url
+        self._show(tab.reply)
 
     def go(self, url=None):
         return self._show(self.http.get(url or self.url))

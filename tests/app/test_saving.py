@@ -258,6 +258,20 @@ def test_after_a_session_ends_only_that_user_and_patient_get_the_values_back(cli
     assert in_force(clinic) == [47.25]
 
 
+@pytest.mark.parametrize(("last_step", "kept"), [("reload", "45"), ("leave", ""), ("clear", "")])
+def test_values_that_were_only_previewed_come_back_if_the_session_ended_on_them(
+    clinic, last_step, kept
+):
+    user = FormUser(clinic, MCL).preview({"ki67": "45"})
+    if last_step == "clear":
+        user.preview({"ki67": ""})
+    with clinic.store.writing() as connection:
+        connection.execute(sessions.delete())
+    if last_step != "leave":
+        assert user.go().reply.status_code == 403
+    assert FormUser(clinic, MCL).values["ki67"] == kept
+
+
 def test_a_name_stays_text(clinic):
     user = FormUser(clinic, MCL, name="<b>Ada</b> [x](y)").enter({"ki67": "45"})
     (card,) = clinic.service.cards_for(lymphoma(ki67=None), MCL)

@@ -216,6 +216,8 @@ def test_neither_typed_values_nor_a_failed_withdrawal_end_with_the_session(ward)
     expect(field(again, "ki67")).to_have_value("12")
     expect(again.locator("#unsent")).to_contain_text("the EHR may still show: Ki-67: 45%")
     check_page(again)
+    again.reload()
+    expect(again.locator("#will-store")).to_contain_text("Ki-67: 12%")
 
 
 def test_a_typed_date_opens_the_fields_that_it_needs_and_all_is_saved_together(ward):

@@ -182,11 +182,6 @@ class Answer:
             return self.found.candidates.get(self.found.donor or "")
         return self._values[name].text if name in self._values else None
 
-    def uses(self, entry: Entry) -> bool:
-        sources = [source for value in self._values.values() for source in value.sources]
-        sources += self.found.anchor.sources if self.found.anchor else []
-        return f"Entry/{entry.id}" in sources
-
     def lacks(self, entry: Entry) -> bool:
         """Whether the entry's input is missing in the episode that it was made for."""
         missing = (name.partition("@")[0] for name in self.found.missing)
@@ -199,9 +194,3 @@ class Answer:
             "no",
         )
         return not self.applies and (is_denial or entry.source in (self.found.reason or ""))
-
-    def passes_over(self, entry: Entry) -> bool:
-        """Whether the assessment used another value in place of this entry."""
-        if entry.input not in self.model.inputs:
-            return entry.input == self.model.definition.anchor.date and not self.uses(entry)
-        return bool(self._values) and not self.uses(entry)

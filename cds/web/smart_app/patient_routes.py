@@ -42,6 +42,7 @@ class PatientRoutes:
         blueprint.post("/patient/<session_id>/reject")(self.reject)
         blueprint.post("/patient/<session_id>/restore")(self.restore)
         blueprint.post("/patient/<session_id>/answer")(self.answer)
+        blueprint.after_request(self._kept.keep_pending_if_ended)
         blueprint.add_app_template_global(lambda: ENDED, "session_ended")
 
     def view(self, session_id: str) -> Response:
@@ -53,7 +54,7 @@ class PatientRoutes:
         news = take_news(self._access.public_url)
         if not (news or corrects) and (restored := self._restored(consultation, model, results)):
             response = self._page(consultation, model, restored, News(_RESTORED))
-            self._kept.forget(key, response)
+            self._kept.back_in_form(key, restored.form, response)
             return response
         return PatientPage(consultation, model, results, corrects).show(self._pages, key, news)
 

@@ -20,3 +20,9 @@ def set_private_cookie(
 
 def private_cookie(name: str) -> str:
     return request.cookies.get(f"key-{name}") or request.cookies.get(f"plain-{name}", "")
+
+
+def private_cookie_names(prefix: str) -> list[str]:
+    """In the order in which the browser sent them."""
+    names = (full_name.partition("-")[2] for full_name in request.cookies)
+    return list(dict.fromkeys(name for name in names if name.startswith(prefix)))

@@ -13,6 +13,7 @@ from cds.chart.dates import readable
 from cds.chart.entries import Entry
 from cds.chart.stated_values import Stated
 from cds.models.model import Model
+from cds.models.phrases import amount_text
 from cds.terminology.index import DONOR, Concept
 from cds.web.smart_app.saving.preview import Consequence, Preview, is_result
 
@@ -65,9 +66,8 @@ def stated_text(concept: Concept, stated: Stated) -> str:
         is_date = concept.entry.kind == "date"
         return readable(value) if is_date else concept.answers.get(value, value)
     numbers = " to ".join(f"{end:.12g}" for end in (value, stated.up_to) if end is not None)
-    unit = (stated.unit or "").replace("10*", "x10^")
     limit = f" (upper limit {stated.upper_limit:g})" if stated.upper_limit else ""
-    return f"{stated.comparator or ''}{numbers} {unit}".strip().replace(" %", "%") + limit
+    return amount_text((stated.comparator or "") + numbers, stated.unit) + limit
 
 
 def entry_value(model: Model, found: Assessment | None, entry: Entry) -> str:

@@ -2,6 +2,10 @@
 
 It stays in the browser, in an encrypted cookie. The key belongs to one user, patient and model, and
 comes with the form, so that sealing needs neither the session nor the store.
+
+Values that were previewed without a failure are *pending*. Their cookie has the session's own path,
+so another launch does not get trial values that were left behind. They are kept for one only if the
+user comes back to their page and finds that the session has ended.
 """
 
 import hashlib
@@ -17,14 +21,15 @@ from cds.models.model import Model
 from cds.store.audit import Visit
 from cds.store.outbox import shared_secret
 from cds.web.smart_app.app_pages import AppPages
+from cds.web.smart_app.private_cookies import private_cookie, private_cookie_names
 from cds.web.smart_app.saving.sealed_cookie import SealedCookie
 
 _LASTS = 4 * 3600
-_PREFIX = "typed-"
-_MOST_BYTES = 4000
-"""For all such cookies together, since servers refuse a header of twice that."""
+_PREFIX, _PENDING = "typed-", "pending-"
+_MOST_BYTES = 2500
+"""For all such cookies together. Over plain HTTP each is sent twice, and a header has 8 KB."""
 _NOT_TYPED = ("csrf", "nonce", "previewed", "draft", "save")
-_SHOWS_THE_FORM = (409, 422)
+_REDIRECT, _ENDED, _SHOWS_THE_FORM = 303, 403, (409, 422)
 
 
 def typed_in(form: Mapping[str, str]) -> dict[str, str]:
@@ -60,29 +65,49 @@ class KeptValues:
         @after_this_request
         def keep(response: Response) -> Response:
             has_failed = response.status_code >= 400 and response.status_code not in _SHOWS_THE_FORM
+            is_saved = response.status_code == _REDIRECT
+            self._forget(key, response)
             if key and typed and has_failed:
                 self._make_room(response, self._cookie(key))
                 self._cookie(key).write(response, typed)
-            else:
-                self._cookie(key).remove(response)
+            elif key and typed and not is_saved:
+                self._pending(self._cookie(key)).write(response, typed)
             return response
+
+    def keep_pending_if_ended(self, response: Response) -> Response:
+        """The key has gone with the session, so the values are moved while still sealed."""
+        is_of_a_session = "session_id" in (request.view_args or {})
+        if response.status_code == _ENDED and is_of_a_session and "typed" not in g:
+            for name in private_cookie_names(_PENDING):
+                kept = self._cookie("")._replace(name=_PREFIX + name.removeprefix(_PENDING))
+                self._make_room(response, kept)
+                kept.write_sealed(response, private_cookie(name))
+                self._pending(kept).remove(response)
+        return response
 
     def peek(self, visit: Visit, model: Model) -> dict[str, str]:
         key = self.key(visit, model)
         return (self._cookie(key).read(dict[str, str]) if key else None) or {}
 
-    def forget(self, key: str, response: Response) -> None:
+    def back_in_form(self, key: str, form: Mapping[str, str], response: Response) -> None:
         self._cookie(key).remove(response)
+        self._pending(self._cookie(key)).write(response, typed_in(form))
+
+    def _forget(self, key: str, response: Response) -> None:
+        self._cookie(key).remove(response)
+        self._pending(self._cookie(key)).remove(response)
+
+    def _pending(self, kept: SealedCookie) -> SealedCookie:
+        path = f"{self._path}/{(request.view_args or {})['session_id']}"
+        return kept._replace(name=_PENDING + kept.name.removeprefix(_PREFIX), path=path)
 
     def _make_room(self, response: Response, new: SealedCookie) -> None:
         """Drops the oldest, which a browser sends first."""
         size = 0
-        for full_name, value in reversed(list(request.cookies.items())):
-            name = full_name.partition("-")[2]
-            if name.startswith(_PREFIX) and name != new.name:
-                size += len(full_name) + len(value)
-                if size > _MOST_BYTES:
-                    new._replace(name=name).remove(response)
+        for name in reversed(private_cookie_names(_PREFIX)):
+            size += len(name) + len(private_cookie(name)) if name != new.name else 0
+            if size > _MOST_BYTES:
+                new._replace(name=name).remove(response)
 
     def _cookie(self, key: str) -> SealedCookie:
         name = hashlib.sha256(f"name {key}".encode()).hexdigest()[:16]

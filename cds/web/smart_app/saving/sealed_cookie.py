@@ -23,6 +23,9 @@ class SealedCookie(NamedTuple):
 
     def write(self, response: Response, content: object) -> None:
         sealed = self._cipher().encrypt(zlib.compress(msgspec.json.encode(content))).decode()
+        self.write_sealed(response, sealed)
+
+    def write_sealed(self, response: Response, sealed: str) -> None:
         set_private_cookie(response, self.name, sealed, self.path, self.seconds, self.public_url)
 
     def read(self, shape: type[T]) -> T | None:

@@ -28,6 +28,12 @@
     if (event.detail > 1 && event.target.closest("[name=save], #entries button")) event.preventDefault();
   });
 
+  // The server gives kept values back only once. From then on they count as typed on this page.
+  if (document.querySelector("#news[data-restored]")) {
+    const typeAgain = () => form.querySelector("[data-value]").dispatchEvent(new Event("input", { bubbles: true }));
+    addEventListener("pagehide", typeAgain);
+  }
+
   // A page that the browser kept in memory must not tell its news again.
   addEventListener("pageshow", (event) => {
     if (event.persisted) document.querySelectorAll("#news [role]").forEach((told) => told.remove());
