@@ -239,6 +239,22 @@ def test_a_typed_date_opens_fields_without_disturbing_it(page, serve):
     expect(field(page, "ki67")).to_have_value("45")
 
 
+def test_a_stages_date_follows_day_zero_until_it_is_typed(page, serve):
+    story = ebola(stays=())
+    page.goto(launch_url(serve(story, as_of=story.date(4)), EBOLA))
+    admitted, dated = field(page, "admission"), field(page, "dated.admission")
+    admitted.fill(str(story.date(0)))
+    expect(field(page, "crp@days-3-4")).to_be_visible()
+    expect(dated).to_have_value(str(story.date(0)))
+    admitted.fill(str(story.date(2)))
+    expect(dated).to_have_value(str(story.date(4)))
+    expect(field(page, "crp@days-3-4")).to_have_count(0)
+    dated.fill(str(story.date(2)))
+    field(page, "ebola-ct@admission").fill("15")
+    expect(page.locator("#status")).to_contain_text("High risk")
+    assert dated.input_value() == str(story.date(2))
+
+
 def test_correct_goes_to_its_field_in_another_sites_frame(page, serve):
     story = record_all(ebola(**SEVERE), 3, SEVERE)
     clinic = serve(story, as_of=story.date(4))
