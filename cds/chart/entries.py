@@ -100,6 +100,8 @@ class Entry(Struct, frozen=True):
     """Where the value was found, if it was confirmed from a proposal and not typed."""
     author_name: str | None = None
     """What the EHR called the author when the entry was saved."""
+    is_replaced: bool = False
+    """True if it was withdrawn in favor of another entry."""
     has_stale_copy: bool | None = None
     """True from its withdrawal until its copy in the EHR, if there is one, is withdrawn too.
     None if it is in force, or was withdrawn before revision 0009 of the store."""

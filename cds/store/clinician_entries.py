@@ -164,7 +164,9 @@ def save_entries(
             raise EntryConflict
         unsaved = [entry for entry in new if entry.id not in old]
         withdrawn = [
-            entry.as_withdrawn(now, visit.user, may_have_copy=makes_copies)
+            replace(entry, is_replaced=bool(new)).as_withdrawn(
+                now, visit.user, may_have_copy=makes_copies
+            )
             for entry in old.values()
             if entry.id in withdraw and not entry.withdrawn
         ]

@@ -116,6 +116,15 @@ def test_a_stale_withdrawal_or_correction_changes_nothing_and_says_so(clinic):
     assert (in_force(clinic), correcting.values["ki67"]) == ([15], "50")
 
 
+def test_a_double_click_on_withdraw_is_told_from_ones_own_correction(clinic):
+    user = FormUser(clinic, MCL).enter({"ki67": "45"}).enter({"ki67": "15"})
+    later, earlier = user.buttons("withdraw")[-2:]
+    assert "Withdrawn: Ki-67: 45%" in user.press(earlier, clicks=2).read("#news")
+    user.go(user.corrections()[0]).enter({"ki67": "20"})
+    assert "Nothing was withdrawn" in user.press(later).read("#news")
+    assert in_force(clinic) == [20]
+
+
 def test_correcting_an_entry_to_the_same_value_keeps_it(clinic):
     user = FormUser(clinic, MCL).enter({"ki67": "45"})
     assert "Already saved" in user.go(user.corrections()[0]).preview().read("#preview")

@@ -32,8 +32,5 @@ def withdraw(consultation: Consultation, model: Model, entry_id: str, token: str
 
 def _was_just_withdrawn(consultation: Consultation, entry: Entry) -> bool:
     """By the first half of a double click, and not by a correction."""
-    if not entry.withdrawn or entry.withdrawn_by != consultation.visit.user:
-        return False
-    later = (e for e in consultation.entries() if e.input == entry.input and e.made > entry.made)
-    is_recent = time.time() - entry.withdrawn < _DOUBLE_CLICK_SECONDS
-    return is_recent and all(each.withdrawn for each in later)
+    is_recent = time.time() - (entry.withdrawn or 0) < _DOUBLE_CLICK_SECONDS
+    return is_recent and entry.withdrawn_by == consultation.visit.user and not entry.is_replaced
