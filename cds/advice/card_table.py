@@ -61,7 +61,7 @@ class CardTable:
         else:
             tiers = capitalised(tiers_by_value(having[0], name))
         if not tiers and all(each.is_idle(name) for each in having) and self._says_what_decides:
-            tiers = "Same for any value"
+            tiers = "Weighs, but not alone"
         # One model may know as much as it needs of a value that is too vague for another.
         neediest = min(having, key=lambda each: name in each.found.inputs)
         label = escape(title_of(neediest.model, name))

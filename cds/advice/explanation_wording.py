@@ -15,7 +15,7 @@ from cds.models.model import Model
 from cds.models.phrases import capitalised, inline, number_text, with_unit
 from cds.models.scores.bands import Band, bands_of, limits_of
 
-NO_INPUT_DECIDES = "No one input would change the tier."
+NO_INPUT_DECIDES = "No single input would change the tier."
 _MAIN_REASONS = 2
 _INDISTINCT = 1e-4  # No page gives a score with more decimals than this.
 

@@ -111,13 +111,9 @@ def uncovered():
 
 
 def test_an_uncovered_patient_costs_one_round_trip_and_no_lab_search(connected, ehr):
-    assert is_read_in_waves(connected, ehr, demo("not-covered"), waves_of(connected)[0])
+    story = uncovered()
+    assert is_read_in_waves(connected, ehr, story, waves_of(connected)[0])
     assert not any("1751-7" in seen.target or "Medication" in seen.kind for seen in ehr.seen)
-
-
-def test_an_uncovered_transplant_costs_one_more_search_for_a_planned_one(connected, ehr):
-    assert is_read_in_waves(connected, ehr, uncovered(), waves_of(connected)[0], 1)
-    assert ehr.seen[-1].kind == "ServiceRequest"
 
 
 def test_a_patient_of_every_model_costs_two_round_trips(connected, ehr):
@@ -239,3 +235,11 @@ def test_a_fault_of_ours_is_a_card_and_logs_no_chart_text(service, monkeypatch, 
     assert is_unreadable(card)
     assert "ValueError" in caplog.text
     assert "patient-4711" not in caplog.text
+
+
+def test_looking_for_a_planned_transplant_costs_a_single_model_one_search(connected, ehr):
+    story = uncovered()
+    ehr.resources = story.resources
+    assert connected.cards(story.id, "aml-relapse", fhirServer=ehr.url) == []
+    later = [seen.kind for seen in ehr.seen if "Medication" in seen.kind or "Request" in seen.kind]
+    assert later == ["ServiceRequest"]
