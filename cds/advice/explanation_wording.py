@@ -31,7 +31,10 @@ def reasons(explanation: Explanation) -> str:
         return f"{opening}: {'; '.join(names)}." if names else ""
 
     def with_value(name: str) -> str:
-        value = inline(explanation.recorded[name].text)
+        recorded = explanation.recorded[name]
+        value = inline(recorded.text)
+        if recorded.original and wording.is_capped(model, name, recorded):
+            value = f"{recorded.original}, scored as {value}"
         otherwise = tiers_by_value(explanation, name)
         return f"{named(model, name)} ({'; '.join(filter(None, [value, otherwise]))})"
 
@@ -196,6 +199,16 @@ def explained_inputs(explanation: Explanation) -> Iterator[tuple[str, str]]:
     for name in dict.fromkeys([*lacking, *explanation.deciding()]):
         if text := tiers_by_value(explanation, name):
             yield name, capitalised(text)
+
+
+def reference_patient(explanation: Explanation) -> str:
+    """Without this, an input that equals its reference would seem to play no part in the tier."""
+    tiers = explanation.tiers_if_typical()
+    if not tiers:
+        return "The reference patient need not be at low risk."
+    is_lowest = tiers[0] == next(iter(explanation.model.definition.tiers))
+    already = "" if is_lowest else "already "
+    return f"A patient with every reference value is {already}at {_any_of(tiers)} risk."
 
 
 def typical_text(model: Model, name: str) -> str:

@@ -208,7 +208,7 @@ def value_text(model: Model, name: str, value: InputValue, in_brief: bool = Fals
         remarks.append(f"upper limit {value.upper_limit:g}")
     if value.derived:
         remarks.append(_origin(value.derived, value.author_name, in_brief))
-    if value.original and _is_capped(model, name, value):
+    if value.original and is_capped(model, name, value):
         text = value.original
         remarks.append(f"scored as {value.text}" + ", the model's limit" * (not in_brief))
     elif value.converted and not in_brief:
@@ -227,7 +227,8 @@ def _origin(derived: str, author_name: str | None, in_brief: bool) -> str:
     return without_addresses(derived) if in_brief else derived
 
 
-def _is_capped(model: Model, name: str, value: InputValue) -> bool:
+def is_capped(model: Model, name: str, value: InputValue) -> bool:
+    """Whether it lay beyond the range that the model takes, and is scored as that limit."""
     slot = model.slots.get(name)
     source = slot and model.inputs[slot.input]
     return bool(value.converted and source and source.held and value.value in (source.range or ()))

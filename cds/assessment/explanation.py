@@ -119,6 +119,12 @@ class Explanation:
         is_tried = name in self._weights and not self._is_implied(self._scopes[name])
         return is_tried and not self.changes(name)
 
+    def tiers_if_typical(self) -> Names:
+        """Those of a patient whose inputs all have their `typical` values."""
+        if not self._what_if or self.model.stages:
+            return ()
+        return self._tiers_if({name: scope.typical for name, scope in self._scopes.items()})
+
     def could_turn_on(self, names: Collection[str]) -> bool:
         """Whether the tier could differ if all of these inputs had other values at once."""
         if not (self._what_if and self.found.tier and self._scopes.keys() >= set(names)):

@@ -88,6 +88,10 @@ class Answer:
         return explanation_wording.reasons(self.explanation)
 
     @property
+    def reference_patient(self) -> str:
+        return explanation_wording.reference_patient(self.explanation)
+
+    @property
     def score_line(self) -> str:
         return explanation_wording.score_and_margin(self.explanation)
 
