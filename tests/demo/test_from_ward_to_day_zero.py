@@ -46,7 +46,7 @@ def test_a_provisional_tier_settles_after_day_zero(chromium, demo, width):
         expect(app.locator("[data-model=aml-relapse] td strong")).to_have_text(["High", "High"])
         expect(app.locator(".differs").filter(has_text="HLA")).to_have_count(1)
         assert app.locator("html").evaluate("page => page.scrollWidth <= innerWidth")
-        app.get_by_label("Record Anna Demo (sibling) as the planned donor").click()
+        app.get_by_label("Record as the planned donor: Anna Demo (sibling)").click()
         expect(app.locator("#answer")).to_contain_text("rovisional")
 
         page.goto(f"{demo.url}/ehr/patients/transplant-planned")
