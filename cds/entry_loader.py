@@ -32,7 +32,10 @@ _ENTRIES = "entries"
 class EntryLoader:
     def __init__(self, store: Store, site: Site) -> None:
         self._store = store
-        self._enterable = frozenset().union(*(m.enterable for m in site.models.values()))
+        # A test behind an input is only ever entered as negative, which makes nobody covered.
+        self._enterable = frozenset().union(
+            *(m.enterable.difference(m.tests_behind.values()) for m in site.models.values())
+        )
 
     def add_saved(
         self,
