@@ -67,6 +67,8 @@ class EntryLoader:
                 # Most patients have one id, and so need only the first query.
                 entries, rejections = saved_decisions(self._store, keys, *person.ids)
                 saved = saved_under(self._store, keys, person.id)
+            else:
+                chart.may_have_overrides = saved.has_overrides
             if is_confirmed and set(saved.linked) != set(person.retired):
                 remember_merges(self._store, visit.server, person)
             needs_traits = (entries or rejections) and chart.is_read(PATIENT)

@@ -189,6 +189,8 @@ class Runtime:
         at_signing: bool = False,
     ) -> list[Override]:
         """Ends the overrides that `results` outdate, and returns those that still hide a card."""
+        if results.chart and not results.chart.may_have_overrides:
+            return []
         anchored = {model: found for model, found in results.assessments.items() if found.anchor}
         if not (anchored and self.knows_its_callers):
             return []

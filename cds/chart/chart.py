@@ -73,6 +73,8 @@ class Chart:
         """The sources, as `Entry/ID`, of the entries that the store says were withdrawn."""
         self.answered_proposals: list[tuple[str, Episode]] = []
         """The key of each proposal that was rejected or confirmed, and the episode that was for."""
+        self.may_have_overrides = True
+        """False once the store has said that no card of this patient's is overridden."""
         self.drafts: frozenset[str] = frozenset()
         """At signing, the addresses of the orders that are being signed, and of their drugs."""
         self.family = Family()

@@ -12,10 +12,11 @@ from cds.assessment.assessment import Assessment
 from cds.chart.persons import Person
 from cds.models.loader import ORDER_REVIEW
 from cds.store.database import Store
+from cds.store.prepared import prepared_insert
 from cds.store.server_keys import ServerKeys
 from cds.store.tables import audit
 
-_INSERT = audit.insert().inline()
+_INSERT = prepared_insert(audit)
 
 
 class Visit(NamedTuple):
@@ -55,7 +56,7 @@ def answered(assessment: Assessment) -> dict[str, Any]:
 def record(connection: Connection, visit: Visit, action: str, detail: Mapping[str, Any]) -> None:
     """Adds a row in the caller's transaction, so an action and its record commit together."""
     row = {"at": time.time(), "action": action, "detail": msgspec.json.encode(detail).decode()}
-    connection.execute(_INSERT, {name: getattr(visit, name) for name in _WHO} | row)
+    _INSERT.run(connection, {name: getattr(visit, name) for name in _WHO} | row)
 
 
 class Told(NamedTuple):

@@ -60,11 +60,12 @@ class Override(NamedTuple):
         return is_later and not self.is_of_episode(model, found)
 
 
+NOT_ENDED = or_(overrides.c.ends.is_(None), overrides.c.ends > bindparam("now"))
 _IN_FORCE = select(*(overrides.c[name] for name in Override._fields)).where(
     overrides.c.server == bindparam("server"),
     overrides.c.patient == bindparam("patient"),
     overrides.c.at_signing == bindparam("at_signing"),
-    or_(overrides.c.ends.is_(None), overrides.c.ends > bindparam("now")),
+    NOT_ENDED,
 )
 
 

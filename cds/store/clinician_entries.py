@@ -17,9 +17,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import (
+    Column,
     ColumnElement,
-    CompoundSelect,
     Connection,
+    Select,
     Text,
     bindparam,
     literal_column,
@@ -32,9 +33,11 @@ from cds.chart.persons import Person, Traits
 from cds.chart.rejected_proposals import RejectedProposal
 from cds.store import audit
 from cds.store.audit import Visit
+from cds.store.card_overrides import NOT_ENDED
 from cds.store.database import Store
+from cds.store.prepared import Prepared
 from cds.store.rejections import decode_rejection
-from cds.store.tables import entries, merges, people, rejections
+from cds.store.tables import entries, merges, overrides, people, rejections
 
 _BY_AGE = attrgetter("made", "id")
 _decode = msgspec.json.Decoder(Entry).decode
@@ -60,44 +63,51 @@ class Saved(NamedTuple):
     """The ids that were last seen merged into this one, or that it was merged into."""
     traits: Traits | None
     """Who the patient was when last read, if they have entries or rejections."""
+    has_overrides: bool
+    """Whether any is in force. Few patients have one, so the others need no query for them."""
 
 
 @cache
-def _saved_query(how_many_servers: int) -> CompoundSelect[str, str]:
+def _saved_query(how_many_servers: int) -> Prepared:
     """Builds one query for all of `Saved`, since every hook runs it. Each row names its kind."""
     servers = [bindparam(f"server{n}", type_=Text) for n in range(how_many_servers)]
     patient = bindparam("patient", type_=Text)
-    parts = (
-        ("entry", entries.c.content, entries.c.patient),
-        ("rejection", rejections.c.content, rejections.c.patient),
-        ("linked", merges.c.retired, merges.c.patient),
-        ("linked", merges.c.patient, merges.c.retired),
-        ("traits", people.c.traits, people.c.patient),
-    )
-    return union_all(
-        *(
-            select(literal_column(f"'{kind}'"), value).where(
-                owner.table.c.server.in_(servers), owner == patient
-            )
-            for kind, value, owner in parts
+
+    def rows_of(kind: str, value: Column[str], owner: Column[str]) -> Select[str, str]:
+        is_theirs = owner.table.c.server.in_(servers) & (owner == patient)
+        return select(literal_column(f"'{kind}'"), value).where(is_theirs)
+
+    return Prepared(
+        union_all(
+            rows_of("entry", entries.c.content, entries.c.patient),
+            rows_of("rejection", rejections.c.content, rejections.c.patient),
+            rows_of("linked", merges.c.retired, merges.c.patient),
+            rows_of("linked", merges.c.patient, merges.c.retired),
+            rows_of("traits", people.c.traits, people.c.patient),
+            rows_of("override", overrides.c.model, overrides.c.patient).where(NOT_ENDED),
         )
     )
 
 
 def saved_under(store: Store, servers: Sequence[str], patient: str) -> Saved:
-    given = {f"server{n}": server for n, server in enumerate(servers)} | {"patient": patient}
-    found, linked, traits = SavedDecisions([], []), [], None
+    given = {f"server{n}": server for n, server in enumerate(servers)}
+    found, linked, traits, has_overrides = SavedDecisions([], []), [], None, False
+    query = _saved_query(len(servers))
     with store.reading() as connection:
-        for kind, value in connection.execute(_saved_query(len(servers)), given).all():
+        for kind, value in query.rows(
+            connection, {**given, "patient": patient, "now": time.time()}
+        ):
             if kind == "entry":
                 found.entries.append(_decode(value))
             elif kind == "rejection":
                 found.rejections.append(decode_rejection(value))
             elif kind == "linked":
                 linked.append(value)
-            else:
+            elif kind == "traits":
                 traits = _decode_traits(value)
-    return Saved(found, linked, traits)
+            else:
+                has_overrides = True
+    return Saved(found, linked, traits, has_overrides)
 
 
 def saved_decisions(store: Store, servers: Sequence[str], *patients: str) -> SavedDecisions:

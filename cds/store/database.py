@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from sqlalchemy import (
     BigInteger,
     Connection,
     Engine,
+    NullPool,
     Table,
     cast,
     create_engine,
@@ -34,6 +36,7 @@ from cds.store.tables import REVISION, claims
 
 _TIMEOUT = 3
 """Seconds to wait for a connection, a lock or a statement, since a hook may be waiting too."""
+_CONNECTIONS_KEPT = 8
 
 
 class StoreError(UserError):
@@ -74,18 +77,20 @@ def required_store(settings: Settings) -> "Store":
     return Store(store_url(settings), create=False)
 
 
-def _prepare_sqlite(connection: Any, _: object) -> None:
+def _commit_without_waiting_for_the_disk(connection: Any, *_: object) -> None:
     connection.execute("PRAGMA synchronous = NORMAL")
 
 
-def _postgres_engine(url: URL, options: dict[str, Any]) -> Engine:
+def _postgres_engine(url: URL) -> Engine:
     from cds.store.postgres import connect  # Its driver is an optional install.
 
     engine = create_engine(
         url.set(drivername="postgresql+psycopg"),
         connect_args={"connect_timeout": _TIMEOUT, "tcp_user_timeout": _TIMEOUT * 1000},
+        hide_parameters=True,
         pool_pre_ping=True,
-        **options,
+        pool_size=_CONNECTIONS_KEPT,
+        pool_timeout=_TIMEOUT,
     )
     event.listen(
         engine, "do_connect", lambda _, __, given, named: connect(_TIMEOUT, *given, **named)
@@ -93,9 +98,10 @@ def _postgres_engine(url: URL, options: dict[str, Any]) -> Engine:
     return engine
 
 
-def _cause(error: SQLAlchemyError) -> str:
+def _cause(error: SQLAlchemyError | sqlite3.Error) -> str:
     """A database's own message can quote a row, so only its first clause is kept."""
-    message = str(error.orig) if isinstance(error, DBAPIError) else ""
+    from_driver = error.orig if isinstance(error, DBAPIError) else error
+    message = "" if isinstance(from_driver, SQLAlchemyError) else str(from_driver)
     return message.partition("\n")[0].partition(" with text ")[0][:200] or type(error).__name__
 
 
@@ -107,11 +113,8 @@ class Store:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         # SQLite has one writer at a time. Threads queue here, since its own waiting is slow.
         self._writing = threading.Lock()
-        options: dict[str, Any] = {
-            "hide_parameters": True,
-            "pool_timeout": _TIMEOUT,
-            "pool_size": 8,
-        }
+        self._idle: list[Connection] = []
+        """SQLite's connections stay open here, since a pool's loan costs more than a query."""
         try:
             if self.is_sqlite:
                 self._path = Path(url.database or "").absolute()
@@ -119,11 +122,13 @@ class Store:
                     _create_private(self._path)
                 self._file = self._path.stat().st_ino
                 arguments = {"timeout": _TIMEOUT, "isolation_level": None}
-                self.engine = create_engine(url, connect_args=arguments, **options)
+                self.engine = create_engine(
+                    url, connect_args=arguments, hide_parameters=True, poolclass=NullPool
+                )
                 event.listen(self.engine, "do_connect", lambda *_: self._check_file())
-                event.listen(self.engine, "connect", _prepare_sqlite)
+                event.listen(self.engine, "connect", _commit_without_waiting_for_the_disk)
             else:
-                self.engine = _postgres_engine(url, options)
+                self.engine = _postgres_engine(url)
         except ImportError as error:
             raise UserError("database: PostgreSQL needs pip install '.[postgres]'") from error
         except (OSError, ArgumentError) as error:
@@ -137,6 +142,8 @@ class Store:
             raise
 
     def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
         self.engine.dispose()
 
     def ping(self) -> None:
@@ -159,12 +166,30 @@ class Store:
     def reading(self) -> Iterator[Connection]:
         """Lends a connection. Any failure of the database in the block becomes a StoreError."""
         try:
-            with self.engine.connect() as connection:
+            connection = self._borrow()
+            try:
                 yield connection
-        except SQLAlchemyError as error:
+            except BaseException:
+                connection.close()  # This undoes whatever it had begun.
+                raise
+            self._give_back(connection)
+        except (SQLAlchemyError, sqlite3.Error) as error:
             raise StoreError(f"{self.name}: {_cause(error)}") from None
         except msgspec.DecodeError:
             raise StoreError(f"{self.name}: a stored row is damaged") from None
+
+    def _borrow(self) -> Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self.engine.connect()
+
+    def _give_back(self, connection: Connection) -> None:
+        if self.is_sqlite and len(self._idle) < _CONNECTIONS_KEPT:
+            connection.rollback()
+            self._idle.append(connection)
+        else:
+            connection.close()
 
     @contextmanager
     def without_time_limit(self, connection: Connection) -> Iterator[None]:
@@ -184,21 +209,26 @@ class Store:
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[Connection]:
         """Opens a transaction. Any commit survives `kill -9`; a durable one survives power loss."""
-        with ExitStack() as stack:
-            if self.is_sqlite:
-                self._check_file()
-                if not self._writing.acquire(timeout=_TIMEOUT):
-                    raise StoreError(f"{self.name}: the store is busy")
-                stack.callback(self._writing.release)
-            connection = stack.enter_context(self.reading())
-            if self.is_sqlite:
+        if not self.is_sqlite:
+            with self.reading() as connection:
+                yield connection
+                connection.commit()
+            return
+        self._check_file()
+        if not self._writing.acquire(timeout=_TIMEOUT):
+            raise StoreError(f"{self.name}: the store is busy")
+        try:
+            with self.reading() as connection:
+                driver: Any = connection.connection.driver_connection
                 if durable:
-                    connection.exec_driver_sql("PRAGMA synchronous = FULL")
-                    stack.callback(connection.exec_driver_sql, "PRAGMA synchronous = NORMAL")
-                    stack.callback(connection.rollback)
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-            connection.commit()
+                    driver.execute("PRAGMA synchronous = FULL")
+                driver.execute("BEGIN IMMEDIATE")
+                yield connection
+                driver.commit()
+                if durable:
+                    _commit_without_waiting_for_the_disk(driver)
+        finally:
+            self._writing.release()
 
     def lock(self, connection: Connection, *name: str) -> None:
         """Makes transactions that lock the same name take turns. SQLite's writers always do."""
@@ -229,6 +259,8 @@ class Store:
 
         with self.writing(durable=True) as connection, self.without_time_limit(connection):
             self.lock(connection, "migrating")
+            if not connection.in_transaction():
+                connection.begin()  # Or Alembic would commit after each step.
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "cds.store:migrations")
             try:

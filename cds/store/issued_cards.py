@@ -17,12 +17,13 @@ from cds.models.model import Model
 from cds.store import audit
 from cds.store.audit import Visit
 from cds.store.database import Store
+from cds.store.prepared import prepared_insert
 from cds.store.server_keys import ServerKeys
 from cds.store.tables import cards, feedback, overrides
 
 Fate = Literal["shown", "hidden", "withheld", "silent"]
 """A card is hidden by an override, withheld by the `show` setting, or silent as its model is."""
-_INSERT = cards.insert()
+_INSERT = prepared_insert(cards)
 
 
 class Issued(NamedTuple):
@@ -53,8 +54,8 @@ def issue(
     connection: Connection, visit: Visit, issued: Sequence[Issued], *, at_signing: bool = False
 ) -> None:
     now = time.time()
-    rows = [
-        {
+    for uuid, model, assessment, fate, suggestions, holder in issued:
+        row = {
             "uuid": uuid,
             "at": now,
             "ehr": visit.ehr,
@@ -73,10 +74,7 @@ def issue(
             "as_of": assessment.as_of,
             "sources": _json(sources_of(assessment)),
         }
-        for uuid, model, assessment, fate, suggestions, holder in issued
-    ]
-    if rows:
-        connection.execute(_INSERT, rows)
+        _INSERT.run(connection, row)
 
 
 def patients_with_cards(store: Store, servers: Sequence[str], since: float) -> set[str]:

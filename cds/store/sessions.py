@@ -15,6 +15,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from sqlalchemy import select
 
 from cds.store.database import Store
+from cds.store.prepared import Prepared
 from cds.store.tables import sessions, used_tokens
 
 T = TypeVar("T")
@@ -84,7 +85,7 @@ class UsedTokens:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._insert = store.insert_new(used_tokens)
+        self._insert = Prepared(store.insert_new(used_tokens))
         self._next_sweep = 0.0
 
     def is_first_use(self, issuer: str, token_id: str, expires: float) -> bool:
@@ -96,4 +97,4 @@ class UsedTokens:
                 stale = used_tokens.c.expires < now - _KEEP_AFTER_EXPIRY
                 connection.execute(used_tokens.delete().where(stale))
             row = {"digest": digest, "expires": expires}
-            return connection.execute(self._insert, row).rowcount == 1
+            return self._insert.run(connection, row).rowcount == 1

@@ -112,7 +112,7 @@ def test_readiness_and_metrics_tell_of_a_store_that_cannot_be_written(failure, m
         if failure == "locked":
             other.execute("BEGIN IMMEDIATE")
         elif failure == "read-only":
-            with engine.connect() as connection:
+            with service.runtime.store.reading() as connection:
                 connection.exec_driver_sql("PRAGMA query_only = ON")
         else:
             Path(engine.url.database).unlink()

@@ -13,7 +13,7 @@ from cds.store.audit import trail
 from cds.store.clinician_entries import EntryConflict, save_entries, saved_decisions
 from cds.store.rejections import save_rejection, undo_rejection
 from cds.store.retention import purge
-from tests.support.hooks import Service, assessments, demo
+from tests.support.hooks import TODAY, Service, assessments, demo
 from tests.support.stories import DAY_ZERO, MCL, lymphoma
 
 NORTH, SOUTH = "https://north.example/fhir", "https://south.example/fhir"
@@ -61,12 +61,19 @@ def test_a_rejection_follows_its_server_to_a_new_address(service, database):
     assert (rejections(moved, NORTH), rejections(moved, SOUTH)) == ([], [REJECTION])
 
 
-def test_one_query_reads_all_that_is_saved_for_an_uncovered_patient(service):
+@pytest.mark.parametrize(("patient", "cards"), [("not-covered", 0), ("ebola-high", 1)])
+def test_one_query_reads_all_that_is_saved(database, patient, cards):
+    service = Service(database=database, as_of=TODAY)
     sent = []
-    event.listen(service.runtime.store.engine, "before_cursor_execute", lambda *a: sent.append(a))
-    assert service.cards_for(demo("not-covered")) == []
-    (query,) = (call[2] for call in sent if "rejections" in call[2])
-    assert "FROM entries" in query
+    store = service.runtime.store
+    if store.is_sqlite:
+        with store.reading() as connection:
+            connection.connection.driver_connection.set_trace_callback(sent.append)
+    else:
+        event.listen(store.engine, "before_cursor_execute", lambda *a: sent.append(a[2]))
+    assert len(service.cards_for(demo(patient))) == cards
+    (query,) = (statement for statement in sent if statement.startswith("SELECT"))
+    assert all(f"FROM {table}" in query for table in ("entries", "rejections", "overrides"))
 
 
 def test_a_key_tells_values_bounds_and_documents_apart():
