@@ -3,10 +3,9 @@
 from typing import Any
 
 import click
-import msgspec
 
 from cds.cli import options
-from cds.store.audit import trail
+from cds.store.audit_export import trail_blocks
 from cds.store.database import required_store
 
 
@@ -17,5 +16,5 @@ from cds.store.database import required_store
 def command(**flags: Any) -> None:
     """Print who asked about whom and what was answered, a JSON object per line."""
     settings = options.settings_from(flags)
-    for row in trail(required_store(settings), settings.patient):
-        click.echo(msgspec.json.encode(row))
+    for block in trail_blocks(required_store(settings), settings.patient):
+        click.echo(block.lines, nl=False)

@@ -11,8 +11,8 @@ import msgspec
 from cds.cli import options
 from cds.cli.output import print_json
 from cds.core.file_io import printable
+from cds.store.card_usage import OverrideComment, override_comments, usage
 from cds.store.database import required_store
-from cds.store.issued_cards import OverrideComment, override_comments, usage
 
 
 def _counts(counts: Mapping[str, int], most: int | None = None) -> str:

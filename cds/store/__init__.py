@@ -5,6 +5,7 @@
 - `server_keys`: under which FHIR server a patient's rows are filed.
 - `audit`: the audit trail, and the `Visit` that says who is dealing with which patient.
 - `issued_cards`, `card_overrides`: the cards shown, the feedback on them, and what that hides.
+- `audit_export`, `card_usage`: what `cds audit` and `cds report` read.
 - `clinician_entries`: values that clinicians saved, and what is known of whose they are.
 - `rejections`: the proposals that clinicians rejected.
 - `sessions`: the SMART app's sessions, and tokens that may be used only once.

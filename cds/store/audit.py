@@ -1,8 +1,7 @@
 """The audit trail: who asked about whom, and what was answered."""
 
 import time
-from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -81,19 +80,3 @@ def told_since(store: Store, visit: Visit, since: float) -> list[Told]:
         if detail.get("service") != ORDER_REVIEW
         for answer in detail.get("assessments", ())
     ]
-
-
-def trail(store: Store, patient: str | None = None) -> Iterator[dict[str, Any]]:
-    """Yields the rows, oldest first, as `cds audit` prints them."""
-    query = select(audit).order_by(audit.c.id).execution_options(yield_per=1000)
-    if patient:
-        query = query.where(audit.c.patient == patient)
-    with (
-        store.reading() as connection,
-        store.without_time_limit(connection),
-        connection.execute(query) as rows,
-    ):
-        for row in rows:
-            at = datetime.fromtimestamp(row.at, UTC).isoformat(timespec="milliseconds")
-            fields = {name: getattr(row, name) for name in (*_WHO, "action")}
-            yield {"at": at, **fields, **msgspec.json.decode(row.detail)}

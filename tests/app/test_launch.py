@@ -9,9 +9,9 @@ from base64 import b64encode
 import pytest
 from sqlalchemy import select
 
-from cds.store.audit import trail
 from cds.store.tables import sessions
 from tests.app.smart import CLIENT_ID, USER, Clinic, Tab, sign_in, tier, words
+from tests.support.audit_trail import trail
 from tests.support.stories import MCL, lymphoma
 from tests.support.tokens import Issuer
 

@@ -10,13 +10,13 @@ import pytest
 from fhir.resources.R4B.observation import Observation
 
 from cds.fhir.stories import LOINC
-from cds.store.audit import trail
 from cds.store.clinician_entries import save_entries, saved_entries
 from cds.store.tables import metadata
 from tests.app.smart import TODAY, USER, Clinic, asked_for, tier, words
 from tests.app.test_copies import Writes
 from tests.app.test_donor_and_merges import by_hook
 from tests.rules.test_signs import infused, lymphoma_in_words
+from tests.support.audit_trail import trail
 from tests.support.databases import migrated_database
 from tests.support.processes import cds
 from tests.support.stories import AML, EBV, MCL, lymphoma, transplant

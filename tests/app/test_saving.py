@@ -7,7 +7,6 @@ from unittest.mock import patch
 import pytest
 
 from cds.store import retention
-from cds.store.audit import trail
 from cds.store.clinician_entries import save_entries
 from cds.store.tables import sessions
 from tests.app.form_user import FormUser, texts
@@ -16,6 +15,7 @@ from tests.app.test_copies import Writes
 from tests.app.test_donor_comparison import with_candidates
 from tests.app.test_patient import by_hook, entries
 from tests.app.test_proposals import reported
+from tests.support.audit_trail import trail
 from tests.support.stories import (
     ALLOGENEIC,
     AML,

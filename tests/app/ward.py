@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from lxml import html
 
-from cds.store import audit
 from tests.app.smart import NO_PATIENT, Clinic, Tab, sign_in
+from tests.support.audit_trail import trail
 
 LIST = "west"
 
@@ -96,4 +96,4 @@ class Ward(Clinic):
         )
 
     def audited(self):
-        return [row for row in audit.trail(self.store) if row["action"] == "ward-view"]
+        return [row for row in trail(self.store) if row["action"] == "ward-view"]

@@ -6,8 +6,8 @@ from functools import cache
 import pytest
 
 from cds.store import card_overrides, tables
-from cds.store.audit import trail
 from cds.store.retention import purge
+from tests.support.audit_trail import trail
 from tests.support.databases import new_database
 from tests.support.hooks import TODAY, Service, assessments, call, demo, is_unreadable
 from tests.support.processes import cds

@@ -6,7 +6,7 @@ from cds.core.errors import UserError
 from cds.demo.patients import CODES, ROLE_SYSTEM
 from cds.fhir.stories import SNOMED, Story, coded
 from cds.settings import load_settings
-from cds.store.issued_cards import usage
+from cds.store.card_usage import usage
 from tests.signing.drafting import RADIOTHERAPY, SERVICE, cards_of, cervical, draft, signing
 from tests.support import ROOT
 from tests.support.ehr import outcome

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cds.core.errors import UserError
 from cds.doctor.setup_checks import examine
-from cds.store.issued_cards import usage
+from cds.store.card_usage import usage
 from cds.web.hooks.epic_sheet import epic_sheet
 from tests.signing.drafting import (
     BENDAMUSTINE,

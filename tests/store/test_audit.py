@@ -4,7 +4,7 @@ import json
 
 import requests
 
-from cds.store.audit import trail
+from tests.support.audit_trail import trail
 from tests.support.hooks import TODAY, Service, assessments, call, demo, is_unreadable
 from tests.support.processes import cds, running
 from tests.support.tokens import PUBLIC_URL, Issuer

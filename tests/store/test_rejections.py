@@ -9,10 +9,10 @@ from sqlalchemy import event
 from cds.chart.entries import Entry, Episode, SourceDocument
 from cds.chart.rejected_proposals import RejectedProposal, proposal_key
 from cds.chart.stated_values import Stated
-from cds.store.audit import trail
 from cds.store.clinician_entries import EntryConflict, save_entries, saved_decisions
 from cds.store.rejections import save_rejection, undo_rejection
 from cds.store.retention import purge
+from tests.support.audit_trail import trail
 from tests.support.hooks import TODAY, Service, assessments, demo
 from tests.support.stories import DAY_ZERO, MCL, lymphoma
 
