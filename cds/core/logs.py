@@ -26,6 +26,10 @@ class _JsonFormatter(logging.Formatter):
 
 
 def start_logging() -> None:
+    # No line says which thread, process or place in the code wrote it, and finding out is slow.
+    # https://docs.python.org/3/howto/logging.html#optimization
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

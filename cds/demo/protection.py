@@ -5,13 +5,17 @@ visitor's browser can send requests to loopback.
 """
 
 import secrets
+from collections.abc import Iterable
 from functools import partial
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlsplit
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Blueprint, Flask, Response, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
-from werkzeug.exceptions import Forbidden, RequestEntityTooLarge, SecurityError
+from werkzeug.exceptions import Forbidden, RequestEntityTooLarge
+from werkzeug.sansio.utils import host_is_trusted
 
 from cds.demo.patients import FIRST_USER, USERS
 from cds.demo.uploads import TOO_LARGE
@@ -19,6 +23,7 @@ from cds.fhir.stories import Json
 from cds.web.bodies import error_reply
 
 _ONLY_FOR_PROGRAMS = ("/fhir/", "/auth/token", "/auth/jwks")
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _POLICY = (
     "default-src 'none'; style-src 'self'; img-src 'self'; frame-src 'self'; "
     "form-action 'self'; frame-ancestors 'self'; base-uri 'none'"
@@ -28,14 +33,12 @@ _POLICY = (
 def protect_app(app: Flask, base: str) -> None:
     """Covers every route, since the service's own would show the mock's records too."""
     app.config.update(
-        # A request under any other host name could be DNS rebinding.
-        TRUSTED_HOSTS=["127.0.0.1", "localhost"],
         SECRET_KEY=secrets.token_bytes(),
         # Browsers share cookies between ports, and two demos may run at once.
         SESSION_COOKIE_NAME=f"mock-ehr-{urlsplit(base).port}",
         SESSION_COOKIE_SAMESITE="Lax",
     )
-    app.after_request(_keep_private)
+    app.wsgi_app = partial(_keep_private, app.wsgi_app)  # type: ignore[method-assign]
     app.register_error_handler(Exception, _error_for_whoever_asks)
 
 
@@ -71,10 +74,24 @@ def _check_request(base: str) -> ResponseReturnValue | None:
     return None
 
 
-def _keep_private(response: Response) -> Response:
-    response.headers.setdefault("Cache-Control", "no-store")
-    response.headers.setdefault("X-Content-Type-Options", "nosniff")
-    return response
+def _keep_private(
+    app: WSGIApplication, environ: WSGIEnvironment, start_response: StartResponse
+) -> Iterable[bytes]:
+    """It wraps the whole application, since hook calls do not pass through Flask."""
+
+    def start_privately(status: str, headers: list[tuple[str, str]], *failure: Any) -> Any:
+        return start_response(status, [*headers, *_lacking_from(headers)], *failure)
+
+    # A request under any other host name could be DNS rebinding, and gets nothing of ours.
+    if not host_is_trusted(environ.get("HTTP_HOST"), ["127.0.0.1", "localhost"]):
+        advice = "Open the demo at 127.0.0.1, as its terminal says."
+        app = Response(advice, 400, mimetype="text/plain")
+    return app(environ, start_privately)
+
+
+def _lacking_from(headers: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    names = {name for name, _ in headers}
+    return [(name, value) for name, value in _PRIVATE.items() if name not in names]
 
 
 def _add_policy(response: Response) -> Response:
@@ -88,11 +105,6 @@ def _error_for_whoever_asks(error: Exception) -> ResponseReturnValue:
     is_browser = "text/html" in request.accept_mimetypes.values()
     if not is_browser or request.path.startswith(_ONLY_FOR_PROGRAMS):
         return error_reply(error)
-    if isinstance(error, SecurityError):
-        # Another host name gets nothing of ours, not even a form's token.
-        return Response(
-            "Open the demo at 127.0.0.1, as its terminal says.", 400, mimetype="text/plain"
-        )
     return _add_policy(_error_page(error))
 
 

@@ -22,7 +22,7 @@ from cds.store.database import NoStore, required_store, store_url
 from cds.store.outbox import backlog
 from cds.store.server_keys import KeyDirectory, advice_on, is_name, stored_keys
 from cds.web.hooks.audiences import Audiences
-from cds.web.hooks.services import discovery_document, services_of
+from cds.web.hooks.discovery import discovery_document, services_of
 
 
 def examine(settings: Settings) -> Iterator[CheckResult]:

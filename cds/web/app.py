@@ -2,53 +2,49 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Flask, redirect
 
-from cds.auth.jwts import TrustedCallers
 from cds.core.allowance import one_allowance
-from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.runtime import Runtime
 from cds.settings import Settings
 from cds.store.retention import keep_purging
-from cds.store.sessions import UsedTokens
-from cds.web.bodies import WAIT_FOR_MEMORY, error_reply
-from cds.web.hooks.guard import allow_origins, authenticate
+from cds.web.bodies import MAX_BODY, WAIT_FOR_MEMORY, error_reply
+from cds.web.hooks.endpoint import HookEndpoint, is_for_hooks
+from cds.web.hooks.guard import Guard
 from cds.web.hooks.services import HookRoutes
 from cds.web.monitoring import Monitor, ServiceMetrics
 from cds.web.notifications import NotificationRoutes
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.blueprint import app_blueprint
 
-MAX_BODY = 64 * 2**20
-
 
 class _App(Flask):
-    """Counts each request's memory against the process's limit, until the request ends."""
+    """Sends hook calls past Flask, and counts each request's memory against the process's limit."""
 
-    def wsgi_app(self, *arguments: Any, **options: Any) -> Iterable[bytes]:
+    def __init__(self, hooks: HookEndpoint) -> None:
+        super().__init__(__name__, static_folder=None)
+        self._hooks = hooks
+
+    def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        answer = self._hooks if is_for_hooks(environ) else super().wsgi_app
         with one_allowance():
-            return super().wsgi_app(*arguments, **options)
+            return answer(environ, start_response)
 
 
 def create_app(runtime: Runtime) -> Flask:
     settings, store = runtime.settings, runtime.store
-    app = _App(__name__, static_folder=None)
+    metrics = ServiceMetrics(store, runtime.server_keys.unclaimed)
+    monitor = Monitor(store, metrics)
+    app = _App(HookEndpoint(HookRoutes(runtime, metrics), Guard(settings, store), monitor))
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
     app.config[WAIT_FOR_MEMORY] = settings.deadline
     app.url_map.strict_slashes = False
 
-    metrics = ServiceMetrics(store, runtime.server_keys.unclaimed)
-    Monitor(store, metrics, {*runtime.site.models, ALL_MODELS, ORDER_REVIEW}).attach_to(app)
-    app.register_blueprint(HookRoutes(runtime, metrics).blueprint())
+    monitor.attach_to(app)
     app.register_blueprint(app_blueprint(runtime))
     app.register_blueprint(NotificationRoutes(runtime).blueprint())
-    if not settings.no_auth:
-        callers = TrustedCallers(settings.ehrs(), UsedTokens(store))
-        app.before_request(partial(authenticate, callers, settings.public_url))
-    if settings.cors_origin:
-        app.after_request(partial(allow_origins, settings.cors_origin))
     app.register_error_handler(Exception, error_reply)
     return app
 

@@ -5,10 +5,13 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
+from typing import TypeAlias
+from wsgiref.types import WSGIEnvironment
 
 import msgspec
 from flask import Response, current_app, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, ServiceUnavailable
+from werkzeug.wsgi import get_content_length, get_input_stream
 
 from cds.core.allowance import Busy, current_allowance
 from cds.core.limits import HELD_PER_BYTE, TooLarge, weight
@@ -16,6 +19,9 @@ from cds.core.logs import log_fault
 
 log = logging.getLogger(__name__)
 
+Headers: TypeAlias = list[tuple[str, str]]
+
+MAX_BODY = 64 * 2**20
 WAIT_FOR_MEMORY = "SECONDS_TO_WAIT_FOR_MEMORY"
 """The key in Flask's configuration for how long a request may wait for others to free memory."""
 _CHUNK_BYTES = 2**16
@@ -23,9 +29,14 @@ _encode = msgspec.json.Encoder().encode
 
 
 def request_body() -> bytes:
+    """The body of the request that Flask is handling."""
+    return read_body(request.environ, current_app.config[WAIT_FOR_MEMORY])
+
+
+def read_body(environ: WSGIEnvironment, seconds_to_wait: float) -> bytes:
     """Returns the body, having reserved the memory to decode it. Raises TooLarge if it cannot."""
-    allowance, chunks = current_allowance(), _chunks()
-    deadline = time.monotonic() + current_app.config[WAIT_FOR_MEMORY]
+    allowance, chunks = current_allowance(), _chunks(environ)
+    deadline = time.monotonic() + seconds_to_wait
 
     def take(memory: int) -> None:
         allowance.take(memory, lambda: time.monotonic() < deadline)
@@ -44,10 +55,12 @@ def request_body() -> bytes:
         raise
 
 
-def _chunks() -> Iterator[bytes]:
+def _chunks(environ: WSGIEnvironment) -> Iterator[bytes]:
     """Yields the body in pieces. If it has no Content-Length, Werkzeug enforces the size limit."""
-    left = sys.maxsize if request.content_length is None else request.content_length
-    while left and (chunk := request.stream.read(min(left, _CHUNK_BYTES))):
+    stream = get_input_stream(environ, max_content_length=MAX_BODY)
+    length = get_content_length(environ)
+    left = sys.maxsize if length is None else length
+    while left and (chunk := stream.read(min(left, _CHUNK_BYTES))):
         left -= len(chunk)
         yield chunk
 
@@ -62,14 +75,20 @@ def report_too_large(error: TooLarge) -> str:
     return f"The request was not read: {error}."
 
 
-def error_reply(error: Exception) -> Response:
-    """Turns any exception into a JSON reply. An unexpected one is logged, and never quoted."""
+def error_parts(error: Exception) -> tuple[int, dict[str, str | None], Headers]:
+    """A status, JSON and headers for any exception. An unexpected one is logged, never quoted."""
     if isinstance(error, TooLarge):
         refusal = ServiceUnavailable if isinstance(error, Busy) else RequestEntityTooLarge
         error = refusal(report_too_large(error))
     if not isinstance(error, HTTPException):
         log_fault("answering a request", error)
-        return json_reply({"error": "The service failed."}, 500)
-    reply = json_reply({"error": error.description}, error.code or 500)
-    reply.headers.extend((k, v) for k, v in error.get_headers() if k != "Content-Type")
+        return 500, {"error": "The service failed."}, []
+    headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
+    return error.code or 500, {"error": error.description}, headers
+
+
+def error_reply(error: Exception) -> Response:
+    status, content, headers = error_parts(error)
+    reply = json_reply(content, status)
+    reply.headers.extend(headers)
     return reply

@@ -8,6 +8,8 @@ import os
 import re
 import time
 from collections.abc import Collection, Iterator
+from functools import cache
+from wsgiref.types import WSGIEnvironment
 
 from flask import Flask, Response, g, request
 from prometheus_client import (
@@ -32,6 +34,7 @@ from cds.web.bodies import json_reply
 log = logging.getLogger(__name__)
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+REQUEST_ID = "X-Request-Id"
 _PROBES = ("/healthz", "/readyz", "/metrics")
 # We log a proxy's request id only if it is hexadecimal, and so cannot carry other text.
 _OPAQUE_ID = re.compile(r"[0-9a-fA-F-]{16,64}")
@@ -94,17 +97,20 @@ class ServiceMetrics:
             ["type"],
             registry=own,
         )
+        # Finding the series for some labels takes longer than counting in it.
+        self._latency_of = cache(self._latency.labels)
+        self._assessments_of = cache(self._assessments.labels)
 
     def request_done(self, route: str, status: int, seconds: float) -> None:
-        self._latency.labels(route, status).observe(seconds)
+        self._latency_of(route, status).observe(seconds)
 
     def answered(self, results: AssessedRecord, unread: Collection[Model]) -> None:
         """Counts a hook's answers. A model in `unread` counts as that, even if it was assessed."""
         for model, assessment in results.assessments.items():
             if model not in unread:
-                self._assessments.labels(model.id, assessment.status, assessment.tier or "").inc()
+                self._assessments_of(model.id, assessment.status, assessment.tier or "").inc()
         for model in unread:
-            self._assessments.labels(model.id, "unread", "").inc()
+            self._assessments_of(model.id, "unread", "").inc()
         for resource_type in results.failed_types:
             self._failures.labels(resource_type).inc()
 
@@ -112,41 +118,42 @@ class ServiceMetrics:
         return generate_latest(self._shown)
 
 
+def begin_request(environ: WSGIEnvironment) -> tuple[str, float]:
+    """Returns the id that the request has in the log, and the time on the performance counter."""
+    given = environ.get("HTTP_X_REQUEST_ID", "")
+    request_id.set(own := given if _OPAQUE_ID.fullmatch(given) else os.urandom(16).hex())
+    return own, time.perf_counter()
+
+
 class Monitor:
     """Serves the probes and the metrics, and times and logs every other request."""
 
-    def __init__(self, store: Store, metrics: ServiceMetrics, services: Collection[str]) -> None:
-        self._store, self._metrics, self._services = store, metrics, services
+    def __init__(self, store: Store, metrics: ServiceMetrics) -> None:
+        self._store, self._metrics = store, metrics
+
+    def request_done(self, route: str, status: int, started: float) -> None:
+        seconds = time.perf_counter() - started
+        self._metrics.request_done(route, status, seconds)
+        fields = {"route": route, "status": status, "ms": round(seconds * 1000, 1)}
+        log.info("request", extra={"fields": fields})
 
     def attach_to(self, app: Flask) -> None:
-        app.before_request(self.begin_request)
-        app.after_request(self.end_request)
+        app.before_request(self._begin_page)
+        app.after_request(self._end_page)
         app.get("/healthz")(self.alive)
         app.get("/readyz")(self.ready)
         app.get("/metrics")(self.metrics_page)
 
-    def begin_request(self) -> None:
-        given = request.environ.get("HTTP_X_REQUEST_ID", "")
-        request_id.set(given if _OPAQUE_ID.fullmatch(given) else os.urandom(16).hex())
-        g.started = time.perf_counter()
+    def _begin_page(self) -> None:
+        g.request_id, g.started = begin_request(request.environ)
 
-    def end_request(self, response: Response) -> Response:
-        response.headers["X-Request-Id"] = request_id.get() or ""
-        route = self._route()
+    def _end_page(self, response: Response) -> Response:
+        response.headers[REQUEST_ID] = g.request_id
+        # The route's pattern is logged, since a path could be private.
+        route = request.url_rule.rule if request.url_rule else "other"
         if route not in _PROBES:
-            seconds, status = time.perf_counter() - g.started, response.status_code
-            self._metrics.request_done(route, status, seconds)
-            fields = {"route": route, "status": status, "ms": round(seconds * 1000, 1)}
-            log.info("request", extra={"fields": fields})
+            self.request_done(route, response.status_code, g.started)
         return response
-
-    def _route(self) -> str:
-        """Returns the route's pattern with any service's id filled in. A path could be private."""
-        rule = request.url_rule
-        if rule is None:
-            return "other"
-        name = (request.view_args or {}).get("name", "")
-        return rule.rule.replace("<name>", name) if name in self._services else rule.rule
 
     def alive(self) -> Response:
         return json_reply({"status": "ok"})

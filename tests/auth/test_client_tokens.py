@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from cds.auth import jwks
-from cds.web.hooks.services import services_of
+from cds.web.hooks.discovery import services_of
 from tests.support.hooks import TODAY, Service, call, demo, fill, is_unreadable
 from tests.support.processes import cds, free_port, running
 from tests.support.tokens import PUBLIC_URL, Issuer

@@ -13,6 +13,7 @@ import psutil
 import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import event
 
 from tests.support.databases import new_database, postgres
 from tests.support.hooks import TODAY, Service, call, demo, is_unreadable
@@ -112,8 +113,8 @@ def test_readiness_and_metrics_tell_of_a_store_that_cannot_be_written(failure, m
         if failure == "locked":
             other.execute("BEGIN IMMEDIATE")
         elif failure == "read-only":
-            with service.runtime.store.reading() as connection:
-                connection.exec_driver_sql("PRAGMA query_only = ON")
+            service.runtime.store.close()
+            event.listen(engine, "connect", lambda new, _: new.execute("PRAGMA query_only = ON"))
         else:
             Path(engine.url.database).unlink()
         (card,) = service.cards_for(demo("ebola-high"), "ebola-mortality")

@@ -8,11 +8,11 @@ from tests.support.hooks import Service, call
 
 @pytest.fixture(params=["no record", "no memory"])
 def unread_call(request, monkeypatch):
-    def too_large():
+    def too_large(*_):
         raise TooLarge("it is too large")
 
     if request.param == "no memory":
-        monkeypatch.setattr("cds.web.hooks.services.request_body", too_large)
+        monkeypatch.setattr("cds.web.hooks.services.read_body", too_large)
     return call("p")
 
 

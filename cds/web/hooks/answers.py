@@ -7,8 +7,8 @@ and no card is shown until it has been.
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeAlias
 
-from flask import Response
 from werkzeug.exceptions import PreconditionFailed
 
 from cds.advice.cards import Card, PatientCard, PatientCards, unreadable_card
@@ -21,13 +21,15 @@ from cds.store.audit import Visit
 from cds.store.card_overrides import is_hidden
 from cds.store.database import StoreError
 from cds.store.issued_cards import Fate, Issued, issue, sharer_id
-from cds.web.bodies import json_reply
 from cds.web.hooks.audiences import Audiences, ReadViewer
 from cds.web.hooks.calls import HookCall
 from cds.web.hooks.signing_cards import rests_on_drafts, suggest_each_once
 from cds.web.monitoring import ServiceMetrics
 
 log = logging.getLogger(__name__)
+
+Cards: TypeAlias = dict[str, list[Card]]
+"""The body of a hook's reply."""
 
 STORE_IS_DOWN = "The service's own store is down."
 _UNREADABLE = "The patient's record could not be read."
@@ -48,7 +50,7 @@ class HookAnswers:
         visit: Visit,
         results: AssessedRecord,
         read_viewer: ReadViewer,
-    ) -> Response:
+    ) -> Cards:
         """Makes the cards for a call's assessments, records them, and replies with those shown."""
         cards, withheld = self._cards(call, visit, results, read_viewer)
         if call.at_signing:
@@ -88,7 +90,7 @@ class HookAnswers:
 
     def not_assessed(
         self, models: Iterable[Model], cause: str, error_text: str = _UNREADABLE
-    ) -> Response:
+    ) -> Cards:
         """Replies to a call for which nothing could be read. `error_text` is for a 412's body."""
         unread = {model: [cause] for model in models}
         self._metrics.answered(AssessedRecord(), unread)
@@ -96,7 +98,7 @@ class HookAnswers:
 
     def _reply(
         self, cards: list[Card], unread: Mapping[Model, list[str]], error_text: str
-    ) -> Response:
+    ) -> Cards:
         """`unread` gives the causes for each model that could not be assessed.
 
         EHRs show an HTTP error as if all were clear, so those models get a card that says so. A
@@ -105,10 +107,10 @@ class HookAnswers:
         silent = self._settings.silent
         unread = {model: causes for model, causes in unread.items() if model.id not in silent}
         if not unread:
-            return json_reply({"cards": cards})
+            return {"cards": cards}
         if self._settings.unreadable == "412" and not cards:
             raise PreconditionFailed(error_text)
-        return json_reply({"cards": [*cards, unreadable_card(unread)]})
+        return {"cards": [*cards, unreadable_card(unread)]}
 
     def _record(
         self,

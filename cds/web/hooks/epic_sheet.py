@@ -12,7 +12,7 @@ from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.models.model import Model
 from cds.settings import Settings
 from cds.web.hooks.audiences import viewer_prefetch
-from cds.web.hooks.services import Service, prefetch_of, services_of
+from cds.web.hooks.discovery import Service, prefetch_of, services_of
 
 _EPIC_ORDERS = "urn:com.epic.cdshooks.action.code.system"
 _ON_LIMITS = (

@@ -1,37 +1,26 @@
-"""The CDS services and their routes: discovery, the hooks, and feedback.
-
-For `patient-view`, each model is a service of its own, and one more answers for all of them in a
-single call. For `order-sign`, one service answers for the models that the draft orders start.
-"""
+"""What the CDS services answer: discovery, the hooks, and feedback."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from typing import Any
+from wsgiref.types import WSGIEnvironment
 
-from flask import Blueprint, Response
-from werkzeug.exceptions import NotFound, ServiceUnavailable
+from werkzeug.exceptions import ServiceUnavailable
 
 from cds.chart.references import relative
-from cds.core.errors import UserError
 from cds.core.limits import TooLarge
 from cds.fhir.client import Client
 from cds.fhir.draft_review import started_by_drafts
 from cds.fhir.fetch import AssessedRecord
 from cds.fhir.http import Budget
-from cds.fhir.searches import Plan
-from cds.fhir.server_library import report_prefetch
 from cds.fhir.viewer import VIEWER_KEYS, Viewer, read_viewer
-from cds.models.loader import ALL_MODELS, ORDER_REVIEW
-from cds.models.model import Model
 from cds.runtime import Runtime
-from cds.settings import DEFAULT_EHR, Settings
+from cds.settings import DEFAULT_EHR
 from cds.store.database import StoreError
 from cds.store.issued_cards import respond
-from cds.web.bodies import json_reply, report_too_large, request_body
-from cds.web.hooks.answers import STORE_IS_DOWN, HookAnswers
-from cds.web.hooks.audiences import viewer_prefetch
-from cds.web.hooks.calls import ORDER_SIGN, PATIENT_VIEW, read_call, read_feedback
-from cds.web.hooks.guard import current_caller, may_be_replayed
+from cds.web.bodies import read_body, report_too_large
+from cds.web.hooks.answers import STORE_IS_DOWN, Cards, HookAnswers
+from cds.web.hooks.calls import read_call, read_feedback
+from cds.web.hooks.discovery import Service, discovery_document, services_of
+from cds.web.hooks.guard import Sender
 from cds.web.monitoring import ServiceMetrics
 
 log = logging.getLogger(__name__)
@@ -41,101 +30,33 @@ _USERS_WITHOUT_CARDS = ("Patient/", "RelatedPerson/")
 _SECONDS_FOR_THE_VIEWER = 1
 
 
-class Service:
-    """One CDS service: the searches that its models need, and how discovery describes it."""
-
-    def __init__(
-        self,
-        name: str,
-        title: str,
-        description: str,
-        models: Sequence[Model],
-        hook: str = PATIENT_VIEW,
-    ) -> None:
-        self.id, self.hook = name, hook
-        self.plan = Plan(models)
-        self.listing: dict[str, Any] = {
-            "hook": hook,
-            "id": name,
-            "title": title,
-            "description": description,
-        }
-
-
-def services_of(enabled: Iterable[Model]) -> dict[str, Service]:
-    models = list(enabled)
-    services = [Service(m.id, m.definition.title, m.definition.use, [m]) for m in models]
-    about = "Every model in one call, with at most one card for each question."
-    services.append(Service(ALL_MODELS, "All risk models", about, models))
-    if at_signing := [model for model in models if model.definition.started_by]:
-        about = (
-            "Risk, and the tests to order too, when a draft starts a treatment that a model covers."
-        )
-        services.append(Service(ORDER_REVIEW, "Order review", about, at_signing, ORDER_SIGN))
-    return {service.id: service for service in services}
-
-
-def discovery_document(services: dict[str, Service], settings: Settings) -> dict[str, Any]:
-    """The `discovery` setting can narrow the list. A service that is left out still answers."""
-    if unknown := [name for name in settings.discovery if name not in services]:
-        raise UserError(f"discovery: there is no service '{unknown[0]}'")
-    listed = [services[name] for name in dict.fromkeys(settings.discovery or services)]
-    return {"services": [_entry(service, settings) for service in listed]}
-
-
-def _entry(service: Service, settings: Settings) -> dict[str, Any]:
-    prefetch = prefetch_of(service, settings)
-    return service.listing | ({"prefetch": prefetch} if prefetch else {})
-
-
-def prefetch_of(service: Service, settings: Settings) -> dict[str, str]:
-    """An EHR fills the templates for every patient and every order, though few get a card.
-
-    So only an EHR that we cannot call is asked for reports, for the user and encounter, or for
-    any of the record at signing.
-    """
-    ehrs, plan = settings.ehrs().values(), service.plan
-    if not (ehrs and all(ehr.fhir_server for ehr in ehrs)):
-        viewer = viewer_prefetch(settings, plan.models)
-        return plan.prefetch() | report_prefetch(plan.models) | viewer
-    return {} if service.hook == ORDER_SIGN else plan.prefetch()
-
-
 class HookRoutes:
     def __init__(self, runtime: Runtime, metrics: ServiceMetrics) -> None:
         self._runtime = runtime
-        self._services = services_of(runtime.site.models.values())
-        self._discovery = discovery_document(self._services, runtime.settings)
+        self.services = services_of(runtime.site.models.values())
+        self.discovery = discovery_document(self.services, runtime.settings)
         self._answers = HookAnswers(runtime, metrics)
 
-    def blueprint(self) -> Blueprint:
-        blueprint = Blueprint("hooks", __name__)
-        blueprint.get("/cds-services")(self.discovery)
-        blueprint.post("/cds-services/<name>")(self.hook)
-        blueprint.post("/cds-services/<name>/feedback")(self.feedback)
-        return blueprint
-
-    def discovery(self) -> Response:
-        return json_reply(self._discovery)
-
-    def hook(self, name: str) -> Response:
-        service = self._service(name)
+    def hook(self, service: Service, environ: WSGIEnvironment, sender: Sender) -> Cards:
         try:
-            return self._assess(service)
+            return self._assess(service, self._body(environ), sender)
         except TooLarge as error:
             cause = report_too_large(error)
             return self._answers.not_assessed(service.plan.models, cause, error_text=cause)
 
-    def _assess(self, service: Service) -> Response:
-        call, prefetch, drafts = read_call(request_body(), service.hook)
-        if may_be_replayed():
+    def _body(self, environ: WSGIEnvironment) -> bytes:
+        return read_body(environ, self._runtime.settings.deadline)
+
+    def _assess(self, service: Service, body: bytes, sender: Sender) -> Cards:
+        call, prefetch, drafts = read_call(body, service.hook)
+        if sender.may_be_replayed:
             models = service.plan.models
             if drafts is not None:
                 chart = self._runtime.new_chart(call.context.patient_id, drafts)
                 models = started_by_drafts(models, chart).models
             return self._answers.not_assessed(models, STORE_IS_DOWN)
 
-        runtime, caller = self._runtime, current_caller()
+        runtime, caller = self._runtime, sender.caller
         if caller:
             ehr, issuer = runtime.ehrs.by_name[caller.ehr], caller.issuer
         else:
@@ -166,12 +87,11 @@ class HookRoutes:
         )
         return self._answers.assessed(service.id, call, visit.of(results.person), results, viewer)
 
-    def feedback(self, name: str) -> Response:
-        self._service(name)
-        if may_be_replayed():
+    def feedback(self, environ: WSGIEnvironment, sender: Sender) -> dict[str, object]:
+        if sender.may_be_replayed:
             raise ServiceUnavailable("The token cannot be checked just now.")
-        runtime, caller = self._runtime, current_caller()
-        responses = read_feedback(request_body())
+        runtime, caller = self._runtime, sender.caller
+        responses = read_feedback(self._body(environ))
         if caller:
             ehrs, issuer = [caller.ehr], caller.issuer
         else:
@@ -183,9 +103,4 @@ class HookRoutes:
         except StoreError as error:
             log.error("could not record feedback: %s", error)
             raise ServiceUnavailable("The feedback could not be recorded.") from None
-        return json_reply({})
-
-    def _service(self, name: str) -> Service:
-        if name not in self._services:
-            raise NotFound("There is no such service.")
-        return self._services[name]
+        return {}
