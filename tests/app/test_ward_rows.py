@@ -264,7 +264,8 @@ def test_an_entry_is_new_on_the_day_that_it_is_saved_or_withdrawn(authority, mon
     ward, now = Ward(authority, named(lymphoma(ki67=None), "a"), disable=["mcl-mipi"]), time.time
     ward.launch()
     monkeypatch.setattr(time, "time", lambda: now() - 25 * 3600)
-    ward.follow(ward.sheet().rows["A"]).save({"ki67": "50"})
+    yesterday = TODAY - timedelta(1)
+    ward.follow(ward.sheet().rows["A"]).save({"ki67": "50", "ki67.date": yesterday.isoformat()})
     assert ward.sheet().rows["A"].since == "Had no tier New: Ki-67 50%"
 
     monkeypatch.setattr(time, "time", now)

@@ -112,6 +112,28 @@ class Reader:
 
 def draw_patient(model, rng):
     """Every input, mostly within what the model covers. Held inputs go beyond their limits."""
+    patient = _draw_each_input(model, rng)
+    while any(_means_death(model, *stated) for stated in patient.items()):
+        patient = _draw_each_input(model, rng)
+    for name, source in model.inputs.items():
+        if source.follows:
+            patient[name] = source.follows.values.get(patient[source.follows.input], patient[name])
+    return patient
+
+
+def _means_death(model, slot, value):
+    code = value if isinstance(value, str) else f"{value:g}"
+    answer = model.concept(model.slots[slot].input).entry.answers.get(code)
+    return answer and answer.means_death
+
+
+def calculate_sure_of_units(model, form):
+    """As a user who confirms each unusual number that the calculator asks about."""
+    asked = calculate(model, form).typed.questions
+    return calculate(model, form | {f"{name}.sure": each.amount for name, each in asked.items()})
+
+
+def _draw_each_input(model, rng):
     patient = {}
     for slot in model.slots.values():
         source, concept = model.inputs[slot.input], model.concept(slot.input)
@@ -138,7 +160,7 @@ def check_page(model, patients=25):
         patient = draw_patient(model, rng)
         form = {name: str(value) for name, value in patient.items()}
         form |= {f"{name}.limit": str(UPPER_LIMIT) for name in patient}
-        found = calculate(model, form).found
+        found = calculate_sure_of_units(model, form).found
         if found and found.status == "scored":
             score, tier = Reader(page, patient).answer()
             assert tier == found.tier

@@ -17,7 +17,7 @@ from cds.site import Site
 from cds.study.cohort.input_table import InputTable
 from cds.study.cohort.members import load_cohort
 from cds.web.smart_app.calculator import calculate
-from tests.study.by_hand import UPPER_LIMIT, Reader, draw_patient
+from tests.study.by_hand import UPPER_LIMIT, Reader, calculate_sure_of_units, draw_patient
 from tests.support import default_site
 from tests.support.stories import AML, EBOLA, EBV, MCL, RT
 
@@ -99,7 +99,8 @@ def both_ways(folder, site, model, patients):
     tabled = {int(patient.id): gist(patient.assessment) for patient in cohort.patients}
     for i, patient in enumerate(patients):
         form = {name: str(value) for name, value in patient.items()}
-        typed = calculate(model, form | {f"{name}.limit": str(UPPER_LIMIT) for name in patient})
+        form |= {f"{name}.limit": str(UPPER_LIMIT) for name in patient}
+        typed = calculate_sure_of_units(model, form)
         assert not typed.typed.errors
         yield gist(typed.found), tabled.get(i)
 
@@ -166,7 +167,7 @@ def test_the_same_text_gives_the_same_assessment(tmp_path, name):
     table = InputTable(tmp_path / "inputs.csv", model)
     for patient, form in forms.items():
         tabled = assess(model, table.chart(patient, table.rows[patient][0]), table.as_of)
-        typed = calculate(model, form)
+        typed = calculate_sure_of_units(model, form)
         assert not typed.typed.errors
         if typed.found:
             assert whole_answer(typed.found) == whole_answer(tabled), form
