@@ -2,11 +2,14 @@
 
 import logging
 import math
+import random
+import re
 
 import pytest
 from sqlalchemy import func, select
 
 from cds.store.tables import metadata
+from cds.web.smart_app import calculator
 from tests.app.smart import asked_for, tier, words
 from tests.support import ROOT
 from tests.support.hooks import Service
@@ -90,3 +93,44 @@ def test_a_sites_own_model_works_and_nothing_is_kept(tmp_path, caplog):
     with service.runtime.store.reading() as connection:
         for table in metadata.tables.values():
             assert connection.scalar(select(func.count()).select_from(table)) == 0
+
+
+def typed_at_random(fields, chance):
+    """Fills in some of the fields, each with a value that it accepts."""
+    form, share = {}, chance.choice([0.3, 0.7, 1])
+    for field in fields:
+        entry = field.concept.entry
+        if chance.random() > (share / 5 if field.in_place_of else share):
+            continue
+        if entry.plausible:
+            number = chance.uniform(*(entry.usual or entry.plausible))
+            form[field.name] = str(int(number) if entry.kind == "count" else round(number, 1))
+            form[f"{field.name}.limit"] = "250"
+        else:
+            answers = ["no"] if field.in_place_of else list(field.concept.answers)
+            covered = field.source and field.source.covers
+            form[field.name] = chance.choice(covered or answers)
+    return form
+
+
+def test_no_answer_shows_a_made_up_date_or_a_records_id(service):
+    chance = random.Random(1)
+    for name, model in service.site.models.items():
+        fields = calculator.calculate(model, {}).fields
+        for _ in range(40):
+            form = typed_at_random(fields, chance)
+            text = words(calculate(service, name, form))
+            assert not re.findall(r".{0,60}(?:(?:Jan|Dec) (?:1999|2000)|calculator-\d)", text), form
+
+
+def test_results_of_a_stage_that_has_no_tier_are_told_without_a_date(service):
+    form = {"age": "44", "ebola-ct@admission": "18", "bun@days-3-4": "84"}
+    text = words(calculate(service, EBOLA, form))
+    assert "Unscored results. High risk" in text
+    assert "BUN 84 mg/dL." in text
+
+
+def test_an_input_that_the_assumed_diagnosis_implies_cites_no_record(service):
+    text = words(calculate(service, AML, RELAPSE | {"leukemia-type": ""}))
+    assert "AML (assumed)" in text
+    assert "condition record" not in text
