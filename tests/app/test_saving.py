@@ -1,6 +1,7 @@
 """Saving, correcting and withdrawing, when pages are stale and things fail."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Barrier
 from unittest.mock import patch
 
@@ -22,10 +23,12 @@ from tests.support.stories import (
     EBOLA,
     EBV,
     MCL,
+    RT,
     SEVERE,
     UNTYPED,
     ebola,
     lymphoma,
+    radiotherapy,
     record,
     transplant,
 )
@@ -319,3 +322,33 @@ def test_people_have_names_and_records_keep_the_reference(authority, user, claim
     assert f"entered by {name}" in clinic.service.cards_for(story, MCL)[0]["detail"]
     assert by_hook(clinic, story, MCL)["inputs"]["ki67"]["derived"] == f"entered by {user}"
     assert {row["user"] for row in trail(clinic.store) if row["action"] == "entries"} == {user}
+
+
+@pytest.mark.parametrize(
+    ("story", "model", "values", "line"),
+    [
+        (transplant, AML, {"donor-type": "unrelated"}, "Donor type: Unrelated"),
+        (transplant, EBV, {"atg": "no"}, "Antithymocyte globulin: No"),
+        (partial(transplant, donor_ebv=False), EBV, {"recipient-ebv": "no"}, "Recipient EBV"),
+        (radiotherapy, RT, {"ecog": "4"}, "ECOG performance status: 4"),
+    ],
+)
+def test_an_entry_that_rules_the_model_out_is_said_to_be_used(
+    authority, story, model, values, line
+):
+    clinic = Clinic(authority, story())
+    user = FormUser(clinic, model).enter(values)
+    assert "Does not apply" in user.read("#answer")
+    assert f"Saved, and now used: {line}" in user.read("#news")
+    assert "not used" not in user.read("main").lower()
+
+    colleague = FormUser(clinic, model, OTHER)
+    assert line in colleague.read("#news")
+    assert "Undo" in colleague.read("#news")
+
+
+def test_an_entry_beside_the_one_that_rules_the_model_out_is_not_used(authority):
+    user = FormUser(Clinic(authority, transplant()), EBV)
+    news = user.enter({"donor-type": "unrelated", "atg": "yes"}).read("#news")
+    assert "now used: Donor type" in news
+    assert "not used: Antithymocyte globulin: Yes. The model does not apply" in news

@@ -190,11 +190,3 @@ class Answer:
         """Whether the entry's input is missing in the episode that it was made for."""
         missing = (name.partition("@")[0] for name in self.found.missing)
         return entry.input in missing and is_in_episode(self.model, self.found, entry.episode)
-
-    def is_ruled_out_by(self, entry: Entry) -> bool:
-        """Whether this entry is why the model does not apply."""
-        is_denial = (entry.input, entry.value) == (
-            self.model.definition.population.confirmed_by,
-            "no",
-        )
-        return not self.applies and (is_denial or entry.source in (self.found.reason or ""))

@@ -13,6 +13,7 @@ from cds.web.smart_app.fields import Field
 from cds.web.smart_app.saving.entry_wording import (
     ShownPreview,
     entry_value,
+    rules_out_the_model,
     shown_preview,
     stated_text,
     why_unused,
@@ -69,6 +70,10 @@ class EntryListing:
 
     def why_unused(self, entry: Entry) -> str:
         return why_unused(self._model, self._found, entry) if self._found else ""
+
+    def rules_out_the_model(self, entry: Entry) -> bool:
+        found = self._found
+        return self.is_read and found is not None and rules_out_the_model(self._model, found, entry)
 
     def in_use(self, listed: list[ListedEntry]) -> list[ListedEntry]:
         in_force = (each for each in listed if not each.entry.withdrawn)

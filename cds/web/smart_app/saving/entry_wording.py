@@ -9,6 +9,7 @@ from cds.advice.plain_words import short_date, stage_phrase, without_addresses
 from cds.advice.proposal_wording import consequence
 from cds.assessment.assessment import Assessment
 from cds.assessment.episodes import is_in_episode
+from cds.assessment.inputs import covered_values
 from cds.chart.dates import readable
 from cds.chart.entries import Entry
 from cds.chart.stated_values import Stated
@@ -110,7 +111,7 @@ def _outcome(each: Consequence) -> str:
 
 def why_unused(model: Model, found: Assessment, entry: Entry) -> str:
     """Why this assessment does not rest on the entry. It is empty if it does."""
-    if _is_cited(found, entry):
+    if _is_cited(found, entry) or rules_out_the_model(model, found, entry):
         return ""
     if any(entry.source in value.sources for value in found.later_inputs.values()):
         return "its stage has no tier yet"
@@ -128,6 +129,34 @@ def why_unused(model: Model, found: Assessment, entry: Entry) -> str:
     if rejection := next((each for each in found.rejected if each.source == entry.source), None):
         return without_addresses(rejection.reason)
     return _why_outranked(model, found, entry) if entry.input in model.inputs else ""
+
+
+def rules_out_the_model(model: Model, found: Assessment, entry: Entry) -> bool:
+    """Whether this entry is why the model does not apply."""
+    if found.status != "not-applicable" or found.outcome:
+        return False
+    reason, source = found.reason or "", model.inputs.get(entry.input)
+    is_denial = (entry.input, entry.value) == (model.definition.population.confirmed_by, "no")
+    if is_denial or entry.source in reason:
+        return True
+    if source is None or not _counts_for_day_zero(model, found, entry):
+        return False
+    # These two reasons cite no record: a value that is not covered, and such a combination.
+    if source.outside and reason.startswith(source.outside):
+        return not covered_values(source, (_in_the_models_unit(model, entry),))
+    return f"{model.label(entry.input)}: {entry.value}" in reason
+
+
+def _counts_for_day_zero(model: Model, found: Assessment, entry: Entry) -> bool:
+    if is_result(model, entry):
+        return bool(_slots_on_its_day(model, found, entry))
+    return is_in_episode(model, found, entry.episode)
+
+
+def _in_the_models_unit(model: Model, entry: Entry) -> str | float:
+    value, unit = entry.stated.value, entry.stated.unit
+    known = model.concept(entry.input).units.find(unit) if unit else None
+    return value * known.factor if known and not isinstance(value, str) else value
 
 
 def _is_cited(found: Assessment, entry: Entry) -> bool:
