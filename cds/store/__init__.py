@@ -2,6 +2,7 @@
 
 - `database`, `postgres`, `tables`, `migrations`: opening the store, transactions and the schema.
 - `prepared`: the statements that every hook call runs, compiled once.
+- `default_file`: where the store is when the settings name none.
 - `server_keys`: under which FHIR server a patient's rows are filed.
 - `audit`: the audit trail, and the `Visit` that says who is dealing with which patient.
 - `issued_cards`, `card_overrides`: the cards shown, the feedback on them, and what that hides.

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from platformdirs import user_data_path
 from sqlalchemy import (
     URL,
     BigInteger,
@@ -32,6 +31,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from cds.core.errors import UserError
 from cds.settings import Settings
+from cds.store.default_file import default_store_file
 from cds.store.tables import REVISION, claims
 
 _TIMEOUT = 3
@@ -50,7 +50,7 @@ class NoStore(UserError):
 
 def store_url(settings: Settings) -> URL:
     if settings.database is None:
-        return URL.create("sqlite", database=str(user_data_path("riskhooks") / "riskhooks.db"))
+        return URL.create("sqlite", database=str(default_store_file()))
     try:
         url = make_url(settings.database.get_secret_value())
     except (ArgumentError, ValueError):
