@@ -76,7 +76,7 @@ def test_a_failed_write_is_shown_loses_nothing_and_can_be_repeated(clinic, write
     assert tier(reply) == "high"
     assert "Not in the EHR" in words(tab.reply)
     writes.fault = None
-    assert "In the EHR as Observation/w0" in words(tab.post({}, "send"))
+    assert "Copied to the EHR." in words(tab.post({}, "send"))
     assert len(writes.kept) == 1
 
 
@@ -114,7 +114,7 @@ def test_a_server_may_demand_a_category_a_version_and_a_correction(authority, ve
     writes = authority.intercept = StrictWrites(authority.ehr)
     clinic = Clinic(authority, lymphoma(ki67=None), write_entries=True)
     tab = clinic.open(MCL)
-    assert "In the EHR as Observation/w0" in words(tab.save({"ki67": "45"}))
+    assert "Copied to the EHR." in words(tab.save({"ki67": "45"}))
     (copy,) = writes.kept
     if version_in == "meta":
         copy["meta"] = {"versionId": "7"}
@@ -188,7 +188,7 @@ def test_a_copy_on_a_later_page_of_the_search_is_not_written_again(authority, cl
         return writes(seen)
 
     authority.intercept, writes.fault = with_an_empty_first_page, None
-    assert "In the EHR as Observation/w0" in words(tab.post({}, "send"))
+    assert "Copied to the EHR." in words(tab.post({}, "send"))
     assert len(writes.kept) == 1
 
 
@@ -207,4 +207,4 @@ def test_a_server_that_cannot_search_by_identifier_still_gets_its_copy(authority
         return (400, {}) if is_refused else writes(seen)
 
     authority.intercept = refusing
-    assert "In the EHR as Observation/w0" in words(clinic.open(MCL).save({"ki67": "45"}))
+    assert "Copied to the EHR." in words(clinic.open(MCL).save({"ki67": "45"}))

@@ -69,7 +69,7 @@ def test_nothing_counts_until_it_is_confirmed_and_then_the_tier_is_the_one_shown
     shown = upload(tab, text)
     assert "record number and name agree" in words(shown)
     assert "Body volume: 24,310.5 cm3 From the structure Body." in words(shown)
-    assert f"If confirmed: {expected} risk" in words(shown)
+    assert f"lymphopenia risk changes from unknown to {expected}" in words(shown)
     assert (in_force(clinic), tier(tab.reload())) == ({}, "incomplete")
 
     saved = confirm(tab, shown)
@@ -147,7 +147,7 @@ def test_a_plan_with_no_nodes_proposes_only_the_body(clinic):
     shown = upload(tab, export({"Body": PELVIS["Body"], "<b>GTVp": (30, "46.0")}))
     assert "It is not taken as 0" in words(shown)
     assert "&lt;b&gt;GTVp" in shown.text
-    assert "If confirmed: still no tier" in words(shown)
+    assert "If confirmed: Grade 4 lymphopenia risk stays unknown" in words(shown)
     confirm(tab, shown)
     assert in_force(clinic) == {"body-volume": 24310.5}
 
@@ -155,7 +155,7 @@ def test_a_plan_with_no_nodes_proposes_only_the_body(clinic):
 def test_each_plan_of_a_comparison_has_its_own_tier_and_button(clinic):
     tab = clinic.open(RT)
     shown = upload(tab, comparison())
-    assert re.findall(r"If confirmed: (\w+)", words(shown)) == ["high", "low"]
+    assert re.findall(r"changes from unknown to (\w+)", words(shown)) == ["high", "low"]
     assert tier(confirm(tab, shown, plan=1)) == "low"
 
 
@@ -164,7 +164,7 @@ def test_a_new_plan_says_what_it_replaces_and_a_double_click_saves_once(clinic):
     confirm(tab, upload(tab, export()))
     shown = upload(tab, HOT)
     assert "It replaces 57.91 Gy" in words(shown)
-    assert "If confirmed: high risk" in words(shown)
+    assert "risk changes from low to high" in words(shown)
     assert tier(confirm(tab, shown)) == tier(confirm(tab, shown)) == "high"
     assert in_force(clinic)["ptv-5500-dmax"] == 60
     assert words(tab.reload()).count("Withdrawn by") == 3
@@ -177,7 +177,7 @@ def test_a_change_since_the_preview_is_shown_and_not_overwritten(clinic, typed):
     clinic.open(RT).save(typed)
     again = confirm(tab, shown)
     assert (again.status_code, list(in_force(clinic))) == (409, list(typed))
-    promised = re.search(r"If confirmed: (?:still )?(\w+)", words(again))[1]
+    promised = re.search(r"If confirmed: .*? (?:stays|to) (\w+)", words(again))[1]
     assert tier(confirm(tab, again)) == promised
 
 

@@ -45,7 +45,7 @@ def test_a_plan_gives_a_tier_with_nothing_typed(chromium, launch, width):
         choose(page, pelvis(PatientID="999"))
         expect(page.get_by_role("alert")).to_contain_text("record number differs")
         choose(page, pelvis())
-        expect(page.get_by_text("If confirmed")).to_contain_text("high risk")
+        expect(page.get_by_text("If confirmed")).to_contain_text("to high")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.get_by_role("button", name="Confirm these 3 values").dblclick()
         expect(page.locator(".verdict")).to_have_attribute("data-tier", "high")

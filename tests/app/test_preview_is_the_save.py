@@ -19,6 +19,14 @@ from tests.app.test_donor_comparison import with_candidates
 from tests.support.hooks import assessments
 from tests.support.stories import EBOLA, EBV, MCL, MILD, ebola, lymphoma, record, transplant
 
+RISKS = {
+    "AML relapse": "aml-relapse",
+    "EBV reactivation": "ebv-reactivation",
+    "Ebola mortality": "ebola-mortality",
+    "eMIPI": "mcl-emipi",
+    "MIPI-c": "mcl-mipi",
+}
+
 
 class Scenario(NamedTuple):
     story: object
@@ -144,16 +152,14 @@ class Shift:
 
     def check_outcome(self, follows):
         """Each model has the tier that the page promised or, if that named none, has none."""
-        own, *others = follows.removeprefix("Then: ").split("; ")
-        promised, found = {self.case.model: own}, self.by_hook()
-        for model in self.clinic.service.site.models.values():
-            title = f"{model.definition.short_title}: "
-            for line in others:
-                if line.startswith(title):
-                    promised[model.id] = line.removeprefix(title)
-        for model, line in promised.items():
-            tier = re.match(r"(?:still )?([\w-]+) risk", line)
-            assert found.get(model, {}).get("tier") == (tier and tier[1]), line
+        found, named = self.by_hook(), set()
+        for line in follows.partition(": ")[2].removesuffix(".").split(". "):
+            risk, _, change = line.partition(" risk ")
+            tier = re.match(r"(?:stays|changes from \S+ to|is assessed as) ([\w-]+)", change)
+            promised = tier[1] if tier and tier[1] != "unknown" else None
+            assert found.get(RISKS[risk], {}).get("tier") == promised, line
+            named.add(RISKS[risk])
+        assert self.case.model in named
 
 
 @pytest.mark.parametrize("name", ["ebola", "transplant", "planned transplant", "lymphoma"])

@@ -81,7 +81,7 @@ def test_a_proposal_counts_once_confirmed_and_comes_back_once_withdrawn(authorit
     tab = clinic.open(MCL)
     assert tier(tab.reply) == "incomplete"
     assert "From the pathology report of 8 Mar 2026" in words(tab.reply)
-    assert "If confirmed: high risk" in words(tab.reply)
+    assert "If confirmed: eMIPI risk changes from unknown to high" in words(tab.reply)
     assert re.search(r"lymphoma\.\s*<mark>Ki-67[^<]*45%\.?</mark>\.?\s*Margins", tab.reply.text)
 
     confirmed = tab.post(only(tab.reply) | {"ki67": "5", "value": "5"}, "confirm")
@@ -286,7 +286,7 @@ def test_a_user_whom_the_ehr_has_not_named_sees_a_proposal_but_cannot_decide(aut
 def test_a_diagnosis_in_words_is_answered_in_one_click_and_a_no_is_undone(authority):
     clinic = Clinic(authority, lymphoma_in_words())
     tab = clinic.open(MCL)
-    assert "Yes Then: low risk" in words(tab.reply)
+    assert "Yes If chosen: eMIPI risk changes from unknown to low" in words(tab.reply)
     assert "mcl-confirmed" not in asked_for(tab.reply)
     assert tab.post({"answer": "perhaps"}, "answer").status_code == 400
     assert tier(tab.post({"answer": "no"}, "answer")) == "not-applicable"
@@ -295,7 +295,7 @@ def test_a_diagnosis_in_words_is_answered_in_one_click_and_a_no_is_undone(author
 
     later = clinic.open("").reply
     assert "mantle cell lymphoma: No , entered by a clinician. Undo" in words(later)
-    assert "Then: low risk" in words(tab.post(field(later, "entry"), "withdraw"))
+    assert "If chosen: eMIPI risk changes from unknown to low" in words(tab.post(field(later, "entry"), "withdraw"))
     assert tier(tab.post({"answer": "yes"}, "answer")) == "low"
 
 

@@ -352,3 +352,16 @@ def test_an_entry_beside_the_one_that_rules_the_model_out_is_not_used(authority)
     news = user.enter({"donor-type": "unrelated", "atg": "yes"}).read("#news")
     assert "now used: Donor type" in news
     assert "not used: Antithymocyte globulin: Yes. The model does not apply" in news
+
+
+def test_what_follows_is_a_sentence_for_each_model(clinic):
+    user = FormUser(clinic, MCL).enter({"ki67": "45"})
+    assert "Undo If undone: eMIPI risk changes from high to unknown." in user.read("#news")
+    assert "If withdrawn: eMIPI risk changes from high to unknown." in user.read("#entries")
+
+
+def test_what_follows_tells_when_a_model_stops_or_starts_to_apply(authority):
+    user = FormUser(Clinic(authority, transplant()), AML)
+    user.enter({"eln-risk": "adverse"}).enter({"donor-type": "unrelated"})
+    assert "If undone: AML relapse risk is assessed as high." in user.read("#news")
+    assert "AML relapse risk is still not assessed, as the model does not" in user.read("#entries")

@@ -92,13 +92,13 @@ def test_two_results_of_the_sites_today_both_stand_and_the_worst_counts(ward, mo
     ward.admit(ebola(), as_of=None)
     first, second = ward.launch(EBOLA), ward.launch(EBOLA, "Ben")
     fill(second, CT, "30")
-    expect(second.locator("#will-follow")).to_contain_text("low risk")
+    expect(second.locator("#will-follow")).to_contain_text("from unknown to low")
     fill(first, CT, "18")
     save(first)
 
     save(second)
     expect(second.locator("#preview")).to_contain_text("Nothing was saved")
-    expect(second.locator("#will-follow")).to_contain_text("still high risk")
+    expect(second.locator("#will-follow")).to_contain_text("risk stays high")
     expect(second.locator("#will-follow")).to_be_in_viewport()
     check_page(second)
     save(second)
@@ -118,7 +118,7 @@ def test_a_correction_is_previewed_without_the_entry_that_it_replaces(ward):
     expect(page.locator("#will-withdraw")).to_contain_text(
         "18 cycles (11 Mar), entered by Ada Demo"
     )
-    expect(page.locator("#will-follow")).to_contain_text("low risk (now high)")
+    expect(page.locator("#will-follow")).to_contain_text("changes from high to low")
     expect(page.locator("main")).not_to_contain_text("does not use")
     save(page)
     expect_tier(page, "low")

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 from cds.advice.plain_words import short_date, stage_phrase, without_addresses
-from cds.advice.proposal_wording import consequence
 from cds.assessment.assessment import Assessment
 from cds.assessment.episodes import is_in_episode
 from cds.assessment.inputs import covered_values
@@ -18,6 +17,7 @@ from cds.models.phrases import amount_text
 from cds.terminology.index import DONOR, Concept
 from cds.web.smart_app.saving.preview import Consequence, Preview, is_result
 
+_NO_TIER = "unknown"
 _OUTRANKED = {
     "highest": "another result is as high or higher, and the worst counts",
     "lowest": "another result is as low or lower, and the worst counts",
@@ -87,26 +87,32 @@ def entry_line(model: Model, found: Assessment | None, entry: Entry) -> str:
 
 
 def what_follows(consequences: Sequence[Consequence]) -> str:
-    """For example, `still high risk; Other model: low risk`. The page's own model needs no name."""
-    own, *others = consequences
-    named = (f"{each.model.definition.short_title}: {_outcome(each)}" for each in others)
-    return "; ".join([_outcome(own), *named])
+    """A sentence for each model, such as `eMIPI risk stays low`. The last has no full stop."""
+    return ". ".join(f"{_risk_of(each.model)} {_change_of(each)}" for each in consequences)
 
 
-def _outcome(each: Consequence) -> str:
-    model, before, after = each
+def _risk_of(model: Model) -> str:
+    """Models that share a question have long titles that differ only at the end."""
+    question = model.definition.question
+    return f"{question.name} risk" if question else model.definition.short_title
+
+
+def _change_of(each: Consequence) -> str:
+    _, before, after = each
     if after is None:
-        return "not assessed, as the record could not be read"
-    if after.outcome:
-        return "no tier, as the event has happened"
-    outcome = consequence(model, after.tier or after.status)
-    if before is None:
-        return outcome
-    if before.tier and before.tier == after.tier:
-        return f"still {outcome}" + ", but with no warning" * (before.firm and not after.firm)
-    if before.tier:
-        return f"{outcome.removeprefix('still ')} (now {before.tier})"
-    return outcome if before.status == after.status else outcome.removeprefix("still ")
+        return "is not assessed, as the record could not be read"
+    if after.status == "not-applicable":
+        why = "the event has happened" if after.outcome else "the model does not apply"
+        if before is None:
+            return f"is not assessed, as {why}"
+        when = "still not" if before.status == after.status else "no longer"
+        return f"is {when} assessed, as {why}"
+    new = after.tier or _NO_TIER
+    if before is None or before.status == "not-applicable":
+        return f"is assessed as {new}"
+    if before.tier != after.tier:
+        return f"changes from {before.tier or _NO_TIER} to {new}"
+    return f"stays {new}" + ", but with no warning" * (before.firm and not after.firm)
 
 
 def why_unused(model: Model, found: Assessment, entry: Entry) -> str:
