@@ -24,6 +24,7 @@ from cds.exports.progress import Progress
 from cds.exports.scan.executors import Map
 from cds.exports.scan.scanned_export import ScannedExport, scan_export
 from cds.site import Site
+from cds.store.default_file import may_have_store
 
 if TYPE_CHECKING:
     from cds.exports.entry_matcher import EntryMatcher
@@ -57,9 +58,6 @@ def screen(
     warn: Callable[[str], None],
 ) -> "Screening":
     """Screens the export at `path` or, if that is None, a new export from the site's server."""
-    # Imported only now, so that the worker processes, which are forked first, lack SQLAlchemy.
-    from cds.exports.entry_matcher import EntryMatcher
-
     with ExitStack() as stack:
         # This comes first, so that an output that cannot be written fails before a long export.
         file = stack.enter_context(atomic_write(out, private=True))
@@ -72,29 +70,39 @@ def screen(
             bulk = BulkExport(ehr, server, group, progress, warn)
             path = stack.enter_context(bulk.saved())
             probe, exported_by = bulk.left_out, server.connection.base
-        entries = EntryMatcher(site.settings)
+        entries = _entry_matcher(site)
         export = scan_export(
             path,
             site.terminology,
             site.models.values(),
             # An entry, such as the disease's subtype, can itself qualify a patient.
-            also=entries.patients,
+            also=entries.patients if entries else (),
             run=run,
             progress=progress,
             probe=probe,
         )
-        charts = entries.with_entries(export, exported_by or export.exporting_server())
+        exported_by = exported_by or export.exporting_server()
+        charts = entries.with_entries(export, exported_by) if entries else export
         screening = Screening(site, export, entries, out)
         file.writelines(_lines(screening.assess(charts, progress), out.suffix.lower()))
         screening.write_report()
     return screening
 
 
+def _entry_matcher(site: Site) -> "EntryMatcher | None":
+    if not may_have_store(site.settings):
+        return None
+    # SQLAlchemy is slow to import. The worker processes, which are forked first, lack it too.
+    from cds.exports.entry_matcher import EntryMatcher
+
+    return EntryMatcher(site.settings)
+
+
 class Screening:
     """Keeps count of what was found, and of what could not be ruled out."""
 
     def __init__(
-        self, site: Site, export: ScannedExport, entries: "EntryMatcher", out: Path
+        self, site: Site, export: ScannedExport, entries: "EntryMatcher | None", out: Path
     ) -> None:
         self._site, self._export, self._entries, self._out = site, export, entries, out
         self._report = out.with_name(f"{out.name}.faults.txt")
@@ -141,7 +149,7 @@ class Screening:
         yield f"Files: {len(inventory.files):,}. Records: {self._export.index.records:,}."
         if inventory.is_empty_export():
             yield EMPTY
-        if self._entries.charts_joined:
+        if self._entries and self._entries.charts_joined:
             yield f"Patients with saved entries: {self._entries.charts_joined:,}."
         width = max(map(len, ["Model", *self._site.models]))
         yield f"{'Model':{width}}  {'Status':10}  {'Tier':17}  Patients"
@@ -156,7 +164,8 @@ class Screening:
         yield f"Wrote {self._out}."
 
     def warnings(self) -> Iterator[str]:
-        yield from self._entries.warnings()
+        if self._entries:
+            yield from self._entries.warnings()
         yield from self._type_warnings()
         if gaps := self._export.gaps:
             yield f"Faults in the export: {lines_with(gaps):,}"

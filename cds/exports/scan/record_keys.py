@@ -11,12 +11,13 @@ Only hashes of the names and ids are kept, twelve bytes a record. If two hashes 
 is fetched needlessly, and nothing worse happens.
 """
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, count
 from typing import Any
-from zlib import adler32, crc32
 
+from isal.isal_zlib import adler32, crc32
 from msgspec import Struct, field
 
 from cds.chart import resources as fhir
@@ -26,6 +27,7 @@ from cds.chart.references import resolve
 PATIENT = "Patient/"
 NOBODY = "?"
 NO_KEY = 0
+_is_patient_address = re.compile(f"{PATIENT}[A-Za-z0-9.-]+").fullmatch
 
 
 class _PrefixedAliases(dict[str, str]):
@@ -50,6 +52,11 @@ def is_deferred(name: str) -> bool:
 def name_of(reference: fhir.Reference | None, aliases: Mapping[str, str]) -> str:
     """The address that a reference leads to if `aliases` can tell, or else a deferred name."""
     return resolve(reference, aliases) or resolve(reference, _DEFERRED) or NOBODY
+
+
+def name_of_text(reference: str) -> str:
+    """The name for the text of a reference that is in no Bundle. Most are their own names."""
+    return reference if _is_patient_address(reference) else name_of(fhir.Reference(reference), {})
 
 
 def owner_name(resource: fhir.Known, aliases: Mapping[str, str]) -> str | None:
@@ -78,9 +85,12 @@ def owner_key(name: str) -> int:
     return crc32(name.encode()) or NO_KEY + 1
 
 
-def id_keys(ids: Iterable[str]) -> list[int]:
+def id_keys(ids: Iterable[str]) -> "array[int]":
     """A 64-bit hash of each id. With 32 bits and many ids to find, false matches are common."""
-    return [crc32(text) << 32 | adler32(text) for text in map(str.encode, ids)]
+    texts = list(map(str.encode, ids))
+    halves = [0, 0] * len(texts)
+    halves[::2], halves[1::2] = map(crc32, texts), map(adler32, texts)
+    return array("Q", array("I", halves).tobytes())
 
 
 class KeyColumn(Struct):

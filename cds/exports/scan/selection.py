@@ -157,6 +157,8 @@ class _Selector:
         """The page without what cannot affect a wanted patient's chart."""
         needed = self._needed_resources(place, page)
         self._keep(needed, estimate)
+        if len(needed) == _size(page) == len(page.resources):
+            return page
         part = page.without(set(map(id, page.contents())) - {id(r) for r, _ in needed})
         part.deletions = list(filter(self._deletes_sought, page.deletions))
         return part

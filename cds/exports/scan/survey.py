@@ -12,7 +12,6 @@ and that `Criteria` lists none of its codes. Any other line is *examined*: decod
 import pickle
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -23,7 +22,7 @@ from cds.chart import resources as fhir
 from cds.chart.bundles import Page, decoded
 from cds.chart.gaps import Gap
 from cds.chart.items import wording_of
-from cds.chart.references import relative
+from cds.chart.references import aliases_of, relative
 from cds.chart.resource_types import RESOURCE_TYPES, codings
 from cds.core.limits import MIB, TooLarge
 from cds.exports.datasets import Inventory
@@ -46,6 +45,7 @@ from cds.exports.scan.record_keys import (
     is_deferred,
     merged_names,
     name_of,
+    name_of_text,
     owner_key,
     owner_name,
 )
@@ -57,6 +57,7 @@ _BYTES_IN_A_PACK = MIB
 _MOST_LINES = 10_000_000
 _MOST_ODD_LINES = 200_000
 _LONGEST_SKIMMED = MIB
+_MOST_OWNERS_KEPT = 2**17
 _MOST_CODES_KEPT, _LONGEST_CODE_KEPT = 10_000, 1000
 
 
@@ -164,11 +165,29 @@ def unpacked(packs: Iterable[bytes]) -> Iterator[Any]:
         yield from msgpack.decode(zlib.decompress(pack))
 
 
-@lru_cache(2**16)
-def _owner_of_subject(reference: str) -> tuple[int, str | None]:
-    """The owner's key, and the owner's name if that is deferred."""
-    name = name_of(fhir.Reference(reference), {})
-    return owner_key(name), name if is_deferred(name) else None
+class _OwnerKeys(dict[str, int]):
+    """The owner's key for each `subject.reference`, worked out when it is first asked for."""
+
+    def __init__(self, deferred: set[str]) -> None:
+        """Each deferred name that it meets is added to `deferred`."""
+        self._deferred = deferred
+
+    def __missing__(self, reference: str) -> int:
+        if len(self) > _MOST_OWNERS_KEPT:
+            self.clear()
+        name = name_of_text(reference)
+        if is_deferred(name):
+            self._deferred.add(name)
+        key = self[reference] = owner_key(name)
+        return key
+
+
+def _plain_patient(contents: Contents) -> fhir.Patient | None:
+    """The Patient, if the record is just one that is sound and links to nobody."""
+    match contents:
+        case ([Page("Patient", [fhir.Patient() as patient])], _, []) if not patient.link:
+            return patient
+    return None
 
 
 class _Surveyor:
@@ -176,8 +195,14 @@ class _Surveyor:
         self.found = Survey(inventory=Inventory(files={shard.name}))
         self._criteria, self._shard = criteria, shard
         self._keys = RecordKeys()
+        self._owners: list[int] = []
         self._ids: list[str] = []
-        """The ids in the current block. It is quicker to make their keys all at once."""
+        """This and `_owners` are of the current block. It is quicker to store keys all at once."""
+        self._owner_keys = _OwnerKeys(self.found.mentions.deferred)
+        self._cleared_by_type: set[str] = set()
+        """The types met so far that have a subject and cannot qualify anyone."""
+        self._cleared_by_code: set[str] = set()
+        """The types met so far that have a subject and qualify by their `code`."""
         self._aliases: list[tuple[str, str]] = []
         self._unlisted_codes: set[bytes] = set()
         """The JSON of codes that the criteria are known not to list. Most lines repeat one."""
@@ -203,15 +228,18 @@ class _Surveyor:
             self._examine(records[-1])
         found.records += len(records)
         found.inventory.count_undecoded(self._shard.name, len(records) - self._examined)
+        self._keys.owners.single.fromlist(self._owners)
         self._keys.ids.single.extend(id_keys(self._ids))
+        self._owners.clear()
         self._ids.clear()
         if len(self._keys) > _KEYS_IN_A_PACK:
             self.pack_keys()
 
     def _skim(self, lines: list[bytes]) -> None:
-        """Nearly all of a screening's time is spent in this loop."""
-        add_owner, add_id = self._keys.owners.single.append, self._ids.append
-        add_type, is_unremarkable = self.found.inventory.types.add, self._is_unremarkable
+        """Most of a screening's time is spent in this loop, so the usual line calls no method."""
+        add_owner, add_id, owner_keys = self._owners.append, self._ids.append, self._owner_keys
+        cleared_by_type, cleared_by_code = self._cleared_by_type, self._cleared_by_code
+        unlisted_codes, absent = self._unlisted_codes, fhir.ABSENT
         for line in lines:
             try:
                 head = _skimmed(line)
@@ -219,20 +247,37 @@ class _Surveyor:
                 self._examine(line)
                 continue
             kind, subject = head.resource_type, head.subject
-            if kind in _WITH_SUBJECT and subject and subject.reference:
-                if is_unremarkable(head, line):
-                    key, deferred = _owner_of_subject(subject.reference)
-                    add_owner(key)
+            if subject and subject.reference:
+                is_like_an_earlier_line = not head.contained and (
+                    kind in cleared_by_type
+                    or (
+                        kind in cleared_by_code
+                        and b"" + head.code in unlisted_codes  # `bytes()` is slower.
+                        and not head.component
+                        and head.extension is absent
+                    )
+                )
+                if is_like_an_earlier_line or self._clear(head, line):
+                    add_owner(owner_keys[subject.reference])
                     add_id(head.id)
-                    add_type(kind)
-                    if deferred:
-                        self.found.mentions.deferred.add(deferred)
                     continue
-            elif kind in self._unused_types and not may_wrap_records(head.content_type):
+            if kind in self._unused_types and not may_wrap_records(head.content_type):
                 add_owner(NO_KEY)
                 add_id("")
-                continue
-            self._examine(line)
+            else:
+                self._examine(line)
+
+    def _clear(self, head: _Skimmed, line: bytes) -> bool:
+        """Whether a line with a subject needs no examining. If so, its type is noted."""
+        kind = head.resource_type
+        if kind not in _WITH_SUBJECT or not self._is_unremarkable(head, line):
+            return False
+        self.found.inventory.types.add(kind)
+        if kind not in self._criteria.types:
+            self._cleared_by_type.add(kind)
+        elif kind in _WITH_CODE:
+            self._cleared_by_code.add(kind)
+        return True
 
     def _is_unremarkable(self, head: _Skimmed, line: bytes) -> bool:
         """True only if the line certainly makes nobody a candidate."""
@@ -247,11 +292,7 @@ class _Surveyor:
             return resource is not None and not self._criteria.lists_any(
                 codings(resource), wording_of(resource)
             )
-        if kind not in _WITH_CODE:
-            return False
-        if not head.component and bytes(head.code) in self._unlisted_codes:
-            return True
-        return not self._may_be_listed([head])
+        return kind in _WITH_CODE and not self._may_be_listed([head])
 
     def _may_be_listed(self, parts: Iterable[_CodedPart]) -> bool:
         """Whether any of these parts, or of their components, has a listed or malformed code."""
@@ -274,13 +315,17 @@ class _Surveyor:
         return True
 
     def _examine(self, record: bytes) -> None:
-        position = self._keys.start + len(self._keys)
+        position = self.found.records + len(self._owners)
         contents = read_record(record, self._shard)
         self._examined += 1
         self._count_if_odd(contents, position)
         self.found.inventory.count(self._shard.name, contents)
         for gap in contents.gaps:
             self.found.add_gap(position, gap)
+        if patient := _plain_patient(contents):
+            self._add_aliases(aliases_of(contents.pages[0]).items())
+            self._add_keys({fhir.address(patient)}, {str(patient.id)})
+            return
         owners: set[str] = set()
         ids: set[str] = set()
         for page in contents.pages:
@@ -298,12 +343,12 @@ class _Surveyor:
             self._last_blank = position
 
     def _add_keys(self, owners: set[str], ids: set[str]) -> None:
-        in_run = len(self._keys)
+        in_run = len(self._keys) + len(self._owners)
         if len(owners) > 1:
             self._keys.owners.add_several(in_run, list(map(owner_key, owners)))
         if len(ids) > 1:
             self._keys.ids.add_several(in_run, id_keys(ids))
-        self._keys.owners.single.append(owner_key(*owners) if len(owners) == 1 else NO_KEY)
+        self._owners.append(owner_key(*owners) if len(owners) == 1 else NO_KEY)
         self._ids.append(ids.pop() if len(ids) == 1 else "")
 
     def _examine_page(self, page: Page, position: int) -> set[str]:
@@ -318,10 +363,13 @@ class _Surveyor:
         self._add_mentions(page, owners | candidates, aliases)
         if not (resources or page.gaps or page.resource_type == "Bundle") and holds_records(page):
             self._unused_types.add(page.resource_type)
-        self._aliases += alias_pairs(page)
+        self._add_aliases(alias_pairs(page))
+        return owners
+
+    def _add_aliases(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._aliases += pairs
         if len(self._aliases) > _ALIASES_IN_A_PACK:
             self.pack_aliases()
-        return owners
 
     def _add_mentions(self, page: Page, names: set[str], aliases: Mapping[str, str]) -> None:
         mentions = self.found.mentions
