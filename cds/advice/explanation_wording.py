@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import groupby, islice, pairwise
 
 from cds.advice import wording
-from cds.advice.plain_words import named
+from cds.advice.plain_words import highest_in_life, named
 from cds.assessment.explanation import Explanation, Option
 from cds.assessment.scopes import Scope, scopes_of
 from cds.core.markdown import listed
@@ -144,7 +144,8 @@ def _bands_text(scope: Scope, bands: Sequence[Band], names: Values) -> str:
     if scope.concept.entry.kind == "count":
         by_band = groupby(scope.numbers, lambda x: bands_of((x,), bands)[0] in names)
         runs = [list(numbers) for is_named, numbers in by_band if is_named]
-        runs = [[x for x in run if scope.was_studied(x, x)] for run in runs]
+        top = highest_in_life(scope.concept, scope.numbers[-1])
+        runs = [[x for x in run if x <= top and scope.was_studied(x, x)] for run in runs]
         return " or ".join(_amount(scope, run[0], run[-1]) for run in runs if run)
     edges = pairwise([None, *bands])
     by_name = groupby(edges, lambda pair: pair[1] is not None and pair[1].name in names)

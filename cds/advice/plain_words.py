@@ -10,6 +10,7 @@ from cds.chart.dates import readable
 from cds.chart.resource_types import RESOURCE_TYPES, TEXT_TYPES
 from cds.models.model import Model
 from cds.models.phrases import capitalised, inline
+from cds.terminology.index import Concept
 
 _RECENT = timedelta(300)  # Within this time, a date needs no year.
 _NOUNS = {
@@ -103,3 +104,9 @@ def short_date(day: str, as_of: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def highest_in_life(concept: Concept, high: float) -> float:
+    """The top of a range, as it is told. A grade that means death is left off, as ECOG 5 is."""
+    answer = concept.entry.answers.get(f"{high:g}")
+    return highest_in_life(concept, high - 1) if answer and answer.means_death else high

@@ -8,7 +8,14 @@ import re
 from collections.abc import Sequence
 from datetime import date
 
-from cds.advice.plain_words import counted, named, short_date, stage_phrase, without_addresses
+from cds.advice.plain_words import (
+    counted,
+    highest_in_life,
+    named,
+    short_date,
+    stage_phrase,
+    without_addresses,
+)
 from cds.assessment.assessment import Assessment, InputValue, Rejection
 from cds.chart.dates import iso, readable
 from cds.core.markdown import listed
@@ -155,8 +162,9 @@ def _assumed_range(model: Model, name: str, only_narrow: bool) -> str:
         return ""
     if source.over_upper_limit:
         return f" ({low:g} to {high:,g} times its upper limit)" if source.range else " (any value)"
-    span = f"{number_text(low)} to {number_text(high)}"
-    return f" ({with_unit(span, model.concept(slot.input))})"
+    concept = model.concept(slot.input)
+    span = f"{number_text(low)} to {number_text(highest_in_life(concept, high))}"
+    return f" ({with_unit(span, concept)})"
 
 
 def window(model: Model, assessment: Assessment, name: str) -> str:

@@ -134,3 +134,15 @@ def test_an_input_that_the_assumed_diagnosis_implies_cites_no_record(service):
     text = words(calculate(service, AML, RELAPSE | {"leukemia-type": ""}))
     assert "AML (assumed)" in text
     assert "condition record" not in text
+
+
+def test_no_range_offers_the_ecog_that_means_death(service):
+    def page(**values):
+        form = {"age": "60", "ldh": "300", "ldh.limit": "250", "wbc": "8", "ki67": "30"}
+        return words(calculate(service, "mcl-mipi", form | values))
+
+    assert "Accepts 0 to 4." in page()
+    assert "High if 2 to 4" in page(ecog="1")
+    assert "ECOG performance status (0 to 4)" in page(ldh="3000")
+    assert "outside the plausible range, 0 to 4." in page(ecog="6")
+    assert "means that the patient has died" in page(ecog="5")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from cds.advice.plain_words import highest_in_life
 from cds.core.values import tidy
 from cds.models.definition import Input
 from cds.models.phrases import amount_text, number_text
@@ -41,7 +42,8 @@ class FieldUnits:
         return amount_text((comparator or "") + numbers, unit or self.concept.entry.unit)
 
     def plausible_in(self, unit: str | None) -> str:
-        return self.text_in(unit, *self.concept.entry.plausible or ())
+        low, high = self.concept.entry.plausible or (0, 0)
+        return self.text_in(unit, low, highest_in_life(self.concept, high))
 
     def is_plausible(self, number: float, unit: str | None, comparator: str | None = None) -> bool:
         low, high = self.concept.entry.plausible or (0, 0)
