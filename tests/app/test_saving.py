@@ -365,3 +365,14 @@ def test_what_follows_tells_when_a_model_stops_or_starts_to_apply(authority):
     user.enter({"eln-risk": "adverse"}).enter({"donor-type": "unrelated"})
     assert "If undone: AML relapse risk is assessed as high." in user.read("#news")
     assert "AML relapse risk is still not assessed, as the model does not" in user.read("#entries")
+
+
+@pytest.mark.parametrize("model", [AML, EBV])
+def test_choosing_a_donor_leads_back_to_the_model_that_the_user_came_from(authority, model):
+    user = FormUser(Clinic(authority, with_candidates("son", "sister")), model)
+    title = user.read("h1")
+    user.go(user.page.select_one("a[href*='/donors']")["href"])
+    assert user.page.select_one(".tools > a")["href"].endswith(f"?model={model}")
+    user.press(user.page.select("table form")[0])
+    assert "Saved, and now used" in user.read("#news")
+    assert user.read("h1") == title

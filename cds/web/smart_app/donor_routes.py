@@ -1,7 +1,8 @@
 """The page that compares a planned transplant's candidate donors."""
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, request
 
+from cds.models.model import Model
 from cds.terminology.index import DONOR
 from cds.web.smart_app.app_pages import AppPages
 from cds.web.smart_app.banner import read_banner
@@ -26,7 +27,8 @@ class DonorRoutes:
         consultation.record_view(recorded, is_what_if=True)
         planned = {m: a for m, a in recorded.assessments.items() if has_donors_to_compare(a)}
         comparison, previews = None, {}
-        model, found = next(iter(planned.items()), (self._models[0], None))
+        model = _to_return_to(list(planned) or self._models)
+        found = planned.get(model)
         stamp = FormStamp.of_page(model, found, consultation.entries())
         if found:
             previews = {
@@ -48,3 +50,8 @@ class DonorRoutes:
                 p: shown_preview(each, consultation.names.of) for p, each in previews.items()
             },
         )
+
+
+def _to_return_to(models: list[Model]) -> Model:
+    """The model whose page the user came from, if it is one of these."""
+    return next((model for model in models if model.id == request.args.get("model")), models[0])
