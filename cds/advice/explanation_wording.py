@@ -12,7 +12,7 @@ from cds.assessment.scopes import Scope, scopes_of
 from cds.core.markdown import listed
 from cds.core.values import Values, ends, tidy
 from cds.models.model import Model
-from cds.models.phrases import capitalised, inline, number_text, with_unit
+from cds.models.phrases import capitalised, inline, number_text, with_unit, written_unit
 from cds.models.scores.bands import Band, bands_of, limits_of
 
 NO_INPUT_DECIDES = "No single input would change the tier."
@@ -35,6 +35,8 @@ def reasons(explanation: Explanation) -> str:
         value = inline(recorded.text)
         if recorded.original and wording.is_capped(model, name, recorded):
             value = f"{recorded.original}, scored as {value}"
+        elif recorded.converted:
+            value = f"{value}, from {written_unit(recorded.original)}"
         otherwise = tiers_by_value(explanation, name)
         return f"{named(model, name)} ({'; '.join(filter(None, [value, otherwise]))})"
 

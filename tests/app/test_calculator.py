@@ -146,3 +146,9 @@ def test_no_range_offers_the_ecog_that_means_death(service):
     assert "ECOG performance status (0 to 4)" in page(ldh="3000")
     assert "outside the plausible range, 0 to 4." in page(ecog="6")
     assert "means that the patient has died" in page(ecog="5")
+
+
+def test_a_reason_gives_a_converted_value_as_it_was_typed_too(service):
+    form = {"age": "50", "ecog": "1", "hemoglobin": "118", "concurrent-chemotherapy": "yes"}
+    text = words(calculate(service, RT, form | {"lymphocytes": "800", "lymphocytes.unit": "/uL"}))
+    assert "lymphocytes (0.8 x10^9/L, from 800 /\u00b5L; low if" in text
