@@ -284,9 +284,12 @@ def _read_by_time(
     read: _Reader,
 ) -> list[Candidate]:
     """Reads the results best first. A day's results are ranked only when they are reached."""
-    if len(days) == 1 and not vague and len(only := _on_day(results, days[0])) == 1:
-        return [read(only[0])]  # There is nothing to rank it against.
     preference = _PREFERENCES[pick]
+    if days and not vague:
+        # Usually the best day has one result, which can be used. Then nothing needs ranking.
+        first, *same_day = _on_day(results, min(days, key=preference.rank_day))
+        if not same_day and (candidate := read(first)).values:
+            return [candidate]
     # Where any "yes" of a day beats that day's "no", the hour makes no difference.
     hours_count = not timeline.concept(name).entry.yes_prevails
 

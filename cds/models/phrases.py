@@ -3,6 +3,7 @@
 import math
 import re
 import tomllib
+from functools import lru_cache
 from pathlib import Path
 
 from cds.models.spans import ALWAYS
@@ -27,6 +28,7 @@ def number_text(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
 
 
+@lru_cache(maxsize=256)
 def written_unit(unit: str | None) -> str:
     """A unit's code as people write it, such as `x10^9/L`."""
     return _MICRO.sub("\u00b5", unit or "").replace("10*", "x10^").replace("[IU]", "IU")

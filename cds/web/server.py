@@ -26,6 +26,7 @@ from cds.web.smart_app.ward.ward_round import MOST_VIEWS
 # A FHIR server that hangs can hold at most CALLS_AT_ONCE threads, and these spare ones go on
 # serving calls that fetch nothing. They share one interpreter, so more would only add delay.
 _SPARE_THREADS = 8
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _GRACE = 10  # seconds beyond a hook's deadline that a stopping worker gets to finish its calls
 
 
@@ -60,6 +61,8 @@ def _load(make_app: Callable[[Settings], Flask], settings: Settings) -> Flask:
     # Without this, all calls would wait while each garbage collection walked the loaded libraries.
     gc.collect()
     gc.freeze()
+    # A call frees its objects as it ends, so collecting in the middle of one finds nothing.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return app
 
 
