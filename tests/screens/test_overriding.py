@@ -59,7 +59,6 @@ def test_two_overrides_are_said_at_the_top_and_undo_says_whether_the_card_is_bac
     expect(notice).to_contain_text(
         re.compile("By Attending physician.*By Clinical pharmacist", re.S)
     )
-    page.screenshot(path="/tmp/rep/o1.png")  # SHOT
     expect(notice.get_by_text("High risk")).to_be_in_viewport()
     expect(notice.get_by_role("button", name="Undo all")).to_be_in_viewport()
     assert (serious_violations(page), scrolls_sideways(page)) == ([], False)
