@@ -21,7 +21,7 @@ from cds.chart.dates import iso, readable
 from cds.core.markdown import listed
 from cds.core.values import extent
 from cds.models.model import Model
-from cds.models.phrases import number_text, with_unit
+from cds.models.phrases import number_text, with_unit, written_unit
 from cds.terminology.index import DONOR
 
 MOST_ASKS = 3
@@ -220,7 +220,7 @@ def value_text(model: Model, name: str, value: InputValue, in_brief: bool = Fals
         text = value.original
         remarks.append(f"scored as {value.text}" + ", the model's limit" * (not in_brief))
     elif value.converted and not in_brief:
-        remarks.append(f"recorded as {value.original}")
+        remarks.append(f"recorded as {written_unit(value.original)}")
     return f"{text} ({'; '.join(remarks)})" if remarks else text
 
 

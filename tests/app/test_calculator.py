@@ -152,3 +152,4 @@ def test_a_reason_gives_a_converted_value_as_it_was_typed_too(service):
     form = {"age": "50", "ecog": "1", "hemoglobin": "118", "concurrent-chemotherapy": "yes"}
     text = words(calculate(service, RT, form | {"lymphocytes": "800", "lymphocytes.unit": "/uL"}))
     assert "lymphocytes (0.8 x10^9/L, from 800 /\u00b5L; low if" in text
+    assert "(recorded as 800 /\u00b5L)" in text
