@@ -295,7 +295,9 @@ def test_a_diagnosis_in_words_is_answered_in_one_click_and_a_no_is_undone(author
 
     later = clinic.open("").reply
     assert "mantle cell lymphoma: No , entered by a clinician. Undo" in words(later)
-    assert "If chosen: eMIPI risk changes from unknown to low" in words(tab.post(field(later, "entry"), "withdraw"))
+    assert "If chosen: eMIPI risk changes from unknown to low" in words(
+        tab.post(field(later, "entry"), "withdraw")
+    )
     assert tier(tab.post({"answer": "yes"}, "answer")) == "low"
 
 

@@ -87,7 +87,7 @@ def entry_line(model: Model, found: Assessment | None, entry: Entry) -> str:
 
 
 def what_follows(consequences: Sequence[Consequence]) -> str:
-    """A sentence for each model, such as `eMIPI risk stays low`. The last has no full stop."""
+    """A sentence for each model, such as `NAME risk stays low`. The last has no full stop."""
     return ". ".join(f"{_risk_of(each.model)} {_change_of(each)}" for each in consequences)
 
 
