@@ -229,6 +229,7 @@ class Settings(BaseSettings, Ehr):
     ehr: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")], Ehr] = {}
     cors_origin: Several[Origin] = []
     discovery: Several[str] = []
+    full_prefetch: bool = False
     deadline: float = Field(3, gt=0, le=600)
     unreadable: Annotated[Literal["card", "412"], BeforeValidator(str)] = "card"
     selection_behavior: Literal["any", "at-most-one"] = "any"

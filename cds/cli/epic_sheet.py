@@ -14,6 +14,8 @@ from cds.web.hooks.epic_sheet import epic_sheet
 @click.command("epic-sheet")
 @click.option("--out", type=Path, metavar="FILE", help="Write the sheet there.")
 @click.option("--public-url", metavar="URL", help="The address at which Epic calls the service.")
+@options.fhir_server
+@options.full_prefetch
 @options.site_options
 def command(**flags: Any) -> None:
     """Write a set-up sheet for Epic analysts, as Markdown."""

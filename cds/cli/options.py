@@ -17,6 +17,12 @@ ehr_name = click.option("--ehr-name", metavar="NAME", help="The EHR that the fil
 silent = click.option(
     "--silent", multiple=True, metavar="MODEL", help="Assess and record it, but tell nobody."
 )
+fhir_server = click.option(
+    "--fhir-server", multiple=True, metavar="URL", help="A server that may be called."
+)
+full_prefetch = click.option(
+    "--full-prefetch", is_flag=True, help="Ask for the whole record, though a server is listed."
+)
 port = click.option("--port", type=int, help="The port to listen on (8000).")
 
 
@@ -46,9 +52,7 @@ study_options = _together(
     ),
 )
 access_options = _together(
-    click.option(
-        "--fhir-server", multiple=True, metavar="URL", help="A server that may be called."
-    ),
+    fhir_server,
     click.option(
         "--trust",
         multiple=True,

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 @options.access_options
 @click.option("--cors-origin", multiple=True, metavar="ORIGIN", help="A browser client's origin.")
 @click.option("--discovery", multiple=True, metavar="ID", help="List only this service (all).")
+@options.full_prefetch
 @options.silent
 @options.database
 @options.as_of

@@ -24,7 +24,10 @@ from cds.store.tables import metadata
 from cds.web.app import create_app
 
 # The demo takes only these from a site's settings, and never its store, EHRs or address.
-_KEPT_SETTINGS = ("port", "as_of", "timezone", "mappings", "models", "disable", "site", "show")
+_KEPT_SETTINGS = (
+    *("port", "as_of", "timezone", "mappings", "models", "disable", "site", "show"),
+    "full_prefetch",
+)
 
 
 def demo_settings(site_settings: Settings, base: str, folder: str) -> Settings:

@@ -14,7 +14,7 @@ from cds.auth.jwks import KeySet
 from cds.core.errors import UserError
 from cds.doctor.check_results import CheckResult, check
 from cds.doctor.server_checks import check_server
-from cds.models.loader import ORDER_REVIEW, shadowing_copies
+from cds.models.loader import ALL_MODELS, ORDER_REVIEW, shadowing_copies
 from cds.runtime import check_silent
 from cds.settings import Ehr, Settings
 from cds.site import Site
@@ -22,7 +22,7 @@ from cds.store.database import NoStore, required_store, store_url
 from cds.store.outbox import backlog
 from cds.store.server_keys import KeyDirectory, advice_on, is_name, stored_keys
 from cds.web.hooks.audiences import Audiences
-from cds.web.hooks.discovery import discovery_document, services_of
+from cds.web.hooks.discovery import discovery_document, prefetch_of, services_of
 
 
 def examine(settings: Settings) -> Iterator[CheckResult]:
@@ -58,11 +58,16 @@ def _models(settings: Settings, site: Site) -> str:
 
 def _services(settings: Settings, site: Site) -> str:
     models = site.models.values()
-    discovery_document(services_of(models), settings)
+    services = services_of(models)
+    discovery_document(services, settings)
+    queries = len(prefetch_of(services[ALL_MODELS], settings))
     Audiences(settings, models)
     at_signing = ", ".join(model.id for model in models if model.definition.started_by)
     limited = f"; cards are limited for {', '.join(settings.show)}" if settings.show else ""
-    return f"{ORDER_REVIEW} answers for {at_signing or 'no model'}{limited}"
+    return (
+        f"{ALL_MODELS} asks the EHR for {queries} prefetch queries; "
+        f"{ORDER_REVIEW} answers for {at_signing or 'no model'}{limited}"
+    )
 
 
 def _callers(settings: Settings) -> str:

@@ -1,7 +1,8 @@
 """The searches that a set of models needs. They are both our prefetch templates and our queries.
 
 The *screening* searches show whether a model covers a patient at all. Most patients are not
-covered, so the other searches are sent only for those who are.
+covered, so the other searches are sent only for those who are. The few screening searches that
+hold a diagnosis are enough to rule out nearly everyone, so an EHR need prefetch no others.
 """
 
 import zlib
@@ -63,10 +64,8 @@ class Plan:
         self.screening = {model: self._keys(model.screening_concepts) for model in models}
         """The keys of the searches that show whether each model covers a patient."""
         self.all_screening = frozenset().union(*self.screening.values())
-        self.planning = {
-            m: self._keys(frozenset(m.definition.anchor.plan_concepts())) for m in models
-        }
-        """The keys of those that show whether a patient who is not covered is about to be."""
+        self.planning = {model: self._keys(_plans_and_signs(model)) for model in models}
+        """The keys of those that show whether a patient with no coded day 0 may be covered."""
         self.everything = {model: self._keys(model.all_concepts) for model in models}
         """The keys of all the searches that each model may need."""
 
@@ -88,6 +87,22 @@ class Plan:
         if any(model.donor_concepts for model in self.models):
             searches.append(replace(RELATIVES, is_counted=self._is_counted))
         return {search.key: search.template for search in searches}
+
+    def eligibility_prefetch(self) -> dict[str, str]:
+        """Returns only the templates that rule out a patient who has no qualifying diagnosis."""
+        keys = self._keys(frozenset().union(*map(_qualifying_concepts, self.models)))
+        return {key: search.template for key, search in self.searches.items() if key in keys}
+
+
+def _qualifying_concepts(model: Model) -> frozenset[str]:
+    population = model.definition.population
+    findings = *population.diagnoses, *population.unconfirmed
+    return model.with_relatives([PATIENT, *(finding.concept for finding in findings)])
+
+
+def _plans_and_signs(model: Model) -> frozenset[str]:
+    anchor = model.definition.anchor
+    return frozenset([*anchor.plan_concepts(), *anchor.signs, *anchor.advance_signs])
 
 
 def _searches(models: Sequence[Model]) -> Iterator[Search]:

@@ -40,12 +40,12 @@ def test_no_record_has_codes_ids_or_catalogue_names(doctor):
     assert not re.search(r"\[[A-Z]\w+\]|in-progress|Unnamed|No name|Relative \d|\bcr1\b", shown)
 
 
-def test_every_template_is_filled_and_the_prefetch_suffices(doctor):
+def test_every_template_is_filled_and_the_rest_can_be_fetched(doctor):
     sent = doctor.chart("lymphoma-high").message("request")
     services = requests.get(f"{doctor.url}/cds-services").json()["services"]
     (listed,) = (service for service in services if service["id"] == "all-models")
     assert sent["prefetch"].keys() == listed["prefetch"].keys()
-    del sent["fhirServer"], sent["fhirAuthorization"]
+    del sent["fhirAuthorization"]
     cards = requests.post(f"{doctor.url}/cds-services/all-models", json=sent).json()["cards"]
     assert assessments(cards)["mcl-emipi"]["tier"] == "high"
 

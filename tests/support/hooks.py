@@ -75,10 +75,10 @@ def _terminology(folders):
 
 
 class Service:
-    """The application, called in this process."""
+    """The application, called in this process. Unless told otherwise, it prefetches in full."""
 
     def __init__(self, **settings):
-        usual = {"no_auth": True, "database": migrated_database()}
+        usual = {"no_auth": True, "full_prefetch": True, "database": migrated_database()}
         with patch("cds.site.load_terminology", _terminology):
             self.runtime = Runtime(Settings(**(usual | settings)))
         self.site = self.runtime.site

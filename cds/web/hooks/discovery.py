@@ -67,11 +67,17 @@ def _entry(service: Service, settings: Settings) -> dict[str, Any]:
 def prefetch_of(service: Service, settings: Settings) -> dict[str, str]:
     """An EHR fills the templates for every patient and every order, though few get a card.
 
-    So only an EHR that we cannot call is asked for reports, for the user and encounter, or for
-    any of the record at signing.
+    So an EHR that we can call is asked only for what decides eligibility, and for nothing at
+    signing. Only one that we cannot call is asked for reports, or for the user and encounter.
     """
-    ehrs, plan = settings.ehrs().values(), service.plan
-    if not (ehrs and all(ehr.fhir_server for ehr in ehrs)):
+    plan = service.plan
+    if not can_call_every_ehr(settings):
         viewer = viewer_prefetch(settings, plan.models)
         return plan.prefetch() | report_prefetch(plan.models) | viewer
-    return {} if service.hook == ORDER_SIGN else plan.prefetch()
+    if service.hook == ORDER_SIGN:
+        return {}
+    return plan.prefetch() if settings.full_prefetch else plan.eligibility_prefetch()
+
+
+def can_call_every_ehr(settings: Settings) -> bool:
+    return all(ehr.fhir_server for ehr in settings.ehrs().values())

@@ -12,7 +12,7 @@ from cds.models.loader import ALL_MODELS, ORDER_REVIEW
 from cds.models.model import Model
 from cds.settings import Settings
 from cds.web.hooks.audiences import viewer_prefetch
-from cds.web.hooks.discovery import Service, prefetch_of, services_of
+from cds.web.hooks.discovery import Service, can_call_every_ehr, prefetch_of, services_of
 
 _EPIC_ORDERS = "urn:com.epic.cdshooks.action.code.system"
 _ON_LIMITS = (
@@ -81,6 +81,7 @@ def epic_sheet(models: Sequence[Model], settings: Settings) -> str:
             ),
             table(("Id", "Suggestion", "Model", "System sent", "Code sent"), _orders(models)),
             "## Prefetch",
+            _what_prefetch_is_for(settings),
             "Enter each key and query exactly. **A key changes when its codes do**, so generate "
             "this sheet again after an upgrade or a change of mappings or models. The service "
             "ignores a key that it does not know and fetches the data itself, which is slower; if "
@@ -142,6 +143,23 @@ def _signing(service: Service | None) -> Iterator[str]:
     starters = [(m, name) for m in service.plan.models for name in m.definition.started_by]
     rows = ((_code(name), escape(m.concept(name).entry.title), m.id) for m, name in starters)
     yield table(("Id", "Draft order", "Starts"), rows)
+
+
+def _what_prefetch_is_for(settings: Settings) -> str:
+    if not can_call_every_ehr(settings):
+        return (
+            "No FHIR server is listed, so these queries hold the whole record, and Epic runs them "
+            "for every chart. If the service may call your server, generate the sheet with "
+            "`--fhir-server`: only a few are needed then."
+        )
+    if settings.full_prefetch:
+        return "`full_prefetch` is set, so Epic runs all of these queries for every chart."
+    return (
+        "These queries only show whether a patient has a diagnosis that a model covers. For the "
+        "few who have, the service fetches the rest, so **each call must carry `fhirServer` and "
+        "`fhirAuthorization`**, unless the service has credentials of its own. Delete any other "
+        "key that an earlier sheet had you enter: Epic would run its query for every chart."
+    )
 
 
 def _prefetch(service: Service, settings: Settings) -> Iterator[str]:
