@@ -48,6 +48,8 @@ class Remarks(Struct, frozen=True):
     """For each exclusion with a numeric limit: its concept, and the results that were seen."""
 
     def __add__(self, other: "Remarks") -> "Remarks":
+        if other == _NO_REMARKS:  # Most steps have nothing to say.
+            return self
         return Remarks(
             doubts=tuple(dict.fromkeys(self.doubts + other.doubts)),
             notes=self.notes + other.notes,
@@ -58,6 +60,9 @@ class Remarks(Struct, frozen=True):
             withdrawn=self.withdrawn + other.withdrawn,
             limit_searches=self.limit_searches + other.limit_searches,
         )
+
+
+_NO_REMARKS = Remarks()
 
 
 class Case:
@@ -96,9 +101,7 @@ class Case:
 
     @cached_property
     def baseline_end(self) -> BaselineEnd:
-        inputs = self.model.inputs.values()
-        last_days = (source.days[1] for source in inputs if source.has_window)
-        return self.model.definition.anchor.baseline_end(self.timeline, max(last_days, default=0))
+        return self.model.definition.anchor.baseline_end(self.timeline, self.model.last_input_day)
 
     @cached_property
     def donor(self) -> Donor:
@@ -113,7 +116,7 @@ class Case:
 
     def depends_on_donor(self) -> bool:
         """Whether any input's value could turn on which relative was the donor."""
-        for slot in self.model.slots.values():
+        for slot in self.model.slots.values() if self.model.donor_concepts else ():
             self.reading(slot)
         return bool(self._read_by_donor)
 

@@ -51,18 +51,16 @@ def _diagnoses(model: Model, from_today: Timeline) -> list[Item]:
     for findings in (population.diagnoses, population.unconfirmed):
         if found := [item for f in findings for item in find(from_today, f, every=True).items]:
             return found
-    absent = [finding.concept for finding in population.diagnoses]
-    raise NotApplicable("No qualifying diagnosis is recorded.", absent)
+    raise NotApplicable("No qualifying diagnosis is recorded.", model.diagnosis_concepts)
 
 
 def _check_anchor(model: Model, from_today: Timeline) -> None:
     """Signs and plans can cost a search, so they are looked for only beside a diagnosis."""
-    anchor, population = model.definition.anchor, model.definition.population
+    anchor = model.definition.anchor
     try:
         anchor.check_possible(from_today)
     except NotApplicable:
-        diagnoses = (f.concept for f in (*population.diagnoses, *population.unconfirmed))
-        if not from_today.chart.has_any(diagnoses):
+        if not from_today.chart.has_any([*model.diagnosis_concepts, *model.diagnosis_signs]):
             raise
         if not (anchor.any_signs_seen(from_today) or anchor.may_be_planned(from_today)):
             raise
@@ -75,11 +73,10 @@ def main_diagnosis(model: Model, diagnoses: Sequence[Item]) -> Diagnosis:
         return not isinstance(item, Event), isinstance(item, Event) and item.is_over, item.source
 
     item = min(diagnoses, key=preference)
-    population = model.definition.population
-    named = [finding.concept for finding in (*population.diagnoses, *population.unconfirmed)]
+    named = [*model.diagnosis_concepts, *model.diagnosis_signs]
     concepts = item.concepts if isinstance(item, Event) else ()
     titles = (model.concept(name).entry.title for name in named if name in concepts)
-    only_text = any(finding.concept in concepts for finding in population.unconfirmed)
+    only_text = any(sign in concepts for sign in model.diagnosis_signs)
     return Diagnosis(item.source, next(titles, None), only_text)
 
 

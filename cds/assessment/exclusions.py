@@ -34,11 +34,10 @@ def check_population(case: Case) -> Remarks:
     """Whether the patient was one whom the model covers, whatever has happened since."""
     model, is_dated = case.model, case.day_zero.day is not None
     checks: list[Callable[[], Remarks]] = []
-    for slot in model.slots.values():
-        source = model.inputs[slot.input]
-        if source.outside and (is_dated or not source.has_window):
+    for slot in model.limiting_slots:
+        if is_dated or not model.inputs[slot.input].has_window:
             checks.append(partial(_check_input, case, slot))
-    checks += _exclusion_checks(case, [e for e in model.definition.exclusions if not e.predicted])
+    checks += _exclusion_checks(case, model.population_exclusions)
     remarks = sum(check_all(checks), Remarks()) + _asked_by_anchor(case)
     return _doubt_of_diagnosis(case) + _doubt_of_day_zero(case) + remarks
 
@@ -48,10 +47,7 @@ def check_not_over(case: Case) -> Remarks:
 
     A result that shows it has a card of its own: see `outcome.py`.
     """
-    model = case.model
-    predicted = (exclusion for exclusion in model.definition.exclusions if exclusion.predicted)
-    diagnoses = [each for each in predicted if not model.concept(each.concept).is_result]
-    return sum(check_all(_exclusion_checks(case, diagnoses)), Remarks())
+    return sum(check_all(_exclusion_checks(case, case.model.ending_diagnoses)), Remarks())
 
 
 def as_known_then(case: Case, exclusion: Exclusion) -> Exclusion | None:
@@ -89,9 +85,9 @@ def _check_input(case: Case, slot: Slot) -> Remarks:
 
 def _doubt_of_diagnosis(case: Case) -> Remarks:
     """A diagnosis that is only text counts once a clinician has confirmed it."""
-    population, sign = case.model.definition.population, case.diagnoses[0]
-    name, signs = population.confirmed_by, {finding.concept for finding in population.unconfirmed}
-    if not (name and isinstance(sign, Event) and signs.intersection(sign.concepts)):
+    model, sign = case.model, case.diagnoses[0]
+    name = model.definition.population.confirmed_by
+    if not (name and isinstance(sign, Event) and {*model.diagnosis_signs} & {*sign.concepts}):
         return Remarks()
     answer = read_input(case.timeline, Slot(name, name), Input(pick="fact"))
     if answer.values == ("no",):

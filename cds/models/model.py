@@ -55,6 +55,16 @@ class Model:
         predicted = [exclusion for exclusion in definition.exclusions if exclusion.predicted]
         self.outcomes = [e for e in predicted if self.concept(e.concept).is_result]
         """The exclusions by which a result shows the event that the model predicts."""
+        self.ending_diagnoses = [e for e in predicted if not self.concept(e.concept).is_result]
+        """Those by which a diagnosis shows it, such as a relapse."""
+        self.population_exclusions = [e for e in definition.exclusions if not e.predicted]
+        self.limiting_slots = [s for s in self.slots.values() if self.inputs[s.input].outside]
+        """The slots that have values which the model does not cover."""
+        last_days = (source.days[1] for source in self.inputs.values() if source.has_window)
+        self.last_input_day = max(last_days, default=0)
+        population = definition.population
+        self.diagnosis_concepts = [f.concept for f in population.diagnoses]
+        self.diagnosis_signs = [f.concept for f in population.unconfirmed]
         has_donor = definition.anchor.donor_rule() is not None and any(
             self.concept(name).entry.about_donor for name in self.inputs
         )
@@ -154,8 +164,8 @@ class Model:
         return self.with_relatives(
             [
                 PATIENT,
-                *(finding.concept for finding in definition.population.diagnoses),
-                *(finding.concept for finding in definition.population.unconfirmed),
+                *self.diagnosis_concepts,
+                *self.diagnosis_signs,
                 *definition.anchor.concepts(),
                 *(n for n, s in self.inputs.items() if s.outside and not s.has_window),
             ]

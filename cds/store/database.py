@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from sqlalchemy import (
     BigInteger,
     Connection,
     Engine,
+    Insert,
     NullPool,
     Table,
     cast,
@@ -26,7 +28,7 @@ from sqlalchemy import (
     select,
     text,
 )
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from cds.core.errors import UserError
@@ -237,9 +239,10 @@ class Store:
             number = cast(int.from_bytes(digest[:8], signed=True), BigInteger)
             connection.execute(select(func.pg_advisory_xact_lock(number)))
 
-    def insert_new(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+    def insert_new(self, table: Table) -> Insert:
         """Returns an insert that does nothing if the key is taken, and then has `rowcount` 0."""
-        insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+        dialect = import_module(f"sqlalchemy.dialects.{self.engine.name}")  # Each is large.
+        insert: sqlite.Insert = dialect.insert(table)
         return insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
 
     def _migrate(self, create: bool) -> None:
