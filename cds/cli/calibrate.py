@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cds.cli import options
+from cds.exports.progress import progress_bars
 from cds.study.request import study_request
 
 
@@ -23,7 +24,8 @@ def command(name: str, path: Path, **flags: Any) -> None:
     from cds.study.reports.report_files import write_definition
 
     check_calibratable(model)
-    cohort, scaling = scaled_cohort(site, model, path, outcomes)
+    with progress_bars() as progress:
+        cohort, scaling = scaled_cohort(site, model, path, outcomes, progress)
     click.echo("\n".join([*cohort.account(), *cohort.cautions(), *scaling]))
     definition, remarks = calibrate(cohort, site.settings.threshold, scaling)
     file = out / f"{model.id}.toml"

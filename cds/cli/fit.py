@@ -1,20 +1,16 @@
 """`cds fit`: derives a new definition from a site's own patients."""
 
-from collections.abc import Iterable, Sequence
+import os
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.progress import track
 
 from cds.cli import options
 from cds.core.errors import UserError
+from cds.exports.progress import progress_bars
+from cds.exports.scan.executors import local_processes
 from cds.study.request import study_request
-
-
-def _track(steps: Sequence[Any], job: str) -> Iterable[Any]:
-    return track(steps, job, console=Console(stderr=True))
 
 
 @click.command("fit")
@@ -36,13 +32,18 @@ def command(name: str, path: Path, **flags: Any) -> None:
     PATH is FHIR, or a CSV of inputs.
     """
     site, model, outcomes, out = study_request(options.settings_from(flags), name)
+    # The refits take a core each, and numpy's own threads would only get in their way.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
     from cds.study.fit.methods import fit_cohort
     from cds.study.reports.fit_report import summary, write_fit
 
-    fit = fit_cohort(site, model, path, outcomes, _track)
+    with local_processes() as run, progress_bars() as progress:
+        fit = fit_cohort(site, model, path, outcomes, run, progress)
     click.echo("\n".join(summary(fit)))
-    file = write_fit(fit, out)
+    with progress_bars() as progress:
+        progress("Writing the report", 0, 0)
+        file = write_fit(fit, out)
     click.echo(f"Wrote {out / 'report.html'}, metrics.json and exclusions.csv.")
     if fit.refusal:
         earlier = f" {file} is from an earlier run." if file.exists() else ""

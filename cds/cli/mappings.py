@@ -10,6 +10,7 @@ from cds.cli import options
 from cds.cli.output import print_json, warn
 from cds.core.errors import UserError
 from cds.core.file_io import make_folder, printable, read_text, write_file
+from cds.exports.progress import progress_bars
 from cds.site import Site
 
 
@@ -70,7 +71,8 @@ def gaps(path: Path, **flags: Any) -> None:
     out = site.settings.out
     if out and out.is_file() and out.stat().st_size and holds_decisions(out):
         raise UserError(f"{out}: it holds confirmed rows, which would be lost; name a new file")
-    coverage = MappingCoverage(site, path)
+    with progress_bars() as progress:
+        coverage = MappingCoverage(site, path, progress)
     for line in coverage.warnings():
         warn(line)
     for line in coverage.report():

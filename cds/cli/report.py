@@ -11,6 +11,7 @@ import msgspec
 from cds.cli import options
 from cds.cli.output import print_json
 from cds.core.file_io import printable
+from cds.exports.progress import progress_bars
 from cds.store.card_usage import OverrideComment, override_comments, usage
 from cds.store.database import required_store
 
@@ -42,7 +43,9 @@ def command(with_comments: bool, **flags: Any) -> None:
     settings = options.settings_from(flags)
     since = calendar.timegm(settings.since.timetuple()) if settings.since else 0
     store = required_store(settings)
-    report, comments = usage(store, since), override_comments(store, since)
+    with progress_bars() as progress:
+        progress("Counting", 0, 0)
+        report, comments = usage(store, since), override_comments(store, since)
     if settings.as_json:
         objects = msgspec.to_builtins(report)
         if with_comments:

@@ -8,6 +8,7 @@ import click
 from cds.api import assess_all, read_charts, to_json
 from cds.cli import options
 from cds.cli.output import warn
+from cds.exports.progress import progress_bars, tracked
 from cds.site import Site
 
 
@@ -21,7 +22,10 @@ from cds.site import Site
 def command(files: tuple[Path, ...], **flags: Any) -> None:
     """Assess the patients in FHIR Bundles."""
     site = Site(options.settings_from(flags))
-    patients = [assess_all(site, chart) for chart in read_charts(site, *files, warn=warn)]
+    with progress_bars() as progress:
+        progress("Reading", 0, 0)
+        charts = tracked(read_charts(site, *files, warn=warn), "Assessing", 0, progress)
+        patients = [assess_all(site, chart) for chart in charts]
     if site.settings.as_json:
         everything = [assessment for assessments in patients for assessment in assessments]
         # As bytes, because JSON is UTF-8 whatever the terminal's encoding is.
@@ -29,4 +33,5 @@ def command(files: tuple[Path, ...], **flags: Any) -> None:
     else:
         from cds.cli.terminal import print_patients
 
-        print_patients(site.models, patients)
+        with progress_bars(while_printing=True) as progress:
+            print_patients(site.models, tracked(patients, "Writing", len(patients), progress))

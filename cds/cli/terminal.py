@@ -1,6 +1,6 @@
 """Shows assessments in a terminal, as a hook's cards with nothing left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console, Group
 from rich.markdown import Markdown
@@ -32,7 +32,7 @@ def _panel(card: Card, assessments: Sequence[Assessment]) -> Panel:
     return Panel(Group(*parts), title=title, title_align="left", border_style=colour)
 
 
-def print_patients(models: Mapping[str, Model], patients: Sequence[Sequence[Assessment]]) -> None:
+def print_patients(models: Mapping[str, Model], patients: Iterable[Sequence[Assessment]]) -> None:
     console = Console(highlight=False)
     console.width = min(console.width, _WIDEST)
     writer = PatientCards(

@@ -7,6 +7,7 @@ import click
 
 from cds.cli import options
 from cds.core.errors import UserError
+from cds.exports.progress import progress_bars
 from cds.study.request import study_request
 
 
@@ -21,19 +22,19 @@ def command(name: str, path: Path, **flags: Any) -> None:
 
     from cds.study.cohort.members import load_cohort
 
-    cohort = load_cohort(site, model, path, outcomes)
-    click.echo("Working out the figures...", err=True)
+    with progress_bars() as progress:
+        cohort = load_cohort(site, model, path, outcomes, progress)
+        progress("Working out the figures", 0, 0)
 
-    from cds.study.reports.validation_report import shortage, write_validation
-    from cds.study.validation.performance import measure
+        from cds.study.reports.validation_report import shortage, write_validation
+        from cds.study.validation.performance import measure
 
-    source = f"Data: {path.resolve().name}, with the outcomes in {outcomes.name}."
-    if not cohort.is_table:
-        source += (
-            f" Records are read up to each patient's as-of date, else {site.as_of():%Y-%m-%d}."
-        )
-    metrics = measure(cohort)
-    write_validation(cohort, metrics, source, out)
+        source = f"Data: {path.resolve().name}, with the outcomes in {outcomes.name}."
+        if not cohort.is_table:
+            day = f"{site.as_of():%Y-%m-%d}"
+            source += f" Records are read up to each patient's as-of date, else {day}."
+        metrics = measure(cohort)
+        write_validation(cohort, metrics, source, out)
     click.echo("\n".join(cohort.account()))
     if not cohort.patients:
         raise UserError(f"{path}: no patient could be assessed; see {out / 'exclusions.csv'}")

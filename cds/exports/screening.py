@@ -20,7 +20,7 @@ from cds.core.errors import UserError
 from cds.core.file_io import atomic_write, printable
 from cds.exports.datasets import EMPTY
 from cds.exports.file_records import lines_with
-from cds.exports.progress import Progress
+from cds.exports.progress import Progress, tracked
 from cds.exports.scan.executors import Map
 from cds.exports.scan.scanned_export import ScannedExport, scan_export
 from cds.site import Site
@@ -118,7 +118,7 @@ class Screening:
 
     def assess(self, charts: Iterable[Chart], progress: Progress) -> Iterator[Assessment]:
         """Yields the assessments of covered patients, by patient and then by model."""
-        for done, chart in enumerate(charts, start=1):
+        for chart in tracked(charts, "Assessing", len(self._export.ids), progress):
             for _, model in sorted(self._site.models.items()):
                 found = self._site.assess(model, chart)
                 if found.status != "not-applicable":
@@ -127,7 +127,6 @@ class Screening:
                     yield found
                 elif found.gaps or (found.absent_types and self._export.gaps):
                     self._doubtful.append(found)
-            progress("Assessing", done, len(self._export.ids))
 
     def write_report(self) -> None:
         """Lists every gap and doubt with the patient's id, or removes an earlier run's list."""

@@ -50,11 +50,12 @@ def usage(store: Store, since: float = 0) -> dict[str, Usage]:
         for name, response, item, total in connection.execute(by_item.order_by(count.desc())):
             counts = report[name].suggestions if response == "accepted" else report[name].reasons
             counts[item] = total
-        for card in _latest_cards(connection, since):
+        alike = Counter(map(tuple, _latest_cards(connection, since)))
+        for (name, tier, state, lacking), patients in alike.items():
             # The only card of a model that no longer applies is that of its predicted event.
-            untiered = "incomplete" if "incomplete" in card.state else "outcome"
-            tiers[card.model][card.tier or untiered] += 1
-            missing[card.model].update(msgspec.json.decode(card.missing))
+            untiered = "incomplete" if "incomplete" in state else "outcome"
+            tiers[name][tier or untiered] += patients
+            missing[name].update(dict.fromkeys(msgspec.json.decode(lacking), patients))
     for name, figures in report.items():
         figures.tiers = dict(tiers[name].most_common())
         figures.missing = dict(missing[name].most_common())
@@ -68,7 +69,7 @@ def _latest_cards(connection: Connection, since: float) -> Iterable[Any]:
     )
     columns = cards.c.model, cards.c.tier, cards.c.state, cards.c.missing, place.label("place")
     ranked = select(*columns).where(cards.c.at >= since, ~cards.c.at_signing).subquery()
-    return connection.execute(select(ranked).where(ranked.c.place == 1))
+    return connection.execute(select(*ranked.c[:-1]).where(ranked.c.place == 1))
 
 
 class OverrideComment(msgspec.Struct):

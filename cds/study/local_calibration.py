@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from cds.core.errors import UserError
 from cds.core.markdown import listed
+from cds.exports.progress import Progress
 from cds.models.definition import Definition, Evidence, Figures
 from cds.models.loader import bind_model
 from cds.models.model import Model
@@ -156,20 +157,24 @@ def _evidence(
     return evidence.model_copy(update=changes)
 
 
-def scaled_cohort(site: Site, model: Model, path: Path, outcomes: Path) -> tuple[Cohort, list[str]]:
+def scaled_cohort(
+    site: Site, model: Model, path: Path, outcomes: Path, progress: Progress
+) -> tuple[Cohort, list[str]]:
     """Loads the cohort under a model whose site-scaled inputs are fixed or left out.
 
     It also returns sentences that say which of the two was done.
     """
     names = scaled_inputs(model.unbound)
     if not names:
-        return load_cohort(site, model, path, outcomes), []
+        return load_cohort(site, model, path, outcomes, progress), []
     # A site-scaled input is read only once it has a mean and a deviation, and any will do for that.
     provisional = _fixed(model, path, dict.fromkeys(names, (1.0, 1.0)))
-    scales, remarks = _local_scales(load_cohort(site, provisional, path, outcomes), names, path)
+    scales, remarks = _local_scales(
+        load_cohort(site, provisional, path, outcomes, progress), names, path
+    )
     if model.definition.inputs.keys() >= set(names):
         remarks.append(f"Remove the means and SDs under [site.{model.id}] when serving this file.")
-    return load_cohort(site, _fixed(model, path, scales), path, outcomes), remarks
+    return load_cohort(site, _fixed(model, path, scales), path, outcomes, progress), remarks
 
 
 def _local_scales(cohort: Cohort, names: list[str], path: Path) -> tuple[_Scales, list[str]]:

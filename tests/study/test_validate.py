@@ -72,7 +72,6 @@ def test_the_report_stands_alone_names_nobody_and_takes_no_odds_for_a_probabilit
     fit = run.metrics["calibration"]
     assert fit["intercept"] is fit["hosmer_lemeshow"] is fit["brier"] is None
     assert run.metrics["decision_curve"]["probability"] is None
-    assert "Assessing" in run.output
 
 
 def test_a_rule_model_is_ranked_by_tier_with_bounded_patients_apart(study, table):

@@ -18,7 +18,7 @@ _MOST_PROCESSES = 8
 
 def executor(scheduler: str | None) -> AbstractContextManager[Map]:
     """Gives a `map` that runs on the Dask cluster at `scheduler`, or else in local processes."""
-    return _dask_cluster(scheduler) if scheduler else _local_processes()
+    return _dask_cluster(scheduler) if scheduler else local_processes()
 
 
 def _start_worker() -> None:
@@ -27,7 +27,8 @@ def _start_worker() -> None:
 
 
 @contextmanager
-def _local_processes() -> Iterator[Map]:
+def local_processes() -> Iterator[Map]:
+    """Gives a `map` that runs on up to eight of this machine's cores."""
     count = min(os.cpu_count() or 1, _MOST_PROCESSES)
     pool = ProcessPoolExecutor(count, initializer=_start_worker)
     try:

@@ -17,7 +17,7 @@ from cds.core.limits import MIB, weight
 from cds.exports.datasets import Inventory
 from cds.exports.file_records import read_record
 from cds.exports.people import Aliases
-from cds.exports.progress import Progress
+from cds.exports.progress import Progress, tracked
 from cds.exports.scan.criteria import Criteria
 from cds.exports.scan.executors import Map
 from cds.exports.scan.record_keys import NOBODY, PATIENT, RecordKeys, id_keys, owner_key
@@ -156,12 +156,15 @@ class RecordIndex:
             if _stamp(path) != stamp:
                 raise UserError(f"{path}: it changed while it was being read; run this again")
 
-    def every_page(self) -> Iterator[Page]:
+    def every_page(self, step: str) -> Iterator[Page]:
         """Decodes every record in full, as far into each shard as the survey could read."""
-        for surveyed in self._surveyed:
-            records = chain.from_iterable(record_blocks(surveyed.shard))
-            for record in islice(records, surveyed.records):
-                yield from read_record(record, surveyed.shard).pages
+        records = (
+            (record, one.shard)
+            for one in self._surveyed
+            for record in islice(chain.from_iterable(record_blocks(one.shard)), one.records)
+        )
+        for record, shard in tracked(records, step, self.records, self._progress):
+            yield from read_record(record, shard).pages
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

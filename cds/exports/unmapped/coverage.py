@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cds.assessment.assessment import Status
 from cds.exports.file_records import lines_with
+from cds.exports.progress import Progress, tracked
 from cds.exports.scan.scanned_export import scan_export
 from cds.exports.unmapped.suggester import Suggestion
 from cds.exports.unmapped.suggestions import Sightings, Suggestions
@@ -24,10 +25,11 @@ class _ModelCoverage:
 class MappingCoverage:
     """Reads the export at `path` twice: for the covered patients' charts, then for every code."""
 
-    def __init__(self, site: Site, path: Path) -> None:
-        self._export = export = scan_export(path, site.terminology, site.models.values())
+    def __init__(self, site: Site, path: Path, progress: Progress) -> None:
+        export = scan_export(path, site.terminology, site.models.values(), progress=progress)
+        self._export = export
         self._by_model = {model: _ModelCoverage() for model in site.models.values()}
-        for chart in export:
+        for chart in tracked(export, "Assessing", len(export.ids), progress):
             for model, counts in self._by_model.items():
                 assessment = site.assess(model, chart)
                 counts.statuses[assessment.status] += 1
@@ -35,7 +37,7 @@ class MappingCoverage:
                     counts.blockers.update(assessment.deciding)
         self.suggestions = Suggestions(site)
         subjects = export.roster.subject_addresses()
-        for page in export.index.every_page():
+        for page in export.index.every_page("Looking at every code"):
             self.suggestions.scan(page, subjects)
 
     def warnings(self) -> Iterator[str]:

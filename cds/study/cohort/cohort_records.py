@@ -10,7 +10,7 @@ from cds.chart.chart import Chart
 from cds.core.errors import UserError
 from cds.exports.datasets import Dataset
 from cds.exports.file_records import lines_with, place_of
-from cds.exports.progress import progress_bars
+from cds.exports.progress import Progress, no_progress
 from cds.exports.scan.scanned_export import scan_export
 from cds.models.model import Model
 from cds.study.cohort.input_table import InputTable, sex_of
@@ -44,10 +44,13 @@ class CohortRecords:
     faults: list[str] = field(default_factory=list)
 
 
-def read_records(model: Model, path: Path, wanted: Collection[str]) -> CohortRecords:
+def read_records(
+    model: Model, path: Path, wanted: Collection[str], progress: Progress = no_progress
+) -> CohortRecords:
     """Reads FHIR files or a table of inputs, with charts for the patient ids in `wanted`."""
-    is_table = path.suffix.lower() in _TABLES
-    return (_from_table if is_table else _from_fhir)(model, path, wanted)
+    if path.suffix.lower() in _TABLES:
+        return _from_table(model, path, wanted)
+    return _from_fhir(model, path, wanted, progress)
 
 
 def _from_table(model: Model, path: Path, wanted: Collection[str]) -> CohortRecords:
@@ -72,9 +75,10 @@ def _from_table(model: Model, path: Path, wanted: Collection[str]) -> CohortReco
     return records
 
 
-def _from_fhir(model: Model, path: Path, wanted: Collection[str]) -> CohortRecords:
-    with progress_bars() as progress:
-        export = scan_export(path, model.terminology, [model], also=wanted, progress=progress)
+def _from_fhir(
+    model: Model, path: Path, wanted: Collection[str], progress: Progress
+) -> CohortRecords:
+    export = scan_export(path, model.terminology, [model], also=wanted, progress=progress)
     for gap in export.gaps:
         # What was lost could be anyone's worst result, and no figure would show its absence.
         is_other_file = path.is_dir() and place_of(gap).file.lower().endswith(_NOT_RECORDS)

@@ -10,12 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
-from rich.console import Console
-from rich.progress import track
-
 from cds.assessment.assess import assess
 from cds.assessment.assessment import Assessment
 from cds.assessment.explanation import level
+from cds.exports.progress import Progress, no_progress, tracked
 from cds.models.model import Model
 from cds.site import Site
 from cds.study.cohort.cohort_records import CohortRecords, PatientRecord, read_records
@@ -119,13 +117,15 @@ def _follow_up_cautions(patients: list[Member], horizon: int) -> Iterator[str]:
         )
 
 
-def load_cohort(site: Site, model: Model, path: Path, outcomes_csv: Path) -> Cohort:
+def load_cohort(
+    site: Site, model: Model, path: Path, outcomes_csv: Path, progress: Progress = no_progress
+) -> Cohort:
     """Assesses everyone who has both a record and an outcome.
 
-    `path` is FHIR, or a CSV of inputs. Progress is shown on standard error.
+    `path` is FHIR, or a CSV of inputs.
     """
     rows_by_id, unused_columns = read_outcomes(outcomes_csv, site.settings.timezone)
-    records = read_records(model, path, _usable_outcomes(rows_by_id))
+    records = read_records(model, path, _usable_outcomes(rows_by_id), progress)
     rows = _rows_by_person(rows_by_id, records.merged)
     outcomes = _usable_outcomes(rows)
     unmatched = list(_unmatched(records, rows))
@@ -134,7 +134,7 @@ def load_cohort(site: Site, model: Model, path: Path, outcomes_csv: Path) -> Coh
     matched = (record for record in records.wanted if record.chart.patient_id in outcomes)
     assessed = [
         _assessed(site, model, record, outcomes[record.chart.patient_id])
-        for record in track(matched, "Assessing", total, console=Console(stderr=True))
+        for record in tracked(matched, "Assessing", total, progress)
     ]
     members = [patient for patient in assessed if patient.assessment.status != "not-applicable"]
     unscored = [_unscored(model, p.assessment) for p in assessed if p.assessment.status != "scored"]

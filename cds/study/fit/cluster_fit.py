@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,12 +14,12 @@ from cds.models.model import Model
 from cds.models.scores.rules import Rule, Rules
 from cds.study.fit import soundness
 from cds.study.fit.candidates import Predictor
-from cds.study.fit.clustering import TooFewProfiles, group
+from cds.study.fit.clustering import Grouping, TooFewProfiles, group
 from cds.study.fit.design import Design
 from cds.study.fit.fit_results import CandidateFit, ClusterFit, Fit, RuleFit
 from cds.study.fit.local_definition import FitWording, local_definition
-from cds.study.fit.resampling import Resampling, folds, mean_auc, median_repeat, repeat_samples
-from cds.study.validation.samples import Ints, Sample
+from cds.study.fit.resampling import Resampling, fold_fits, mean_auc, median_repeat, repeat_samples
+from cds.study.validation.samples import Floats, Ints, Sample
 from cds.study.validation.survival import Survival, survival
 
 TIERS = ("low", "intermediate", "high")
@@ -36,8 +37,7 @@ def fit_clusters(design: Design, starting: Model, plan: Resampling) -> Fit:
     held, selections = np.zeros((plan.repeats, len(y)), dtype=np.int64), []
     try:
         grouping = group(x, days, y, len(TIERS), plan.seed)
-        for repeat, train, test in folds(y, plan):
-            other = group(x[train], days[train], y[train], len(TIERS), plan.seed)
+        for (repeat, test), other in fold_fits(partial(_regroup, x, days, y, plan.seed), y, plan):
             held[repeat, test] = other.tiers(x[test])
             selections.append(other.selected)
     except TooFewProfiles:
@@ -69,6 +69,10 @@ def fit_clusters(design: Design, starting: Model, plan: Resampling) -> Fit:
     doubts = _doubts(found, y)
     fit = replace(fit, cautions=list(_cautions(found, doubts)))
     return replace(fit, definition=_definition(fit, found, is_firm=not doubts))
+
+
+def _regroup(x: Floats, days: Floats, y: Ints, seed: int, rows: Ints) -> Grouping:
+    return group(x[rows], days[rows], y[rows], len(TIERS), seed)
 
 
 def _ranked(design: Design, ranks: Ints) -> list[Sample]:

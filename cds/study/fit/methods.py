@@ -10,6 +10,8 @@ from pathlib import Path
 from cds.core.errors import UserError
 from cds.core.markdown import listed
 from cds.core.toml_files import read_toml
+from cds.exports.progress import Progress, no_progress
+from cds.exports.scan.executors import Map
 from cds.models.model import Model
 from cds.models.phrases import inline
 from cds.models.site_settings import setting_names
@@ -22,7 +24,7 @@ from cds.study.fit.design import design_of
 from cds.study.fit.fit_results import Fit
 from cds.study.fit.logistic_fit import fit_logistic
 from cds.study.fit.regression import SCREENING_LEVEL, Learner, elastic_net, l2
-from cds.study.fit.resampling import Resampling, Tracker
+from cds.study.fit.resampling import Resampling
 
 _PAPER_METHODS = Path(__file__).with_name("paper_methods.toml")
 
@@ -54,7 +56,14 @@ class MethodChoice:
         return l2(balanced=self.balanced, screened=self.screen)
 
 
-def fit_cohort(site: Site, starting: Model, path: Path, outcomes: Path, track: Tracker) -> Fit:
+def fit_cohort(
+    site: Site,
+    starting: Model,
+    path: Path,
+    outcomes: Path,
+    run: Map = map,
+    progress: Progress = no_progress,
+) -> Fit:
     """Fits a new model to the patients at `path`, which is FHIR or a CSV of inputs."""
     settings, method = site.settings, _chosen_method(starting, site.settings)
     is_clustering = method.name == "clustering"
@@ -63,10 +72,13 @@ def fit_cohort(site: Site, starting: Model, path: Path, outcomes: Path, track: T
     offered, warnings = _for_clustering(model) if is_clustering else (candidates_of(model), [])
     _check_without(settings.without, offered)
 
-    cohort = load_cohort(site, model, path, outcomes)
+    cohort = load_cohort(site, model, path, outcomes, progress)
+    progress("Fitting", 0, 0)
     cohort = replace(cohort, warnings=cohort.warnings + warnings)
     design = design_of(cohort, offered, settings.without, needs_days=is_clustering)
-    plan = Resampling(settings.seed, settings.folds, settings.repeats, settings.bootstraps, track)
+    plan = Resampling(
+        settings.seed, settings.folds, settings.repeats, settings.bootstraps, run, progress
+    )
     if is_clustering:
         fit = fit_clusters(design, starting, plan)
     else:

@@ -7,6 +7,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -60,12 +61,14 @@ def varying(x: Floats) -> Mask:
 
 def l2(*, balanced: bool = False, screened: bool = False) -> Learner:
     """Returns a learner that fits a ridge regression, if `screened` on what passes `screen`."""
+    return partial(_learn_l2, balanced=balanced, screened=screened)
 
-    def learn(x: Floats, y: Ints, patients: Ints, seed: int) -> Regression:
-        columns = screen(x, y) if screened else varying(x)
-        return ridge(x, y, patients, seed, columns, balanced=balanced)
 
-    return learn
+def _learn_l2(
+    x: Floats, y: Ints, patients: Ints, seed: int, *, balanced: bool, screened: bool
+) -> Regression:
+    columns = screen(x, y) if screened else varying(x)
+    return ridge(x, y, patients, seed, columns, balanced=balanced)
 
 
 def ridge(

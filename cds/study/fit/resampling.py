@@ -5,21 +5,22 @@ One *repeat* of a cross-validation splits the patients into folds, and holds eac
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.utils import resample
 
+from cds.exports.progress import Progress, no_progress, tracked
+from cds.exports.scan.executors import Map
 from cds.models.scores.base import Scale
 from cds.study.cohort.members import Member
 from cds.study.validation.discrimination import Estimate, area
 from cds.study.validation.samples import Array, Ints, Sample, rarer
 
-Tracker: TypeAlias = Callable[[Sequence[Any], str], Iterable[Any]]
-"""Takes the steps of a job and its name, and yields the steps while showing progress."""
+T = TypeVar("T")
 
 _INNER_FOLDS = 5
 
@@ -32,11 +33,22 @@ class Resampling:
     folds: int
     repeats: int
     bootstraps: int
-    track: Tracker = lambda steps, _: steps
+    run: Map = map
+    """What runs the refits. Each is seeded alike, so where it runs changes nothing."""
+    progress: Progress = no_progress
+
+    def refits(self, fit: Callable[[Ints], T], samples: Sequence[Ints], step: str) -> Iterator[T]:
+        """Calls `fit`, which may be pickled, with each sample's rows."""
+        return tracked(self.run(fit, samples), step, len(samples), self.progress)
 
 
-def folds(strata: Ints, plan: Resampling) -> Iterator[tuple[int, Ints, Ints]]:
-    """Yields, for each fold, its repeat's number, the rows to fit on and the rows held out."""
+class Fold(NamedTuple):
+    repeat: int
+    held_out: Ints
+
+
+def fold_fits(fit: Callable[[Ints], T], strata: Ints, plan: Resampling) -> Iterator[tuple[Fold, T]]:
+    """Gives each fold, with what `fit` makes of the rows that are not held out."""
     splitter = RepeatedStratifiedKFold(
         n_splits=min(plan.folds, int(np.bincount(strata).max())),
         n_repeats=plan.repeats,
@@ -46,8 +58,9 @@ def folds(strata: Ints, plan: Resampling) -> Iterator[tuple[int, Ints, Ints]]:
         # A stratum smaller than the number of folds is still spread as evenly as it can be.
         warnings.filterwarnings("ignore", "The least populated class")
         splits = list(splitter.split(strata, strata))
-    for step, (train, test) in enumerate(plan.track(splits, "Cross-validating")):
-        yield step * plan.repeats // len(splits), train, test
+    folds = [Fold(n * plan.repeats // len(splits), test) for n, (_, test) in enumerate(splits)]
+    fits = plan.refits(fit, [train for train, _ in splits], "Cross-validating")
+    return zip(folds, fits, strict=True)
 
 
 def bootstraps(strata: Ints, count: int, seed: int) -> list[Ints]:

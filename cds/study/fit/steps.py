@@ -7,13 +7,14 @@ fitted as a single step.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from cds.study.fit.regression import Learner, Regression, ridge, selection_frequencies
-from cds.study.fit.resampling import Resampling, bootstraps, folds
+from cds.study.fit.resampling import Resampling, bootstraps, fold_fits
 from cds.study.validation.discrimination import balanced_threshold
 from cds.study.validation.samples import Floats, Ints, Mask, rarer
 
@@ -131,8 +132,9 @@ def cross_validate(matrix: DesignMatrix, first: Learner, plan: Resampling) -> li
     shape = (len(matrix.columns), plan.repeats, len(matrix.y))
     scores, high = np.zeros(shape), np.zeros(shape, dtype=bool)
     fits = []
-    for repeat, train, test in folds(matrix.strata, plan):
-        fits.append(steps := fit_steps(matrix, train, first, plan.seed))
+    fit = partial(fit_steps, matrix, first=first, seed=plan.seed)
+    for (repeat, test), steps in fold_fits(fit, matrix.strata, plan):
+        fits.append(steps)
         for stage, found in enumerate(scores_of(matrix, steps)):
             scores[stage, repeat, test] = found[test]
             high[stage, repeat, test] = found[test] >= steps[stage].threshold
@@ -150,8 +152,9 @@ def optimism(matrix: DesignMatrix, first: Learner, plan: Resampling) -> Floats:
     """Returns, by stage, how far a bootstrap fit's AUC on its draw is above that on everyone."""
     everyone, excesses = np.arange(len(matrix.y)), []
     draws = bootstraps(matrix.strata, plan.bootstraps, plan.seed)
-    for rows in plan.track(draws, "Bootstrapping"):
-        scores = scores_of(matrix, fit_steps(matrix, rows, first, plan.seed))
+    fit = partial(fit_steps, matrix, first=first, seed=plan.seed)
+    for rows, steps in zip(draws, plan.refits(fit, draws, "Bootstrapping"), strict=True):
+        scores = scores_of(matrix, steps)
         excesses.append([_auc(matrix.y, s, rows) - _auc(matrix.y, s, everyone) for s in scores])
     return np.asarray(np.mean(excesses, axis=0))
 

@@ -18,7 +18,6 @@ def test_aml_is_screened_and_its_coefficients_recovered(tmp_path):
     assert weights(score)["eln-risk"] == pytest.approx(0.9, abs=0.15)
     assert weights(score)["mrd-flow"] == pytest.approx(0.7, abs=0.12)
     assert len(score["terms"]) < 5
-    assert "Cross-validating" in run.output
     assert score.keys().isdisjoint({"borderline", "decimals"})
 
 

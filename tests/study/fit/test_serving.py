@@ -36,7 +36,7 @@ class Fitted:
     def __init__(self, folder, name, cohort, **settings):
         site = Site(Settings(folds=3, repeats=1, bootstraps=10, **settings))
         files, self.out = simulated.save(folder, cohort), folder / "out"
-        self.fit = fit_cohort(site, site.models[name], *files, lambda steps, _: steps)
+        self.fit = fit_cohort(site, site.models[name], *files)
         write_fit(self.fit, self.out)
         assert self.fit.refusal is None
         serving = Site(Settings(models=[self.out / "models"]))
