@@ -26,7 +26,12 @@ def limit_thread_memory() -> None:
     soft_limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     if soft_limit != resource.RLIM_INFINITY:
         threading.stack_size(MIB)
-        _tune_allocator(_M_ARENA_MAX, 1)
+        share_one_heap()
+
+
+def share_one_heap() -> None:
+    """Memory that one thread frees can then serve another. Call this before any thread starts."""
+    _tune_allocator(_M_ARENA_MAX, 1)
 
 
 @cache

@@ -8,7 +8,7 @@ import math
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +22,15 @@ from cds.chart.bundles import NotFhir, Page, TooMany, read_page
 from cds.chart.references import relative
 from cds.chart.searchsets import is_short, may_hide_a_match
 from cds.fhir.capabilities import DOWNLOAD_SECONDS, Capabilities, CapabilityCache
-from cds.fhir.http import CONNECTIONS, GONE, Budget, Connection, FetchError, Reply, joined
+from cds.fhir.http import (
+    GONE,
+    Budget,
+    Connection,
+    FetchError,
+    Reply,
+    RequestPool,
+    joined,
+)
 
 T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
@@ -46,7 +54,7 @@ class FhirServer:
 
     def __init__(self, base: str) -> None:
         self.connection = Connection(base)
-        self.pool = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="fhir")
+        self.pool = RequestPool()
         self.calls = threading.BoundedSemaphore(CALLS_AT_ONCE)
         """Limits how many of the service's threads can wait for a server that hangs."""
         self.capabilities = CapabilityCache()

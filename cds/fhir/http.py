@@ -12,8 +12,9 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 from urllib.parse import urljoin
 
 import requests
@@ -23,6 +24,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from cds.core.allowance import current_allowance
 from cds.core.limits import HELD_PER_BYTE, MIB, TooLarge, weight
+from cds.core.turns import end_turn
 from cds.fhir.addresses import parse_address, repaired
 
 # The warnings of urllib3 quote URLs, which hold patient ids.
@@ -40,6 +42,8 @@ GONE = (404, 410)
 TOO_LATE = "the server did not answer in time"
 _CHUNK_BYTES = 2**16
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Sink: TypeAlias = Callable[[bytes], object]
 
 
@@ -93,6 +97,17 @@ class Budget:
     def end(self) -> None:
         """Makes any request that is still paging or reading give up."""
         self._ends = 0
+
+
+class RequestPool(ThreadPoolExecutor):
+    """The threads that send one server's requests, while the calls that asked for them wait."""
+
+    def __init__(self) -> None:
+        super().__init__(CONNECTIONS, thread_name_prefix="fhir")
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        end_turn()
+        return super().submit(fn, *args, **kwargs)
 
 
 class Reply(NamedTuple):
@@ -155,6 +170,7 @@ class Connection:
     def _exchange(
         self, request: requests.Request, budget: Budget, sink: Sink | None = None
     ) -> Reply:
+        end_turn()
         try:
             while True:
                 # Each stale connection is discarded, and a new one is never stale.

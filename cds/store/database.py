@@ -32,6 +32,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from cds.core.errors import UserError
+from cds.core.turns import end_turn
 from cds.settings import Settings
 from cds.store.default_file import default_store_file
 from cds.store.tables import REVISION, claims
@@ -184,6 +185,8 @@ class Store:
         try:
             return self._idle.pop()
         except IndexError:
+            if not self.is_sqlite:
+                end_turn()
             return self.engine.connect()
 
     def _give_back(self, connection: Connection) -> None:

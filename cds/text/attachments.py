@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 
 from cds.core.limits import MIB
+from cds.core.turns import end_turn
 from cds.text import converter
 from cds.text.converter import MOST_CHARACTERS
 
@@ -116,6 +117,7 @@ def _run_converter(files: list[tuple[str, str | bytes]], seconds: float) -> list
     """The texts of as many of the files as it got through."""
     import subprocess
 
+    end_turn()
     try:
         output = subprocess.run(
             [sys.executable, "-P", converter.__file__],

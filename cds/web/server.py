@@ -13,11 +13,12 @@ from tempfile import TemporaryDirectory
 from flask import Flask
 from granian import Granian
 from granian.constants import Interfaces
+from granian.http import HTTP1Settings
 from granian.log import LogLevels
 
 from cds.core.errors import UserError
 from cds.core.logs import start_logging
-from cds.core.process import limit_thread_memory, stop_with_parent
+from cds.core.process import limit_thread_memory, share_one_heap, stop_with_parent
 from cds.fhir.client import CALLS_AT_ONCE
 from cds.settings import Settings
 from cds.web.monitoring import SHARED_FOLDER
@@ -27,6 +28,7 @@ from cds.web.smart_app.ward.ward_round import MOST_VIEWS
 # serving calls that fetch nothing. They share one interpreter, so more would only add delay.
 _SPARE_THREADS = 8
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
+_BYTES_READ_AT_ONCE = 2**16  # Each connection keeps such a buffer, which must hold all its headers.
 _GRACE = 10  # seconds beyond a hook's deadline that a stopping worker gets to finish its calls
 
 
@@ -53,6 +55,7 @@ def _wake_main_thread_on_a_signal() -> None:
 def _load(make_app: Callable[[Settings], Flask], settings: Settings) -> Flask:
     """Prepares a new worker process, and builds its application."""
     limit_thread_memory()
+    share_one_heap()
     start_logging()
     stop_with_parent()  # An orphaned worker would keep the port.
     if os.name == "posix":
@@ -89,10 +92,13 @@ def run(make_app: Callable[[Settings], Flask], settings: Settings) -> None:
         workers=settings.workers,
         blocking_threads=_SPARE_THREADS + MOST_VIEWS + CALLS_AT_ONCE * servers,
         websockets=False,
+        http1_settings=HTTP1Settings(max_buffer_size=_BYTES_READ_AT_ONCE),
         log_level=LogLevels.error,
         respawn_failed_workers=True,
         workers_kill_timeout=int(settings.deadline) + _GRACE,
     )
     with TemporaryDirectory(prefix="riskhooks-metrics-") as counters:
         os.environ[SHARED_FOLDER] = counters
+        # Granian has its own allocator, jemalloc, which would keep memory for each thread too.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,tcache:false")
         server.serve(target_loader=partial(_load, make_app, settings), wrap_loader=False)

@@ -7,6 +7,7 @@ from werkzeug.exceptions import ServiceUnavailable
 
 from cds.chart.references import relative
 from cds.core.limits import TooLarge
+from cds.core.turns import in_turn
 from cds.fhir.client import Client
 from cds.fhir.draft_review import started_by_drafts
 from cds.fhir.fetch import AssessedRecord
@@ -39,7 +40,9 @@ class HookRoutes:
 
     def hook(self, service: Service, environ: WSGIEnvironment, sender: Sender) -> Cards:
         try:
-            return self._assess(service, self._body(environ), sender)
+            body = self._body(environ)
+            with in_turn():
+                return self._assess(service, body, sender)
         except TooLarge as error:
             cause = report_too_large(error)
             return self._answers.not_assessed(service.plan.models, cause, error_text=cause)
