@@ -18,11 +18,11 @@ class Run(NamedTuple):
     """The peak sum of all its processes' resident sets, sampled every 0.1 s."""
 
 
-def measure(command, environment=None):
+def measure(command, environment=None, output=subprocess.DEVNULL):
     before, start, peak = os.times(), time.perf_counter(), 0
     with TemporaryFile() as errors:
         process = subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, env=environment
+            list(map(str, command)), stdout=output, stderr=errors, env=environment
         )
         watched = psutil.Process(process.pid)
         # `Popen.wait` with a timeout polls, and would see the end up to 50 ms late.
