@@ -20,7 +20,7 @@ from cds.exports.people import Aliases
 from cds.exports.progress import Progress, tracked
 from cds.exports.scan.criteria import Criteria
 from cds.exports.scan.executors import Map
-from cds.exports.scan.record_keys import NOBODY, PATIENT, RecordKeys, id_keys, owner_key
+from cds.exports.scan.record_keys import NOBODY, PATIENT, RecordKeys, id_keys, owner_keys
 from cds.exports.scan.survey import Mentions, Survey, fetch, survey, unpacked
 from cds.exports.sources import READ_ERRORS, Shard, files_in, record_blocks, shard_of, split
 
@@ -120,7 +120,7 @@ class RecordIndex:
         Yields its place, its pages and its `weight`. A few other records may come too. Gaps that
         skimming could not see are added to the inventory.
         """
-        wanted = list(self._positions(set(map(owner_key, owners)), set(id_keys(ids)), skip))
+        wanted = list(self._positions(set(owner_keys(owners)), set(id_keys(ids)), skip))
         results = self._run(fetch, [one.shard for one, _ in wanted], [at for _, at in wanted])
         for done, (surveyed, positions) in enumerate(wanted, start=1):
             try:

@@ -16,8 +16,9 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, count
 from typing import Any
+from zlib import adler32
 
-from isal.isal_zlib import adler32, crc32
+from isal.isal_zlib import crc32
 from msgspec import Struct, field
 
 from cds.chart import resources as fhir
@@ -27,7 +28,7 @@ from cds.chart.references import resolve
 PATIENT = "Patient/"
 NOBODY = "?"
 NO_KEY = 0
-_is_patient_address = re.compile(f"{PATIENT}[A-Za-z0-9.-]+").fullmatch
+_are_address_lines = re.compile(f"(?:{PATIENT}[A-Za-z0-9.-]++\n)*+").fullmatch
 
 
 class _PrefixedAliases(dict[str, str]):
@@ -55,8 +56,14 @@ def name_of(reference: fhir.Reference | None, aliases: Mapping[str, str]) -> str
 
 
 def name_of_text(reference: str) -> str:
-    """The name for the text of a reference that is in no Bundle. Most are their own names."""
-    return reference if _is_patient_address(reference) else name_of(fhir.Reference(reference), {})
+    """The name for the text of a reference that is in no Bundle."""
+    return name_of(fhir.Reference(reference), {})
+
+
+def are_own_names(references: Sequence[str]) -> bool:
+    """Whether each is a Patient's plain address, and so is its own name. Most exports' are."""
+    lines = "\n".join([*references, ""])
+    return bool(_are_address_lines(lines)) and lines.count("\n") == len(references)
 
 
 def owner_name(resource: fhir.Known, aliases: Mapping[str, str]) -> str | None:
@@ -81,13 +88,13 @@ def id_in(address: str) -> str:
     return address.partition("/")[2]
 
 
-def owner_key(name: str) -> int:
-    return crc32(name.encode()) or NO_KEY + 1
+def owner_keys(names: Iterable[str]) -> list[int]:
+    return [crc32(name.encode()) or NO_KEY + 1 for name in names]
 
 
 def id_keys(ids: Iterable[str]) -> "array[int]":
     """A 64-bit hash of each id. With 32 bits and many ids to find, false matches are common."""
-    texts = list(map(str.encode, ids))
+    texts = [text.encode() for text in ids]
     halves = [0, 0] * len(texts)
     halves[::2], halves[1::2] = map(crc32, texts), map(adler32, texts)
     return array("Q", array("I", halves).tobytes())

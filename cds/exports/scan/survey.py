@@ -40,13 +40,14 @@ from cds.exports.scan.record_keys import (
     NOBODY,
     PATIENT,
     RecordKeys,
+    are_own_names,
     id_in,
     id_keys,
     is_deferred,
     merged_names,
     name_of,
     name_of_text,
-    owner_key,
+    owner_keys,
     owner_name,
 )
 from cds.exports.sources import READ_ERRORS, Shard, cause_of, record_blocks
@@ -166,7 +167,7 @@ def unpacked(packs: Iterable[bytes]) -> Iterator[Any]:
 
 
 class _OwnerKeys(dict[str, int]):
-    """The owner's key for each `subject.reference`, worked out when it is first asked for."""
+    """The owner's key for each `subject.reference`. Those that take resolving are remembered."""
 
     def __init__(self, deferred: set[str]) -> None:
         """Each deferred name that it meets is added to `deferred`."""
@@ -178,8 +179,13 @@ class _OwnerKeys(dict[str, int]):
         name = name_of_text(reference)
         if is_deferred(name):
             self._deferred.add(name)
-        key = self[reference] = owner_key(name)
+        key = self[reference] = owner_keys([name])[0]
         return key
+
+    def of_all(self, references: list[str]) -> list[int]:
+        if are_own_names(references):
+            return owner_keys(references)
+        return [self[reference] for reference in references]
 
 
 def _plain_patient(contents: Contents) -> fhir.Patient | None:
@@ -195,9 +201,12 @@ class _Surveyor:
         self.found = Survey(inventory=Inventory(files={shard.name}))
         self._criteria, self._shard = criteria, shard
         self._keys = RecordKeys()
-        self._owners: list[int] = []
+        # The next three are of the current block, since it is quicker to make keys all at once.
         self._ids: list[str] = []
-        """This and `_owners` are of the current block. It is quicker to store keys all at once."""
+        self._subjects: list[str] = []
+        """The `subject.reference` of each line that skimming cleared."""
+        self._other_owners: dict[int, int] = {}
+        """The owner's key of every other line, by its position in the block."""
         self._owner_keys = _OwnerKeys(self.found.mentions.deferred)
         self._cleared_by_type: set[str] = set()
         """The types met so far that have a subject and cannot qualify anyone."""
@@ -228,16 +237,22 @@ class _Surveyor:
             self._examine(records[-1])
         found.records += len(records)
         found.inventory.count_undecoded(self._shard.name, len(records) - self._examined)
-        self._keys.owners.single.fromlist(self._owners)
+        self._store_keys()
+
+    def _store_keys(self) -> None:
+        owners = self._owner_keys.of_all(self._subjects)
+        for position, key in self._other_owners.items():
+            owners.insert(position, key)
+        self._keys.owners.single.fromlist(owners)
         self._keys.ids.single.extend(id_keys(self._ids))
-        self._owners.clear()
-        self._ids.clear()
+        for stored in (self._ids, self._subjects, self._other_owners):
+            stored.clear()
         if len(self._keys) > _KEYS_IN_A_PACK:
             self.pack_keys()
 
     def _skim(self, lines: list[bytes]) -> None:
         """Most of a screening's time is spent in this loop, so the usual line calls no method."""
-        add_owner, add_id, owner_keys = self._owners.append, self._ids.append, self._owner_keys
+        ids, subjects = self._ids, self._subjects
         cleared_by_type, cleared_by_code = self._cleared_by_type, self._cleared_by_code
         unlisted_codes, absent = self._unlisted_codes, fhir.ABSENT
         for line in lines:
@@ -258,12 +273,12 @@ class _Surveyor:
                     )
                 )
                 if is_like_an_earlier_line or self._clear(head, line):
-                    add_owner(owner_keys[subject.reference])
-                    add_id(head.id)
+                    subjects.append(subject.reference)
+                    ids.append(head.id)
                     continue
             if kind in self._unused_types and not may_wrap_records(head.content_type):
-                add_owner(NO_KEY)
-                add_id("")
+                self._other_owners[len(ids)] = NO_KEY
+                ids.append("")
             else:
                 self._examine(line)
 
@@ -315,7 +330,7 @@ class _Surveyor:
         return True
 
     def _examine(self, record: bytes) -> None:
-        position = self.found.records + len(self._owners)
+        position = self.found.records + len(self._ids)
         contents = read_record(record, self._shard)
         self._examined += 1
         self._count_if_odd(contents, position)
@@ -343,12 +358,12 @@ class _Surveyor:
             self._last_blank = position
 
     def _add_keys(self, owners: set[str], ids: set[str]) -> None:
-        in_run = len(self._keys) + len(self._owners)
+        in_run = len(self._keys) + len(self._ids)
         if len(owners) > 1:
-            self._keys.owners.add_several(in_run, list(map(owner_key, owners)))
+            self._keys.owners.add_several(in_run, owner_keys(owners))
         if len(ids) > 1:
             self._keys.ids.add_several(in_run, id_keys(ids))
-        self._owners.append(owner_key(*owners) if len(owners) == 1 else NO_KEY)
+        self._other_owners[len(self._ids)] = owner_keys(owners)[0] if len(owners) == 1 else NO_KEY
         self._ids.append(ids.pop() if len(ids) == 1 else "")
 
     def _examine_page(self, page: Page, position: int) -> set[str]:
