@@ -127,3 +127,16 @@ def test_only_its_own_package_knows_a_kind(package, any_kind):
     outside = [path for path in source_files() if not any(map(path.is_relative_to, allowed))]
     assert len(kinds) >= 4
     assert [str(path) for path in outside if kinds.intersection(imports(path))] == []
+
+
+def test_help_lists_every_command_and_imports_none():
+    modules = (ROOT / "cds/cli").glob("*.py")
+    defines_one = re.compile(r"^def command\(", re.MULTILINE).search
+    commands = {path.stem.replace("_", "-") for path in modules if defines_one(path.read_text())}
+    script = (
+        "import sys; from cds.cli import main; main(['--help'], standalone_mode=False)\n"
+        "assert not [name for name in sys.modules if name.startswith('cds.cli.')]"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    listed = run.stdout.partition("Commands:\n")[2].splitlines()
+    assert {line.split()[0] for line in listed} == commands

@@ -12,25 +12,26 @@ import click
 from cds.core.errors import UserError
 from cds.core.process import limit_thread_memory
 
-_COMMANDS = (
-    "alerts",
-    "audit",
-    "calibrate",
-    "demo",
-    "demo-bundle",
-    "doctor",
-    "dosimetry",
-    "epic-sheet",
-    "fit",
-    "mappings",
-    "models",
-    "report",
-    "score",
-    "screen",
-    "serve",
-    "validate",
-    "watch",
-)
+_COMMANDS = {
+    "alerts": "List alerts, and the records that cannot be read.",
+    "audit": "Print who asked about whom, and what was answered.",
+    "calibrate": "Fit a model's probabilities to local outcomes.",
+    "demo": "Run the service and a mock EHR, with invented patients.",
+    "demo-bundle": "Write the demo patients as a FHIR transaction Bundle.",
+    "doctor": "Check the settings, store, keys and FHIR access.",
+    "dosimetry": "Give the volumes and doses in a radiotherapy plan.",
+    "epic-sheet": "Write a set-up sheet for Epic analysts.",
+    "fit": "Fit a new model on another model's inputs.",
+    "mappings": "List or export the terminology, or find what is unmapped.",
+    "models": "List the models, test them, or write their pages.",
+    "report": "Count the cards shown, accepted and overridden.",
+    "score": "Assess the patients in FHIR Bundles.",
+    "screen": "Assess every covered patient in a Bulk Data export.",
+    "serve": "Run the CDS Hooks service.",
+    "validate": "Check a model against local outcomes.",
+    "watch": "Alert when a patient enters a firm high tier.",
+}
+"""Each command's line in `cds --help`, which then need not import them all."""
 
 
 def _load(module: str) -> ModuleType:
@@ -56,6 +57,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = f"cds.cli.{cmd_name.replace('-', '_')}"
         return _load(module).command if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         limit_thread_memory()

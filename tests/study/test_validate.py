@@ -133,7 +133,7 @@ def test_without_the_extra_it_says_how_to_install_it(command):
 def test_the_service_imports_none_of_the_libraries():
     run = python(
         "import sys, cds.web.app, cds.web.server, cds.alerts.watcher; from cds.cli import main\n"
-        "main(['--help'], standalone_mode=False)\n"
+        "for name in main.list_commands(None): main.get_command(None, name)\n"
         f"assert not sys.modules.keys() & {set(LIBRARIES)}"
     )
     assert run.returncode == 0, run.stderr
