@@ -172,8 +172,11 @@ class Merge:
         else:
             check_targets(self._base, system, code, names)
         self._claim((system, code), names)
+        uri = self._base.systems.uri
         for holder in holders:
-            if (system, code) not in self._base.systems.flatten(holder.codes):
+            if not any(
+                code in codes for name, codes in holder.codes.items() if uri(name) == system
+            ):
                 holder.codes.setdefault(system, {})[code] = new.display
         if new.is_written:
             self._set_order_code(new.meanings[0].concept, (system, code), new.place)

@@ -7,6 +7,7 @@ so a mapping that needs one is refused only until the site says that its server 
 import json
 import re
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from cds.terminology.code_forms import malformation
 from cds.terminology.index import (
@@ -111,6 +112,7 @@ def _is_malformed(system: str) -> bool:
     return bool(is_broken or _STRAY_MARK.search(system) or system.endswith(":"))
 
 
+@lru_cache(4096)  # Each of a site's codes asks again about the same few systems.
 def _is_misspelling(system: str, standard: str) -> bool:
     """An edition or version of a standard, and its neighbour at the same publisher, are not."""
     if system.startswith((f"{standard}/", f"{standard}|", f"{standard}-")):
