@@ -1,30 +1,36 @@
-"""Times `cds validate` on a simulated cohort: `python -m benchmarks.validate [PATIENTS]`."""
+"""Times `cds validate` on simulated cohorts: `python -m benchmarks.validate [PATIENTS...]`."""
 
-import resource
-import subprocess
+import json
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.runs import measure
+from benchmarks.timing import print_row
 from cds.study.simulation import simulate
 from tests.support.processes import CDS
 
+FORMS = {"From a table": "simulated-inputs.csv", "From NDJSON": "simulated-records.ndjson"}
 
-def main(patients):
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        simulate(folder, patients, seed=1)
-        options = ["--outcomes", folder / "simulated-outcomes.csv", "--out", folder / "out"]
-        for data in ("simulated-inputs.csv", "simulated-records.ndjson"):
-            before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-            command = [CDS, "validate", "rt-lymphopenia", folder / data, *options]
-            subprocess.run(command, check=True, capture_output=True)
-            seconds = time.perf_counter() - start
-            after = resource.getrusage(resource.RUSAGE_CHILDREN)
-            cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-            print(f"{data}: {patients:,} patients in {seconds:.1f} s ({cpu:.1f} s of CPU)")
+
+def validate(folder, data):
+    """Returns the run, and the AUC that it found."""
+    options = "--outcomes", folder / "simulated-outcomes.csv", "--out", folder / "out"
+    run = measure([CDS, "validate", "rt-lymphopenia", folder / data, *options])
+    return run, json.loads((folder / "out/metrics.json").read_text())["auc"]
+
+
+def main(sizes):
+    print_row("Patients", *FORMS)
+    print_row("---", *["---"] * len(FORMS))
+    for patients in sizes:
+        with TemporaryDirectory() as name:
+            simulate(Path(name), patients, seed=1)
+            runs, aucs = zip(*(validate(Path(name), data) for data in FORMS.values()), strict=True)
+        # Both forms hold the same patients, whose outcomes are drawn from their inputs.
+        assert aucs[0] == aucs[1] > 0.6, aucs
+        print_row(f"{patients:,}", *(f"{run.wall:.1f} s, {run.megabytes:.0f} MB" for run in runs))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10_000)
+    main(list(map(int, sys.argv[1:])) or [1000, 10_000])
