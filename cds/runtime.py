@@ -18,6 +18,7 @@ from cds.core.errors import UserError
 from cds.entry_loader import EntryLoader
 from cds.fhir.addresses import is_loopback
 from cds.fhir.client import Client
+from cds.fhir.dated_record import open_record
 from cds.fhir.draft_review import review_drafts
 from cds.fhir.fetch import AssessedRecord, fetch_and_assess
 from cds.fhir.identity import identify
@@ -156,7 +157,7 @@ class Runtime:
                 add_entries(chart, instead_of_saved or ())
             add_entries(chart, what_if)
 
-        with Record(plan, chart, prefetch, client) as record:
+        with open_record(plan, chart, prefetch, client) as record:
             if drafts is None:
                 results = fetch_and_assess(record, self.site.assess, prepare, only)
             else:

@@ -32,7 +32,7 @@ from cds.assessment.plans import (
 from cds.assessment.tiers import with_donor, with_score
 from cds.assessment.today import EARLIEST_CLOCK, ward_calendar
 from cds.assessment.vague_dates import answer_for_all
-from cds.chart.chart import Chart, Unread
+from cds.chart.chart import Chart, DaysKnown, Unread
 from cds.chart.dates import Calendar, When, iso
 from cds.chart.items import Item
 from cds.chart.timeline import Timeline
@@ -153,6 +153,10 @@ def _assess_from(
     case = Case(model, chart, diagnoses, day_zero, looking_back=looking_back)
     try:
         answer = _answer(case)
+    except Unread as unread:
+        latest = case.timeline.day_zero
+        unread.days_known = DaysKnown(latest - day_zero.slack, latest, day_zero.calendar.today)
+        raise
     except NotApplicable as ruled_out:
         answer = _not_applicable(model, chart, day_zero.calendar, ruled_out)
         if day_zero.provisional and model.donor_concepts:

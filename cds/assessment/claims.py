@@ -4,6 +4,7 @@ Most come from the text of a document. A few come from an event that cannot coun
 such as a draft order. `proposals.py` turns those that would count into proposals.
 """
 
+import math
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -118,7 +119,7 @@ def _planned_drugs(
     model: Model, timeline: Timeline, found: Assessment, lacking: Collection[str]
 ) -> Iterator[Claim]:
     """An order that would imply a value, were it signed and dated within the finding's window."""
-    anchor, chart = found.anchor, timeline.chart
+    anchor, chart = found.anchor, timeline.limited_to((_PLANNED_FROM, math.inf)).chart
     implying = _implying_drugs(model, lacking)
     if not (implying and anchor and anchor.date):
         return

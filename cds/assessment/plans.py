@@ -85,7 +85,8 @@ def _is_ordered_for_its_days(case: Case, notice: Notice) -> bool:
         return False
     first, last = (day - timeline.day_zero for day in timeline.calendar.days(planned_for))
     window = notice.days[0] + last, notice.days[1] + first
-    orders = (e for e in timeline.chart.events(notice.concept) if e.schedule and not e.proposed)
+    events = timeline.limited_to(window).chart.events(notice.concept)
+    orders = (event for event in events if event.schedule and not event.proposed)
     return any(timeline.falls_in(order, window) for order in orders)
 
 

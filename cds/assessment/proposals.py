@@ -186,7 +186,7 @@ class Wants:
         concept = self.model.concept(entry.input)
         if concept.entry.kind == "date":
             return replace(proposal, value=entry.value, text=readable(str(entry.value)))
-        result = with_entries(self._chart, [entry]).results(entry.input)[-1]
+        result = with_entries(self._chart, [entry]).stated_results(entry.input)[-1]
         if not (values := read_result(concept, result)):
             raise Rejected("it has no value")
         if entry.up_to is not None:

@@ -81,6 +81,7 @@ def from_results(
     opens, closes = slot.days or source.days
     if source.pick == "fact" or entry.about_donor:
         opens = max(opens, timeline.episode_starts)
+    timeline = timeline.limited_to((opens, closes))
     picked = pick(timeline, slot.input, source, (opens, closes), baseline_end, impossible)
     if not picked.chosen:
         too_old = _too_old(timeline, slot.input, opens) if source.pick == "fact" else []

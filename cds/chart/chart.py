@@ -3,14 +3,15 @@
 A record may arrive in parts. A part is one search, or one referenced resource such as a Medication.
 Whoever fetches them tells the chart through `expect`, `add`, `complete` and `fail`. Reading a
 concept whose part is still outstanding raises `Unread`, so "not fetched" can never pass for "not
-recorded".
+recorded". A part that was fetched for some days only stays outstanding, except to a reader who says
+that it needs no others: see `limited_to`.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -36,8 +37,19 @@ SearchedPage: TypeAlias = tuple[Page, frozenset[str] | None]
 """A page, and the concepts that it was searched for, if it came from a search."""
 
 
+class DaysKnown(NamedTuple):
+    """What an assessment had found when it stopped. Each is an ordinal."""
+
+    earliest_day_zero: int
+    latest_day_zero: int
+    today: int
+
+
 class Unread(Exception):
     """An assessment needs a part of the record that the chart does not hold."""
+
+    days_known: DaysKnown | None = None
+    """None if the assessment had not got as far as day 0."""
 
     def __init__(self, parts: Iterable[str]) -> None:
         self.parts = frozenset(parts)
@@ -60,6 +72,8 @@ class Chart:
         """Whether there is nobody to ask for more, as with a record that was read from files."""
         self.outstanding: dict[str, frozenset[str]] = {}
         """The parts that are not here, and the concepts that each would hold."""
+        self.days_read: dict[str, tuple[float, float]] = {}
+        """For an outstanding part that is here for some days, the first and last, as ordinals."""
         self.failed: dict[str, str] = {}
         """The parts that cannot be had, and why."""
         self.absent: set[str] = set()
@@ -80,6 +94,7 @@ class Chart:
         self.family = Family()
         self.library = Library()
         """The notes and Binaries that came in the same files, if the record is from files."""
+        self._all_outstanding = self.outstanding
         self._aliases = aliases or {}
         self._catalogue = Catalogue(terminology, self.person, self._aliases)
         self._pages: list[SearchedPage] = []
@@ -122,6 +137,13 @@ class Chart:
 
     def is_read(self, concept: str) -> bool:
         return not any(concept in concepts for concepts in self.outstanding.values())
+
+    def limited_to(self, first: float, last: float) -> "Chart":
+        """A view for a reader who uses only what is undated or may be on these days."""
+        held = {part for part, (a, b) in self.days_read.items() if a <= first and last <= b}
+        view = copy(self)
+        view.outstanding = {p: c for p, c in self._all_outstanding.items() if p not in held}
+        return view
 
     def items(self, concept: str) -> Sequence[Item]:
         """The concept's items that still count, followed by any that were stated outright."""
@@ -248,6 +270,7 @@ class Chart:
     def complete(self, part: str) -> None:
         """Notes that all of a part has been added."""
         self.outstanding.pop(part, None)
+        self.days_read.pop(part, None)
 
     def fail(self, part: str, why: str, *, is_absent: bool = False) -> None:
         """Notes that a part cannot be had. `is_absent` means that the server does not have it."""

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ].*)?)?)?")
 # Systems write year 1 or 9999 for "none".
-_FIRST_YEAR, _LAST_YEAR = 1850, 2199
+FIRST_YEAR, LAST_YEAR = 1850, 2199
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
@@ -32,12 +32,12 @@ def parse_when(text: str | None) -> When | None:
     if len(text) > 10:
         try:
             moment = datetime.fromisoformat(text)
-            if moment.tzinfo is not None and _FIRST_YEAR <= moment.year <= _LAST_YEAR:
+            if moment.tzinfo is not None and FIRST_YEAR <= moment.year <= LAST_YEAR:
                 return moment
         except ValueError:
             pass
     match = _DATE.fullmatch(text.strip())
-    if not match or not _FIRST_YEAR <= int(match[1]) <= _LAST_YEAR:
+    if not match or not FIRST_YEAR <= int(match[1]) <= LAST_YEAR:
         return None
     year = int(match[1])
     try:

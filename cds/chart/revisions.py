@@ -77,13 +77,13 @@ def _by_identifier(
     """
     groups: dict[tuple[str | None, str], dict[str | None, list[Result]]] = {}
     for result in results:
-        for key in _identifiers_of(result.resource):
+        for key in identifiers_of(result.resource):
             groups.setdefault(key, defaultdict(list))[result.person].append(result)
     filed = _sources(results)
     for correction in corrections:
         if fhir.address(correction) in filed:
             continue
-        for key in _identifiers_of(correction):
+        for key in identifiers_of(correction):
             for person, group in groups.get(key, {}).items():
                 if _is_same_test(group[0].resource, correction):
                     group.append(Result(correction, fhir.Valued(), result_time(correction), person))
@@ -125,7 +125,7 @@ def _issued(result: Result) -> Stamp:
     return Stamp(None, moment)
 
 
-def _identifiers_of(observation: fhir.Observation) -> list[tuple[str | None, str]]:
+def identifiers_of(observation: fhir.Observation) -> list[tuple[str | None, str]]:
     named = decoded(_identifiers, observation.identifier) or ()
     return [(identifier.system, identifier.value) for identifier in named if identifier.value]
 

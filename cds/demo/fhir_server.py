@@ -7,7 +7,7 @@ from datetime import datetime
 
 import msgspec
 from flask import Blueprint, Response, g, request
-from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.datastructures import MultiDict, WWWAuthenticate
 from werkzeug.exceptions import (
     BadRequest,
     Forbidden,
@@ -17,6 +17,7 @@ from werkzeug.exceptions import (
     UnsupportedMediaType,
 )
 
+from cds.demo.date_parameters import matches_dates
 from cds.demo.resource_store import ResourceStore, address, dig, each, owner
 from cds.fhir.stories import Json
 from cds.web.bodies import request_body
@@ -34,11 +35,13 @@ def search(
 ) -> Json:
     """Returns a searchset Bundle of the resources that match `query`.
 
-    It knows the parameters `patient`, `code` and `_id`, which each take a list, and `link`.
+    It knows the parameters `patient`, `code`, `status` and `_id`, which each take a list, `link`,
+    and those in `date_parameters.py`. A `MultiDict` can give a date parameter twice.
     `system_uri` gives the standard name of a code system that a resource spells another way.
     """
     subjects = {f"Patient/{x.rpartition('/')[2]}" for x in query.get("patient", "").split(",")}
     ids = query.get("_id", "").split(",")
+    statuses, repeated = query.get("status", "").split(","), MultiDict(query)
     # Codes are separated by commas, and a backslash escapes a comma within one.
     codes = {re.sub(r"\\(.)", r"\1", x) for x in re.split(r"(?<!\\),", query.get("code", ""))}
 
@@ -52,7 +55,9 @@ def search(
             and ("patient" not in query or owner(resource) in subjects)
             and ("link" not in query or query["link"] in map(_linked, each(resource, "link")))
             and ("_id" not in query or resource.get("id") in ids)
+            and ("status" not in query or resource.get("status") in statuses)
             and ("code" not in query or any(map(is_wanted, each(resource.get("code"), "coding"))))
+            and matches_dates(resource, repeated)
         )
 
     entries = [{"resource": resource} for resource in resources if matches(resource)]

@@ -34,6 +34,8 @@ from cds.fhir.http import (
 
 T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
+Query: TypeAlias = Mapping[str, str | tuple[str, ...]]
+"""A search's parameters. One with several values is repeated, so that all of them must hold."""
 _Get: TypeAlias = Callable[[str, str | None], tuple[Page, str]]
 
 MAX_PAGES = 5_000
@@ -60,6 +62,8 @@ class FhirServer:
         self.capabilities = CapabilityCache()
         self.search_forms: dict[str, tuple[str, float]] = {}
         """By resource type, the form of search to try first and when to forget it (monotonic)."""
+        self.date_searches: dict[str, tuple[bool, float]] = {}
+        """By resource type, whether it can be searched by date and when to forget that."""
         self.link_search_resumes = -math.inf
         """When, on the monotonic clock, to try a refused or ignored `Patient?link=` again."""
 
@@ -143,7 +147,7 @@ class Client:
         """Returns the undecoded answer, for types and fields that a Page does not keep."""
         return self.send("GET", f"{resource_type}/{quote(resource_id, safe='')}").body
 
-    def first_page(self, resource_type: str, parameters: Mapping[str, str]) -> Page:
+    def first_page(self, resource_type: str, parameters: Query) -> Page:
         """Returns only the start of a search, for a caller that asks whether anything matches."""
         page, _ = _start_search(self.get, resource_type, parameters)
         return page
@@ -157,12 +161,12 @@ class Client:
             raise FetchError("the search's pages overlap, so some results may be missing")
         return pages
 
-    def search_as_given(self, resource_type: str, parameters: Mapping[str, str]) -> list[Page]:
+    def search_as_given(self, resource_type: str, parameters: Query) -> list[Page]:
         """Returns every page of exactly this search."""
         first, url = _start_search(self.get, resource_type, parameters)
         return self.all_pages(first, resource_type, url)
 
-    def search(self, resource_type: str, parameters: Mapping[str, str]) -> list[Page]:
+    def search(self, resource_type: str, parameters: Query) -> list[Page]:
         """Returns every page of a search.
 
         Some servers take `_count` as a limit on the whole search. So if exactly one full page
@@ -178,7 +182,7 @@ class Client:
             raise FetchError("the server stopped at a full page, with no link to the next")
         return again
 
-    def shared_search(self, resource_type: str, parameters: Mapping[str, str]) -> list[Page]:
+    def shared_search(self, resource_type: str, parameters: Query) -> list[Page]:
         """Like `search`, but this client sends each search only once, however many threads ask.
 
         On a server that refuses `code`, all of a call's Observation searches become the same one.
@@ -193,7 +197,7 @@ class Client:
         return list(answer.result())
 
     def search_by_code(
-        self, resource_type: str, parameters: Mapping[str, str], codes: tuple[str, ...]
+        self, resource_type: str, parameters: Query, codes: tuple[str, ...]
     ) -> list[Page]:
         """Searches for any of the codes, and halves the list while the URL is too long."""
         try:
@@ -236,7 +240,7 @@ class Client:
         return found
 
     def search_whole(
-        self, resource_type: str, parameters: Mapping[str, str]
+        self, resource_type: str, parameters: Query
     ) -> tuple[list[Page], list[Json]]:
         """Returns a search's pages, and its resources with every field. The caller checks `total`.
 
@@ -284,9 +288,9 @@ class Client:
         return _created_at(kind, self.send("POST", kind, resource, condition))
 
 
-def _start_search(get: _Get, resource_type: str, parameters: Mapping[str, str]) -> tuple[Page, str]:
+def _start_search(get: _Get, resource_type: str, parameters: Query) -> tuple[Page, str]:
     # Slashes are escaped, since proxies such as SMART's launcher turn `//` into `/`.
-    query = urlencode(parameters, safe=":,", quote_via=quote)
+    query = urlencode(parameters, doseq=True, safe=":,", quote_via=quote)
     page, url = get(f"{resource_type}?{query}", None)
     if page.resource_type != "Bundle":
         raise FetchError("the server did not answer the search with a Bundle")

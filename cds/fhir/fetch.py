@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from cds.advice.cards import is_shown
 from cds.assessment.assessment import Assessment
 from cds.assessment.proposals import Offer
-from cds.chart.chart import Chart, Unread
+from cds.chart.chart import Chart, DaysKnown, Unread
 from cds.chart.persons import Person
 from cds.chart.relatives import RELATIVES_PART
 from cds.core.logs import log_fault
@@ -45,6 +45,7 @@ class _Attempt(NamedTuple):
     why_unread: list[str] | None = None
     awaits: frozenset[str] = frozenset()
     """The parts of the record that must arrive before the model is tried again."""
+    days_known: DaysKnown | None = None
 
 
 _OUR_FAULT = "The service failed on this record."
@@ -73,9 +74,10 @@ def fetch_and_assess(
                 if attempt.why_unread is not None:
                     result.unread[model] = attempt.why_unread
                 if attempt.awaits:
-                    awaited[model] = attempt.awaits
+                    awaited[model] = attempt
             waiting = list(awaited)
-            _fetch(record, awaited)
+            if awaited:
+                _fetch(record, awaited)
     except Exception as error:
         log_fault("reading a record", error)
         result.unread |= {model: [_OUR_FAULT] for model in waiting}
@@ -96,15 +98,16 @@ def _file_likely_prefetch(record: Record) -> None:
             record.start(filter(record.is_prefetched, [*plan.everything[model], *relatives]))
 
 
-def _fetch(record: Record, awaited: Mapping[Model, frozenset[str]]) -> None:
+def _fetch(record: Record, awaited: Mapping[Model, _Attempt]) -> None:
     """Sends for what the models await, along with what they are likely to ask for next."""
-    for model, parts in awaited.items():
-        screening = record.plan.screening[model]
+    record.expect_days({model: a.days_known for model, a in awaited.items() if a.days_known})
+    for model, attempt in awaited.items():
+        parts, screening = attempt.awaits, record.plan.screening[model]
         is_still_open = parts <= screening | record.plan.planning[model]
         ahead = screening if is_still_open else record.plan.everything[model]
-        record.start(parts | ahead)
+        record.start(parts | {p for p in ahead if record.is_worth_fetching_ahead(p, model)})
     # This returns when the first part comes, so a search that hangs holds up no other model.
-    record.wait(frozenset().union(*awaited.values()))
+    record.wait(frozenset().union(*(attempt.awaits for attempt in awaited.values())))
 
 
 def _attempt(model: Model, chart: Chart, assess: Assess) -> _Attempt:
@@ -112,7 +115,7 @@ def _attempt(model: Model, chart: Chart, assess: Assess) -> _Attempt:
         assessment = assess(model, chart)
     except Unread as unread:
         if awaited := unread.parts.difference(chart.failed):
-            return _Attempt(awaits=awaited)
+            return _Attempt(awaits=awaited, days_known=unread.days_known)
         return _Attempt(why_unread=sorted({chart.failed[part] for part in unread.parts}))
     except Exception as error:
         # EHRs show a 500 as all clear, so a bug of ours must become a card too.

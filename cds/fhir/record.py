@@ -16,7 +16,7 @@ from typing import Self
 from msgspec import Raw
 
 from cds.chart.bundles import Page
-from cds.chart.chart import Chart
+from cds.chart.chart import Chart, DaysKnown
 from cds.chart.persons import Person
 from cds.chart.relatives import RECORD_PART, RELATIVES_PART, is_family_part
 from cds.chart.resource_types import REFERENCED_TYPES
@@ -34,6 +34,7 @@ from cds.fhir.family_reader import fetcher, file_family_part
 from cds.fhir.http import GONE, TOO_LATE, FetchError
 from cds.fhir.search_forms import TypeAbsent, search_person
 from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan, Search
+from cds.models.model import Model
 from cds.terminology.index import DONOR
 
 log = logging.getLogger(__name__)
@@ -114,6 +115,12 @@ class Record:
 
     def is_prefetched(self, part: str) -> bool:
         return part in self._prefetch
+
+    def expect_days(self, days_known: Mapping[Model, DaysKnown]) -> None:
+        """Says where day 0 is for the models whose parts are next. Only `DatedRecord` cares."""
+
+    def is_worth_fetching_ahead(self, part: str, model: Model) -> bool:
+        return True
 
     def start(self, parts: Iterable[str]) -> None:
         """Files what was prefetched whole, and sends for the rest."""
@@ -234,13 +241,18 @@ class Record:
             self.chart.absent.add(relative)
 
     def _submit(self, part: str, fetch: Callable[[Client], list[Page]]) -> None:
+        client = self._hold_a_call()
+        self._fetching[part] = client.server.pool.submit(fetch, client)
+
+    def _hold_a_call(self) -> Client:
+        """Raises FetchError if nothing can be sent."""
         client = self.client
         if isinstance(client, str):
             raise FetchError(f"it was not prefetched in full, and {client}")
         self._holds_a_call = self._holds_a_call or client.server.calls.acquire(blocking=False)
         if not self._holds_a_call:
             raise FetchError("too many calls are already waiting for the server")
-        self._fetching[part] = client.server.pool.submit(fetch, client)
+        return client
 
     def _file(self, part: str, pages: list[Page]) -> None:
         """Checks a part's answer, and adds it to the chart."""

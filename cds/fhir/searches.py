@@ -5,15 +5,20 @@ covered, so the other searches are sent only for those who are. The few screenin
 hold a diagnosis are enough to rule out nearly everyone, so an EHR need prefetch no others.
 """
 
+import math
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from urllib.parse import quote
 
 from cds.chart.resource_types import RESOURCE_TYPES, types_holding
+from cds.chart.timeline import Window
 from cds.models.model import Model
+from cds.models.reach import reach_of, spanning_all
+from cds.models.spans import ALWAYS
 from cds.terminology.index import PATIENT, Code, Terminology
 
 PAGE_SIZE = 500
@@ -52,11 +57,12 @@ RELATIVES = Search("relatedPersons", "RelatedPerson", frozenset())
 class Plan:
     """The searches for a set of models, and which of them each model needs."""
 
-    def __init__(self, models: Sequence[Model]) -> None:
+    def __init__(self, models: Sequence[Model], *, splits_by_reach: bool = False) -> None:
         self.models = models
         self.terminology = models[0].terminology
         self._is_counted = "_count" not in self.terminology.file.searches.without
-        self.searches = {s.key: replace(s, is_counted=self._is_counted) for s in _searches(models)}
+        searches = _searches(models, splits_by_reach=splits_by_reach)
+        self.searches = {s.key: replace(s, is_counted=self._is_counted) for s in searches}
         self.concepts = {key: search.concepts for key, search in self.searches.items()}
         """The concepts that each search holds, by its key."""
         self.all_concepts = frozenset().union(*self.concepts.values())
@@ -64,10 +70,29 @@ class Plan:
         self.screening = {model: self._keys(model.screening_concepts) for model in models}
         """The keys of the searches that show whether each model covers a patient."""
         self.all_screening = frozenset().union(*self.screening.values())
+        self.beyond_screening = frozenset(self.searches) - self.all_screening
         self.planning = {model: self._keys(_plans_and_signs(model)) for model in models}
         """The keys of those that show whether a patient with no coded day 0 may be covered."""
         self.everything = {model: self._keys(model.all_concepts) for model in models}
         """The keys of all the searches that each model may need."""
+
+    @cached_property
+    def split_by_reach(self) -> "Plan":
+        """This plan with its results regrouped, so that no blood count is searched for together
+        with a fact, which counts whenever it was charted. Its keys are not those of the prefetch.
+        """
+        return Plan(self.models, splits_by_reach=True)
+
+    @cached_property
+    def reach(self) -> dict[Model, dict[str, Window]]:
+        """For each model and search, the days that the model usually reads, counted from day 0."""
+        return {model: dict(self._reach_by_key(model)) for model in self.models}
+
+    def _reach_by_key(self, model: Model) -> Iterator[tuple[str, Window]]:
+        reach = reach_of(model)
+        for key, held in self.concepts.items():
+            if windows := [reach[name] for name in held & reach.keys()]:
+                yield key, spanning_all(windows)
 
     def only(self, models: Collection[Model]) -> "Plan":
         """The same searches, so that prefetch still answers them, for some of the models."""
@@ -105,7 +130,7 @@ def _plans_and_signs(model: Model) -> frozenset[str]:
     return frozenset([*anchor.plan_concepts(), *anchor.signs, *anchor.advance_signs])
 
 
-def _searches(models: Sequence[Model]) -> Iterator[Search]:
+def _searches(models: Sequence[Model], *, splits_by_reach: bool) -> Iterator[Search]:
     """Yields one search for each resource type, except that Observations are searched by code."""
     by_type = _concepts_by_type(models)
     for name, kind in RESOURCE_TYPES.items():
@@ -116,10 +141,13 @@ def _searches(models: Sequence[Model]) -> Iterator[Search]:
         yield Search("observations", "Observation", frozenset(by_type["Observation"]))
         return
     uses = _uses_by_code(models)
-    groups: dict[tuple[str, ...], list[Code]] = defaultdict(list)
+    reach = {model: reach_of(model) if splits_by_reach else {} for model in models}
+    groups: dict[tuple[tuple[str, ...], bool], list[Code]] = defaultdict(list)
     for code in sorted(uses):
-        groups[_group_of(uses[code])].append(code)
-    for group, codes in sorted(groups.items()):
+        group = _group_of(uses[code])
+        first_day = min(reach[model].get(concept, ALWAYS)[0] for model, concept in uses[code])
+        groups[group, group != _SCREENING_GROUP and first_day > -math.inf].append(code)
+    for (group, _), codes in sorted(groups.items()):
         for chunk in _url_sized_chunks(codes, terminology.systems.to_search):
             concepts = frozenset(concept for code in chunk for _, concept in uses[code])
             prefix = "screening" if group == _SCREENING_GROUP else "results"

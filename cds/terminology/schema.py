@@ -138,7 +138,7 @@ class SystemEntry(Strict):
 
 
 class Searches(Strict):
-    without: list[Literal["code", "_count"]] = []
+    without: list[Literal["code", "_count", "date"]] = []
     """The search parameters that a site's server mishandles, which are then never sent."""
 
 

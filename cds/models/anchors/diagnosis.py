@@ -111,6 +111,7 @@ class DiagnosisAnchor(Anchor):
 
         An order begins treatment on its dosing dates or, if it has none, on the day it was placed.
         """
+        timeline = timeline.limited_to((0, math.inf))
         starts = [
             timeline.days(when)
             for concept in self.baseline_ends
