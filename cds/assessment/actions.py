@@ -5,6 +5,7 @@ stage's inputs is due for the next stage's window that still lacks a result. For
 a `baseline`, see `baseline_tests.py`.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -110,7 +111,7 @@ def _due(case: Case, action: Action, window: Window | None) -> Due | None:
         return None if is_on_order else _suggestion(timeline, action, window)
     done_days: list[int] = []
     for name in (action.order, *action.done_by):
-        past = _past(timeline, action, name, window)
+        past = _past(timeline.limited_to((action.counts_from, math.inf)), action, name, window)
         is_needed_once = not (window or action.fresh_days)
         is_on_order = any(not _was_for_baseline(case, action, order) for order in past.open_orders)
         if is_on_order or (past.was_done_undated and is_needed_once):
@@ -132,7 +133,8 @@ def _was_for_baseline(case: Case, action: Action, order: Event) -> bool:
         return False
     ordered_for = max(timeline.days(order.due or order.when))
     results = (name for name in action.done_by if timeline.concept(name).is_result)
-    done = (day for name in results for day in _past(timeline, action, name, None).done_days)
+    since = timeline.limited_to((ordered_for, math.inf))
+    done = (day for name in results for day in _past(since, action, name, None).done_days)
     return ordered_for < action.counts_from and any(day >= ordered_for for day in done)
 
 

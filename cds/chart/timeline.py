@@ -84,6 +84,16 @@ class Timeline(Struct, frozen=True):
     def with_donor(self, person: str | None) -> "Timeline":
         return replace(self, donor=person)
 
+    def limited_to(self, window: Window) -> "Timeline":
+        """For a step that uses only what is undated or may be in the window.
+
+        It can then do with a search that was bounded by date.
+        """
+        if not self.chart.days_read:
+            return self
+        first, last = self.day_zero - self.slack + window[0], self.day_zero + window[1]
+        return replace(self, chart=self.chart.limited_to(first, last), _by_day={}, _samples={})
+
     def without_unnamed_before(self, day: float) -> "Timeline":
         return self if day == -math.inf else replace(self, unnamed_from=day, _by_day={})
 

@@ -36,7 +36,7 @@ def search(
     """Returns a searchset Bundle of the resources that match `query`.
 
     It knows the parameters `patient`, `code`, `status` and `_id`, which each take a list, `link`,
-    and those in `date_parameters.py`. A `MultiDict` can give a date parameter twice.
+    `_summary=count` and those in `date_parameters.py`. A `MultiDict` can give a date twice.
     `system_uri` gives the standard name of a code system that a resource spells another way.
     """
     subjects = {f"Patient/{x.rpartition('/')[2]}" for x in query.get("patient", "").split(",")}
@@ -62,7 +62,7 @@ def search(
 
     entries = [{"resource": resource} for resource in resources if matches(resource)]
     bundle = {"resourceType": "Bundle", "type": "searchset", "total": len(entries)}
-    return bundle | {"entry": entries} if entries else bundle
+    return bundle | {"entry": entries} if entries and query.get("_summary") != "count" else bundle
 
 
 def _linked(link: Json) -> object:

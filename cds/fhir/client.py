@@ -239,9 +239,7 @@ class Client:
             raise FetchError(_TOO_FEW)
         return found
 
-    def search_whole(
-        self, resource_type: str, parameters: Query
-    ) -> tuple[list[Page], list[Json]]:
+    def search_whole(self, resource_type: str, parameters: Query) -> tuple[list[Page], list[Json]]:
         """Returns a search's pages, and its resources with every field. The caller checks `total`.
 
         This is for what no model reads, since a Page keeps only the types and fields that they do.

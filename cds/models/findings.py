@@ -128,6 +128,7 @@ def find(timeline: Timeline, finding: Finding, *, every: bool = False) -> Found:
         return Found([e for e in events if concept.id in table.find(codings(e.resource))])
     if finding.days[0] >= 0 and timeline.is_of_a_plan:
         return _NOTHING  # Today only stands in for day 0, so nothing has happened since then.
+    timeline = timeline.limited_to(finding.days)
     if concept.is_result:
         return _find_results(timeline, finding, every)
     return _find_events(timeline, finding, concept)
