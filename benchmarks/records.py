@@ -42,17 +42,17 @@ def padded(model, results, seed, patient=None):
         value = (
             round(rng.uniform(low, high), 1) if unit else ("http://snomed.info/sct", "112144000")
         )
-        story.result(
-            (LOINC, code),
-            moment,
-            value,
-            unit,
-            meta={"versionId": "1", "lastUpdated": moment},
-            identifier=[{"system": "urn:example:lab", "value": f"{rng.getrandbits(48):x}"}],
-            encounter={"reference": f"Encounter/{rng.getrandbits(32):x}"},
-            issued=moment,
-            referenceRange=[
-                {"low": quantity(low, unit or "1"), "high": quantity(high * 0.7, unit or "1")}
-            ],
-        )
+        fields = as_hospitals_send(moment, low, high * 0.7, unit or "1", rng)
+        story.result((LOINC, code), moment, value, unit, **fields)
     return story
+
+
+def as_hospitals_send(moment, low, high, unit, rng):
+    """The fields that a real result has beside its code, time and value."""
+    return {
+        "meta": {"versionId": "1", "lastUpdated": moment},
+        "identifier": [{"system": "urn:example:lab", "value": f"{rng.getrandbits(48):x}"}],
+        "encounter": {"reference": f"Encounter/{rng.getrandbits(32):x}"},
+        "issued": moment,
+        "referenceRange": [{"low": quantity(low, unit), "high": quantity(high, unit)}],
+    }
