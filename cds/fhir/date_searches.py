@@ -92,7 +92,7 @@ class DateSearch:
             raise FetchError("the server's count is untrue")
         if found:
             self._remember(does=True)
-        elif not (total or searches_by_date(self._client.server, self._kind)):
+        elif not (total or self._has_counted_before()):
             raise _Unproven  # A server may find nothing whenever it meets an unknown parameter.
         if total == found:
             return DatedAnswer(pages, is_whole=True)
@@ -100,6 +100,9 @@ class DateSearch:
         pages += self._undated(total)
         self._check_corrections(pages)
         return DatedAnswer(pages, is_whole=False)
+
+    def _has_counted_before(self) -> bool:
+        return any(searches_by_date(self._client.server, kind) for kind in DATE_PARAMETERS)
 
     def _count(self, query: Query) -> int:
         try:

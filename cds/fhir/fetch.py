@@ -103,7 +103,7 @@ def _fetch(record: Record, awaited: Mapping[Model, _Attempt]) -> None:
     record.expect_days({model: a.days_known for model, a in awaited.items() if a.days_known})
     for model, attempt in awaited.items():
         parts, screening = attempt.awaits, record.plan.screening[model]
-        is_still_open = parts <= screening | record.plan.planning[model]
+        is_still_open = not attempt.days_known and parts <= screening | record.plan.planning[model]
         ahead = screening if is_still_open else record.plan.everything[model]
         record.start(parts | {p for p in ahead if record.is_worth_fetching_ahead(p, model)})
     # This returns when the first part comes, so a search that hangs holds up no other model.

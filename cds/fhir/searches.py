@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 from urllib.parse import quote
 
 from cds.chart.resource_types import RESOURCE_TYPES, types_holding
@@ -26,6 +27,7 @@ PAGE_SIZE = 500
 _LONGEST_CODE_LIST = 1500
 _SCREENING_GROUP: tuple[str, ...] = ()
 _SELDOM_NEEDED_GROUP = ("",)
+_Groups: TypeAlias = dict[tuple[str, ...], list[Code]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,17 +143,32 @@ def _searches(models: Sequence[Model], *, splits_by_reach: bool) -> Iterator[Sea
         yield Search("observations", "Observation", frozenset(by_type["Observation"]))
         return
     uses = _uses_by_code(models)
+    groups: _Groups = defaultdict(list)
+    dated: _Groups = defaultdict(list)
     reach = {model: reach_of(model) if splits_by_reach else {} for model in models}
-    groups: dict[tuple[tuple[str, ...], bool], list[Code]] = defaultdict(list)
     for code in sorted(uses):
         group = _group_of(uses[code])
         first_day = min(reach[model].get(concept, ALWAYS)[0] for model, concept in uses[code])
-        groups[group, group != _SCREENING_GROUP and first_day > -math.inf].append(code)
-    for (group, _), codes in sorted(groups.items()):
+        is_dated = group != _SCREENING_GROUP and first_day > -math.inf
+        (dated if is_dated else groups)[group].append(code)
+    for group, codes in [*sorted(groups.items()), *_joined(dated, terminology).items()]:
         for chunk in _url_sized_chunks(codes, terminology.systems.to_search):
             concepts = frozenset(concept for code in chunk for _, concept in uses[code])
             prefix = "screening" if group == _SCREENING_GROUP else "results"
             yield _coded_search(prefix, chunk, concepts, terminology)
+
+
+def _joined(groups: _Groups, terminology: Terminology) -> _Groups:
+    """Joins groups that share a model and fit in one URL, as a search by date takes several."""
+    joined: _Groups = {}
+    for group, codes in sorted(groups.items(), reverse=True):
+        for earlier in [each for each in joined if not set(each).isdisjoint(group)]:
+            both = [*joined[earlier], *codes]
+            if len(list(_url_sized_chunks(both, terminology.systems.to_search))) == 1:
+                del joined[earlier]
+                group, codes = (*earlier, *group), both
+        joined[group] = codes
+    return joined
 
 
 def _concepts_by_type(models: Sequence[Model]) -> dict[str, set[str]]:

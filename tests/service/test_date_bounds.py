@@ -14,21 +14,22 @@ from tests.support.hooks import Service, assessments, is_unreadable
 from tests.support.stories import (
     CISPLATIN,
     CYCLOPHOSPHAMIDE,
-    DAY_ZERO,
     EBV_LOAD,
     HIGH_RISK,
+    LYMPHOMA,
     MCL,
     MEASURED,
     lymphoma,
     merged,
     record,
+    record_all,
 )
 
 TODAY = lymphoma().date(12)
 NEW_PARAMETERS = ("date", "effective-time", "status", "_summary")
 LONG_AGO = -900
 RECENT = TODAY.toordinal()
-ROUNDS = int(__import__("os").environ.get("R", 2))
+ROUNDS = 2
 
 
 def as_specified(resources, kind, query):
@@ -164,8 +165,7 @@ def test_results_and_doses_from_years_before_are_not_sent(hospital):
 
 
 def test_nor_are_results_from_long_after_the_window(hospital):
-    story = lymphoma(diagnosed=-100, albumin=None)
-    record(story, "albumin", -100, 4.2)
+    story = record_all(lymphoma(diagnosed=-100, **dict.fromkeys(LYMPHOMA)), -100, LYMPHOMA)
     late = record(story, "albumin", 0, 2.8)
     assert hospital.answer(story)[MCL]["inputs"]["albumin"]["value"] == 4.2
     assert late["id"] not in hospital.sent
