@@ -7,6 +7,7 @@ From the wire upwards:
 - `searches`, `search_forms`: what the models need; how to ask a server that refuses a search.
 - `answer_checks`: whether an answer is about the patient and the type that were asked for.
 - `record`, `identity`: fills a chart one search at a time; follows merged patient records.
+- `date_searches`, `dated_record`: the same, asking only for the days that a model reads.
 - `fetch`: assesses each model, and fetches only as much as the models turn out to need.
 - `draft_review`: does the same at signing, for the models that the draft orders start.
 - `server_library`: fetches reports, notes and their attachments afterwards, for proposals.
