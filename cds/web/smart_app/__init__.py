@@ -7,6 +7,7 @@
 - `patient_access` opens a patient's session for every route, and `banner` says whose it is.
 - `patient_routes` answers a session's requests. `consultation` assesses the patient, `patient_page`
   and `answer` show the result, and `overridden_cards` says which cards are hidden.
+  `recent_replies` keeps the record for a minute, for what-ifs.
 - `fields` and `field_units` describe a model's form, and `form_view` arranges it. `form_values` and
   `typed_numbers` read it back.
 - `saving/` previews a change to the entries, makes it and reports on it. `copies` writes entries

@@ -23,6 +23,7 @@ from cds.web.smart_app.app_session import set_ticket_cookie
 from cds.web.smart_app.banner import Banner
 from cds.web.smart_app.calculator import calculate, diagnosing_inputs
 from cds.web.smart_app.form_view import FormView, calculator_sections, patient_sections
+from cds.web.smart_app.recent_replies import RecentReplies
 from cds.web.smart_app.typed_numbers import SIGNS
 
 
@@ -35,6 +36,7 @@ class AppPages:
         self.models = {n: m for n, m in runtime.site.models.items() if n not in settings.silent}
         self.root = f"{urlsplit(settings.public_url or '').path}/app"
         """The app's path as the browser sees it, including any prefix that a proxy adds."""
+        self.recent_replies = RecentReplies()
 
     def model(self, name: str) -> Model:
         if name not in self.models:

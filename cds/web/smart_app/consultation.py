@@ -1,14 +1,14 @@
 """What one request of the app does with its patient: assessing, and trying changes.
 
 A *what-if* is an assessment that includes values which are typed in the form but not yet saved.
-Nothing here outlives the request.
+Only the server's replies outlive the request, in `recent_replies.py`.
 """
 
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 from werkzeug.exceptions import ServiceUnavailable
@@ -17,9 +17,10 @@ from cds.assessment.assessment import Assessment
 from cds.assessment.episodes import episode_of
 from cds.chart.bundles import Page
 from cds.chart.entries import Entry, Episode
+from cds.core.limits import weight
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.fetch import AssessedRecord
-from cds.fhir.http import Budget
+from cds.fhir.http import Budget, Reply
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
@@ -32,6 +33,7 @@ from cds.web.smart_app.colleagues import Colleagues
 from cds.web.smart_app.copies import send_copies
 from cds.web.smart_app.fields import Field, patient_fields
 from cds.web.smart_app.form_values import EntryReader, Typed
+from cds.web.smart_app.recent_replies import Replies
 from cds.web.smart_app.saving.preview import Preview, Wish, preview
 
 # Someone who has opened the app will wait longer than an EHR waits for a hook.
@@ -49,6 +51,26 @@ class _CachingClient(Client):
     """Fetches each page once, so that a what-if uses the same record as the answer beside it."""
 
     pages: dict[tuple[str, str | None], tuple[Page, str]]
+    replies: dict[tuple[str, str | None], Reply]
+    kept: Mapping[tuple[str, str | None], Reply]
+    """An earlier request's replies, which are used in place of the server's."""
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        resource: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        relative_to: str | None = None,
+    ) -> Reply:
+        if method != "GET" or headers:
+            return Client.send(self, method, path, resource, headers, relative_to)
+        if reply := self.kept.get((path, relative_to)):
+            self.budget.hold(weight(reply.body))
+        else:
+            reply = Client.send(self, method, path, relative_to=relative_to)
+        self.replies[path, relative_to] = reply
+        return reply
 
     def get(self, path: str, relative_to: str | None = None) -> tuple[Page, str]:
         if (path, relative_to) not in self.pages:
@@ -82,13 +104,28 @@ class Consultation:
         self.names = Colleagues(runtime.store, self.visit, server, session.token)
         self._plan, self._server, self._token = plan, server, session.token
         self._pages: dict[tuple[str, str | None], tuple[Page, str]] = {}
+        self._replies, self._kept = Replies.none_yet(), Replies.none_yet()
         self._has_failed_part = False
         self._decisions: SavedDecisions | None = None
         self._supposed: dict[tuple[tuple[Model, ...], tuple[Entry, ...]], AssessedRecord] = {}
 
     def client(self, budget: Budget | None = None) -> Client:
         budget = budget or app_budget(self.runtime.settings)
-        return _CachingClient(self._server, lambda _: self._token, budget, self._pages)
+        held = self._pages, self._replies.by_request, self._kept.by_request
+        return _CachingClient(self._server, lambda _: self._token, budget, *held)
+
+    def reuse(self, kept: Replies) -> None:
+        """Asks the server only for what these lack. A request that saves must not call this."""
+        self._kept = kept
+
+    @property
+    def read_at(self) -> float:
+        return min(self._replies.read_at, self._kept.read_at)
+
+    def replies(self) -> Replies:
+        """What a later what-if may reuse. After a failure it must ask for everything again."""
+        held = self._kept.by_request | self._replies.by_request
+        return Replies(self.read_at, {} if self._has_failed_part else held)
 
     def assess(self, *only: Model, reads_text: bool = False) -> AssessedRecord:
         """With `reads_text`, reports and notes are read too, for what they propose."""

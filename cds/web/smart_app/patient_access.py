@@ -4,7 +4,7 @@ import hmac
 from functools import cached_property
 from typing import Any
 
-from flask import g, request
+from flask import after_this_request, g, request
 from werkzeug import Response
 from werkzeug.exceptions import Forbidden, NotFound, ServiceUnavailable
 
@@ -44,6 +44,24 @@ class PatientAccess:
 
     def open(self, session_id: str) -> Consultation:
         """Opens the session with this browser's key, and sets what the templates need in `g`."""
+        consultation = self._consultation(session_id)
+
+        @after_this_request
+        def keep_replies(response: Response) -> Response:
+            self._pages.recent_replies.keep(session_id, consultation.replies())
+            return response
+
+        return consultation
+
+    def open_for_what_if(self, session_id: str) -> Consultation:
+        """Uses the record that the page was shown with, if this process still has it."""
+        consultation = self.open(session_id)
+        shown = request.form.get("read_at", 0.0, type=float)
+        if kept := self._pages.recent_replies.get(session_id, not_before=shown):
+            consultation.reuse(kept)
+        return consultation
+
+    def _consultation(self, session_id: str) -> Consultation:
         runtime, ticket = self._runtime, ticket_from_cookie(session_id)
         kinds: Any = Session | WardPatient
         session = sessions.find(runtime.store, ticket, kinds) if ticket else None

@@ -83,7 +83,7 @@ class PatientRoutes:
         self._kept.keep_if_this_fails()
         form, is_pressed = request.form, "pressed" in request.args
         if "save" not in form:
-            consultation, model = self._access.open(session_id), self._requested_model()
+            consultation, model = self._access.open_for_what_if(session_id), self._requested_model()
             # The page's script sends X-Live as values are typed, and then needs only this model.
             results = consultation.assess(*([model] if "X-Live" in request.headers else []))
             return self._page(consultation, model, try_form(consultation, model, results, form))

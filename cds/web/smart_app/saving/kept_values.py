@@ -28,7 +28,7 @@ _LASTS = 4 * 3600
 _PREFIX, _PENDING = "typed-", "pending-"
 _MOST_BYTES = 2500
 """For all such cookies together. Over plain HTTP each is sent twice, and a header has 8 KB."""
-_NOT_TYPED = ("csrf", "nonce", "previewed", "draft", "save")
+_NOT_TYPED = ("csrf", "nonce", "read_at", "previewed", "draft", "save")
 _REDIRECT, _ENDED, _SHOWS_THE_FORM = 303, 403, (409, 422)
 
 
