@@ -4,7 +4,7 @@ It all happens in the caller's one transaction, so no alert is ever recorded wit
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import uuid4
@@ -37,6 +37,51 @@ class Policy(NamedTuple):
     channels: Sequence[str]
 
 
+def has_news(
+    stored: list[AlertRow], policy: Policy, rescoring: Rescoring, overridden: set[str]
+) -> bool:
+    """Whether a `Recorder` would change any of the patient's `stored` alerts, or begin one."""
+    by_group = _changes(stored, policy, rescoring, overridden, is_baseline=False)
+    changes = sum((own for _, own in by_group), start=Changes())
+    return bool(changes.transitions) or set(encode_alerts(changes.alerts)) != set(stored)
+
+
+def _changes(
+    stored: list[AlertRow],
+    policy: Policy,
+    rescoring: Rescoring,
+    overridden: set[str],
+    is_baseline: bool,
+) -> Iterator[tuple[list[Model], Changes]]:
+    """Yields each group of models, with what the rescoring means for its alerts."""
+    groups = questions.by_question(policy.models, policy.silent)
+    alerts = [(_group_of(alert, groups, policy), alert) for alert in decode_alerts(stored)]
+    # The empty group has the alerts whose model is gone, and which no other model took over.
+    for group in [*groups, []]:
+        quiet = "baseline" if is_baseline else _why_quiet(group, policy, rescoring, overridden)
+        own = [alert for its_group, alert in alerts if its_group == group]
+        yield group, next_changes(group, own, rescoring, quiet)
+
+
+def _why_quiet(
+    group: list[Model], policy: Policy, rescoring: Rescoring, overridden: set[str]
+) -> Quiet | None:
+    if any(model.id in policy.silent for model in group):
+        return "silent"
+    with_news = models_with_news(group, rescoring) or group
+    return "overridden" if all(model.id in overridden for model in with_news) else None
+
+
+def _group_of(alert: TrackedAlert, groups: list[list[Model]], policy: Policy) -> list[Model]:
+    """If an alert's model is disabled or silenced, others with its question take it over."""
+    own = next((g for g in groups if any(model.id == alert.model for model in g)), [])
+    is_alerting = bool(own) and alert.model not in policy.silent
+    if alert.question and not is_alerting and alert.quiet != "silent":
+        alerting = (group for group in groups if group[0].id not in policy.silent)
+        return next((g for g in alerting if question_of(g[0]) == alert.question), own)
+    return own
+
+
 class Recorder:
     def __init__(
         self, connection: Connection, visit: Visit, policy: Policy, rescoring: Rescoring
@@ -46,41 +91,20 @@ class Recorder:
 
     def record(self, stored: list[AlertRow], *, is_baseline: bool) -> list[TrackedAlert]:
         """Updates the patient's `stored` alerts, and returns those that are tracked afterwards."""
-        connection, visit = self._connection, self._visit
-        policy, rescoring = self._policy, self._rescoring
+        connection, visit, rescoring = self._connection, self._visit, self._rescoring
         if visit.retired:
             outbox.readdress(connection, visit)
-        anchored = {model: found for model, found in rescoring.now.items() if found.anchor}
-        hiding = card_overrides.reconcile(connection, visit, anchored, rescoring.sources.chart)
+        chart = rescoring.sources.chart
+        hiding = card_overrides.reconcile(connection, visit, rescoring.anchored, chart)
         overridden = {override.model for override in hiding}
-        groups = questions.by_question(policy.models, policy.silent)
-        alerts = [(self._group_of(alert, groups), alert) for alert in decode_alerts(stored)]
         after: list[TrackedAlert] = []
-        # The empty group has the alerts whose model is gone, and which no other model took over.
-        for group in [*groups, []]:
-            quiet = "baseline" if is_baseline else self._why_quiet(group, overridden)
-            own = [alert for its_group, alert in alerts if its_group == group]
-            after += self._carry_out(next_changes(group, own, rescoring, quiet), group)
+        for group, changes in _changes(stored, self._policy, rescoring, overridden, is_baseline):
+            after += self._carry_out(changes, group)
 
         rows = encode_alerts(after)
         if set(rows) != set(stored):
             watchlist.set_alert_rows(connection, visit, rows)
         return after
-
-    def _why_quiet(self, group: list[Model], overridden: set[str]) -> Quiet | None:
-        if any(model.id in self._policy.silent for model in group):
-            return "silent"
-        with_news = models_with_news(group, self._rescoring) or group
-        return "overridden" if all(model.id in overridden for model in with_news) else None
-
-    def _group_of(self, alert: TrackedAlert, groups: list[list[Model]]) -> list[Model]:
-        """If an alert's model is disabled or silenced, others with its question take it over."""
-        own = next((g for g in groups if any(model.id == alert.model for model in g)), [])
-        is_alerting = bool(own) and alert.model not in self._policy.silent
-        if alert.question and not is_alerting and alert.quiet != "silent":
-            alerting = (group for group in groups if group[0].id not in self._policy.silent)
-            return next((g for g in alerting if question_of(g[0]) == alert.question), own)
-        return own
 
     def _carry_out(self, changes: Changes, group: list[Model]) -> list[TrackedAlert]:
         """Records each transition, and returns the alerts as they should be stored."""

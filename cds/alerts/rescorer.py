@@ -20,6 +20,7 @@ from cds.chart.chart import Chart
 from cds.fhir.client import Client
 from cds.fhir.fetch import AssessedRecord, fetch_and_assess
 from cds.fhir.http import FetchError
+from cds.fhir.identity import identify
 from cds.fhir.record import PATIENT_PART, Record
 from cds.fhir.searches import Plan
 from cds.models.model import Model
@@ -27,7 +28,7 @@ from cds.runtime import Runtime
 from cds.store import watchlist
 from cds.store.audit import Visit
 from cds.store.clinician_entries import last_seen_as
-from cds.store.watchlist import AlertRow, KnownDates
+from cds.store.watchlist import AlertRow, KnownDates, Remembered
 from cds.store.work_queue import Turn, changing
 from cds.terminology.index import PATIENT
 
@@ -38,7 +39,7 @@ _UNEXPLAINED = (
 
 
 @dataclass(slots=True)
-class _ReadResult:
+class ReadResult:
     """What came of reading a patient's record."""
 
     visit: Visit
@@ -54,6 +55,11 @@ class _ReadResult:
     dates: KnownDates | None = None
     """What is now known of the date, if that has changed."""
 
+    @property
+    def is_covered(self) -> bool:
+        assessments = self.rescoring.now.values() if self.rescoring else ()
+        return any(found.status != "not-applicable" for found in assessments)
+
 
 class _Assessed(NamedTuple):
     """A record assessed today, and on the days of the patient's open alerts."""
@@ -64,7 +70,11 @@ class _Assessed(NamedTuple):
 
 
 class Rescorer:
-    def __init__(self, runtime: Runtime, plan: Plan, policy: Policy) -> None:
+    def __init__(
+        self, runtime: Runtime, plan: Plan, policy: Policy, assess: Callable[..., Assessment]
+    ) -> None:
+        """`assess` takes what `Site.assess` does."""
+        self._assess_model = assess
         self._runtime, self._store, self._plan, self._policy = runtime, runtime.store, plan, policy
         ours = f"{version('riskhooks')} {runtime.settings.timezone}"
         self._rules = {m.id: f"{ours} {m.version} {m.terminology.version}" for m in plan.models}
@@ -73,33 +83,41 @@ class Rescorer:
         """Returns the reason, if there is one, why the patient's state is not known in full."""
         chart = Chart(self._plan.terminology, visit.patient)
         with Record(self._plan, chart, {}, client) as record:
-            result = self._read(record, client, visit)
+            result = self.read(record, client, visit)
         return self._save(visit, turn, result)
 
-    def _read(self, record: Record, client: Client, asked: Visit) -> _ReadResult:
-        add_entries = partial(self._runtime.entries.add_saved, record, asked)
-        first = self._assess(record, None, add_entries)
+    def read(
+        self, record: Record, client: Client, asked: Visit, before: Remembered | None = None
+    ) -> ReadResult:
+        """`before` is what the store holds under the id that is asked for, if that has been read."""
+
+        def prepare() -> None:
+            if before is None or before.has_saved:
+                self._runtime.entries.add_saved(record, asked)
+            else:
+                identify(record)
+
+        first = self._assess(record, None, prepare)
         visit = asked.of(first.person)
         if visit.patient != asked.patient:
-            return _ReadResult(
-                visit
-            )  # The record is retired, so the one in use is rescored instead.
+            # The record is retired, so the one in use is rescored instead.
+            return ReadResult(visit)
         if not record.chart.is_read(PATIENT):
             # The unread Patient may say that the record has been merged, and its resources moved.
-            return _ReadResult(visit, record.chart.failed.get(PATIENT_PART) or _first_gap(first))
+            return ReadResult(visit, record.chart.failed.get(PATIENT_PART) or _first_gap(first))
 
-        with self._store.reading() as connection:
-            rows = watchlist.alert_rows(connection, visit)
-            seen = decode_seen(watchlist.seen_before(connection, visit))
-            known = watchlist.known_dates(connection, visit.server)
+        if before is None or visit.retired:
+            with self._store.reading() as connection:
+                before = watchlist.remembered(connection, visit)
+        rows, seen, known = before.alert_rows, decode_seen(before.seen), before.dates
         sources = SourceTracker(record.chart, client, self._plan.all_concepts, seen)
         today = self._today(first)
         try:
             assessed = self._assess_whole(record, sources, first, self._still_open(rows, today))
         except FetchError as error:
-            return _ReadResult(visit, str(error), sources.seen_now())
+            return ReadResult(visit, str(error), sources.seen_now())
         if wrong_day := self._why_today_is_wrong(today, sources, known):
-            return _ReadResult(visit, wrong_day)
+            return ReadResult(visit, wrong_day)
 
         rescoring = Rescoring(
             today,
@@ -112,7 +130,7 @@ class Rescorer:
         gap = _first_gap(assessed.today, *assessed.on_day.values())
         dates = self._dates_now(today, sources, known)
         changed_dates = dates if dates != known else None
-        return _ReadResult(visit, gap, sources.seen_now(), rescoring, rows, changed_dates)
+        return ReadResult(visit, gap, sources.seen_now(), rescoring, rows, changed_dates)
 
     def _still_open(self, rows: list[AlertRow], today: str) -> list[Assessment]:
         """Returns the stored assessment of each alert that must be checked against the record."""
@@ -150,7 +168,7 @@ class Rescorer:
         *,
         looking_back: bool = False,
     ) -> AssessedRecord:
-        assess = partial(self._runtime.site.assess, day=day, looking_back=looking_back)
+        assess = partial(self._assess_model, day=day, looking_back=looking_back)
         return fetch_and_assess(record, assess, prepare)
 
     def _today(self, assessed: AssessedRecord) -> str:
@@ -174,14 +192,12 @@ class Rescorer:
         live_day = known.live_day if self._runtime.settings.as_of else self._runtime.site.today()
         return KnownDates(latest, live_day)
 
-    def _save(self, asked: Visit, turn: Turn, result: _ReadResult) -> str | None:
+    def _save(self, asked: Visit, turn: Turn, result: ReadResult) -> str | None:
         """Stores the result in one transaction, and returns the error to list for the patient."""
         visit, rescoring, error = result.visit, result.rescoring, result.error
-        assessments = rescoring.now.values() if rescoring else ()
-        is_covered = any(found.status != "not-applicable" for found in assessments)
         with changing(self._store, visit.server, durable=True) as connection:
             finished = watchlist.finish_turn(
-                connection, asked, turn, error, is_covered=is_covered, seen=result.seen
+                connection, asked, turn, error, is_covered=result.is_covered, seen=result.seen
             )
             if finished is None:
                 return error
@@ -200,7 +216,7 @@ class Rescorer:
     def _update_alerts(
         self,
         connection: Connection,
-        result: _ReadResult,
+        result: ReadResult,
         rescoring: Rescoring,
         *,
         is_baseline: bool,

@@ -1,8 +1,14 @@
-"""The work of watching one FHIR server: listing its patients, rescoring them and delivering."""
+"""The work of watching one FHIR server: listing its patients, rescoring them and delivering.
+
+Patients are checked in batches, and only those who may have news are then rescored alone. Some skip
+the check: those whom a notification names, those whose record failed last time, and everyone once a
+day, in case the server has a fault in its searches for many patients that cannot be seen.
+"""
 
 import logging
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
@@ -11,6 +17,7 @@ from typing import Any
 
 from cds.advice.questions import by_question
 from cds.advice.written_resources import InvalidResource
+from cds.alerts.batch_check import BatchCheck
 from cds.alerts.channels import WRITTEN_TYPES, Webhook, write_back
 from cds.alerts.patient_lists import PatientList, PatientLister
 from cds.alerts.recorder import Policy
@@ -21,24 +28,29 @@ from cds.chart.gaps import Gap
 from cds.core.logs import log_fault
 from cds.fhir.client import Client, FhirServer
 from cds.fhir.http import Budget, FetchError
+from cds.fhir.joint_searches import MOST_PATIENTS
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
 from cds.store import outbox, watchlist
 from cds.store.audit import Visit
 from cds.store.database import Store
 from cds.store.outbox import OutboxMessage
+from cds.store.watchlist import DuePatient
 from cds.store.work_queue import Claims, Schedule, Turn, changing
 
 log = logging.getLogger(__name__)
 
 _CHANNELS = ("webhook", "fhir")
+_BATCHES_AT_ONCE = 6
 _PATIENTS_AT_ONCE = 6
 _NOTIFIED_AT_ONCE = 16
 _NEW_MESSAGES_AT_ONCE = 8
 _RETRIES_AT_ONCE = 2
 # Nobody is waiting at a screen, so this work may take several times a hook's deadline.
+_BATCH_SEARCH_DEADLINES = 3
 _PATIENT_DEADLINES = 10
 _SEARCH_DEADLINES = 100
+_READ_ALONE_EVERY = 86_400
 _OUR_FAULT = "the service failed on it; the log says where"
 
 
@@ -73,7 +85,11 @@ class ServerWatch:
         is_on = {"webhook": webhook is not None, "fhir": ehr.settings.write_alerts}
         channels = [channel for channel in _CHANNELS if is_on[channel]]
         policy = Policy(plan.models, runtime.settings.silent, channels)
-        self._rescorer = Rescorer(runtime, plan, policy)
+        self._rescorer = Rescorer(runtime, plan, policy, runtime.site.assess)
+        batch_client = partial(self._client, _BATCH_SEARCH_DEADLINES)
+        self._batches = BatchCheck(runtime, plan, policy, batch_client)
+        self._to_rescore: dict[str, None] = {}
+        """The patients who wait to be rescored alone, in the order in which they came."""
         self._queues = {m.id: group[0].id for group in by_question(plan.models) for m in group}
         self._sender = _Sender(self._store, claims, self._send)
         self._baseline = f"baseline {self.keys.key}"
@@ -98,10 +114,17 @@ class ServerWatch:
 
             return WorkerPool(threads, lambda: due(schedule()), counted, wake)
 
-        pools = [
+        def check(patients: tuple[str, ...]) -> bool:
+            finished = self._check(patients, schedule())
+            for _ in range(finished):
+                count(Done.RESCORED)
+            return finished > 0
+
+        pools: list[WorkerPool[Any]] = [
             pool(1, self._poll_search, self._search),
-            pool(_NOTIFIED_AT_ONCE, partial(self._patients_due, urgent=True), self._rescore),
-            pool(_PATIENTS_AT_ONCE, partial(self._patients_due, urgent=False), self._rescore),
+            pool(_NOTIFIED_AT_ONCE, self._notified, self._rescore),
+            WorkerPool(_BATCHES_AT_ONCE, lambda: self._batches_due(schedule()), check, wake),
+            pool(_PATIENTS_AT_ONCE, lambda _: list(self._to_rescore), self._rescore_routinely),
         ]
         for channel in _CHANNELS:
             due = partial(outbox.messages_due, self._store, self.keys.key, channel, self._queues)
@@ -173,10 +196,47 @@ class ServerWatch:
         self._has_own_baseline = True
         return True
 
-    def _patients_due(self, schedule: Schedule, *, urgent: bool) -> list[str]:
+    def patients_left(self, schedule: Schedule) -> int:
+        return sum(len(self._patients_due(schedule, urgent=urgent)) for urgent in (True, False))
+
+    def _patients_due(self, schedule: Schedule, *, urgent: bool) -> list[DuePatient]:
         return watchlist.patients_due(
             self._store, self.keys.key, schedule, urgent=urgent, only_found=self._lister.is_roster
         )
+
+    def _notified(self, schedule: Schedule) -> list[str]:
+        return [patient.id for patient in self._patients_due(schedule, urgent=True)]
+
+    def _batches_due(self, schedule: Schedule) -> list[tuple[str, ...]]:
+        """Returns the batches to check, and sets aside the patients who skip the check."""
+        waiting, ids = self._to_rescore.copy(), []
+        for patient in self._patients_due(schedule, urgent=False):
+            if patient.id in waiting or self._claims.is_held(self._check_claim(patient.id)):
+                continue
+            if patient.has_failed or _is_time_to_read_alone(patient):
+                self._to_rescore.setdefault(patient.id)
+            else:
+                ids.append(patient.id)
+        return [tuple(ids[n : n + MOST_PATIENTS]) for n in range(0, len(ids), MOST_PATIENTS)]
+
+    def _check_claim(self, patient: str) -> str:
+        """It is not the claim for a rescoring, so a slow batch holds up no notification."""
+        return f"check {self.keys.key} {patient}"
+
+    def _check(self, patients: tuple[str, ...], schedule: Schedule) -> int:
+        """Returns how many of the patients were found to have no news."""
+        by_claim = {self._check_claim(patient): patient for patient in patients}
+        with self._claims.holding(*by_claim) as claimed:
+            ours = [by_claim[name] for name in claimed if by_claim[name] not in self._to_rescore]
+            turns = watchlist.routine_turns(self._store, self.keys.key, ours, schedule)
+            visits = {Visit(self.ehr.name, self.keys, id_): turns[id_] for id_ in sorted(turns)}
+            return self._batches.check(visits, hand_on=self._to_rescore.setdefault)
+
+    def _rescore_routinely(self, patient: str, schedule: Schedule) -> Done | None:
+        try:
+            return self._rescore(patient, schedule)
+        finally:
+            self._to_rescore.pop(patient, None)
 
     def _rescore(self, patient: str, schedule: Schedule) -> Done | None:
         visit = Visit(self.ehr.name, self.keys, patient)
@@ -205,7 +265,7 @@ class ServerWatch:
         with self._claims.holding(self._baseline) as is_left:
             if is_left:
                 watchlist.abandon_baseline(self._store, self.keys.key)
-        return is_left
+        return bool(is_left)
 
     def _send(self, message: OutboxMessage) -> None:
         if message.channel == "webhook" and self._webhook:
@@ -215,6 +275,15 @@ class ServerWatch:
             write_back(self._client(_PATIENT_DEADLINES), model, message)
         else:
             raise FetchError("its channel has been switched off")
+
+
+def _is_time_to_read_alone(patient: DuePatient) -> bool:
+    """Each patient has their own time of day, so that these readings are spread evenly."""
+    own_time = zlib.crc32(patient.id.encode()) % _READ_ALONE_EVERY
+    then, now = (
+        (moment - own_time) // _READ_ALONE_EVERY for moment in (patient.tried, time.time())
+    )
+    return bool(patient.tried) and then != now
 
 
 class _Sender:

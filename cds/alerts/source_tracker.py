@@ -51,6 +51,11 @@ class SourceTracker:
         self.unconfirmed: set[str] = set()
         """The addresses that have vanished from searches, where the server will not say why."""
 
+    @property
+    def has_vanished(self) -> bool:
+        """Whether anything that was expected has had to be read by id, or could not be."""
+        return bool(self._asked or self.unconfirmed)
+
     def recover_vanished(self, also: Iterable[str]) -> bool:
         """Reads by id whatever the searches no longer return, and adds what it finds to the chart.
 

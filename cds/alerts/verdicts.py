@@ -36,6 +36,11 @@ class Rescoring(NamedTuple):
     """The present release, time zone, model version and mappings, by model id."""
     sources: SourceTracker
 
+    @property
+    def anchored(self) -> dict[Model, Assessment]:
+        """Those of today's assessments that are of an episode, and so can be overridden."""
+        return {model: found for model, found in self.now.items() if found.anchor}
+
 
 def verdict_on(alert: TrackedAlert, model: Model, rescoring: Rescoring) -> Verdict:
     was = alert.assessment

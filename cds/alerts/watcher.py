@@ -15,6 +15,7 @@ from cds.alerts.server_watch import Done, ServerWatch
 from cds.alerts.worker_pool import WorkerPool
 from cds.auth.ehrs import LinkedEhr
 from cds.core.errors import UserError
+from cds.exports.progress import Progress, no_progress
 from cds.fhir.client import FhirServer
 from cds.fhir.searches import Plan
 from cds.runtime import Runtime
@@ -26,6 +27,7 @@ from cds.store.work_queue import Claims, Schedule
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.2
+_SHOW_EVERY = 1
 _PAUSE_WHILE_THE_STORE_IS_DOWN = 1
 _LONGEST_WIND_DOWN = 10
 _MOST_UNLOGGED = 10_000
@@ -114,7 +116,9 @@ class Watcher:
         """Runs until `stopping` is set. A summary is logged whenever the work runs out."""
 
         def schedule() -> Schedule:
-            return Schedule(time.time() - self._settings.interval, ignores_back_off=False)
+            # Everyone falls due together, when an interval begins, and so fills whole batches.
+            now = time.time()
+            return Schedule(now - now % self._settings.interval, ignores_back_off=False)
 
         with self._pools(schedule) as pools:
             while not self.stopping.is_set():
@@ -129,7 +133,11 @@ class Watcher:
                 self._wake.wait(_LOOK_EVERY)
 
     def make_pass(
-        self, since: float | None = None, *, ignores_back_off: bool = True
+        self,
+        since: float | None = None,
+        *,
+        ignores_back_off: bool = True,
+        progress: Progress = no_progress,
     ) -> Counter[str]:
         """Does all the work not tried `since` then (by default, now), and counts how it went.
 
@@ -141,11 +149,20 @@ class Watcher:
         def schedule() -> Schedule:
             return Schedule(time.time() - (time.monotonic() - began), ignores_back_off)
 
+        next_shown = 0.0
         with self._pools(schedule) as pools:
             # It asks twice, since one pool may have left work for another that was just asked.
             while (self._start_due(pools) or self._start_due(pools)) and not self.stopping.is_set():
+                if progress is not no_progress and time.monotonic() >= next_shown:
+                    self._show(progress, schedule())
+                    next_shown = time.monotonic() + _SHOW_EVERY
                 self._wake.wait(_LOOK_EVERY)
         return self._take_tally()
+
+    def _show(self, progress: Progress, schedule: Schedule) -> None:
+        done = sum(map(self._counted.count, (Done.RESCORED, Done.UNREADABLE)))
+        left = sum(watch.patients_left(schedule) for watch in self._watches)
+        progress("Rescoring", done, done + left)
 
     def _start_due(self, pools: list[WorkerPool[Any]]) -> bool:
         """Starts whatever is due, and returns whether any pool is busy."""

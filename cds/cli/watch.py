@@ -10,6 +10,7 @@ from cds.alerts.watcher import Watcher, describe, has_failures
 from cds.cli import options
 from cds.core.errors import UserError
 from cds.core.logs import start_logging
+from cds.exports.progress import progress_bars
 from cds.runtime import Runtime
 
 
@@ -42,7 +43,8 @@ def command(**flags: Any) -> None:
             signal.signal(number, lambda *_: watcher.stopping.set())
         watcher.keep_watching()
         return
-    tally = watcher.make_pass(since=started)
+    with progress_bars() as progress:
+        tally = watcher.make_pass(since=started, progress=progress)
     if has_failures(tally):
         raise UserError(f"{describe(tally)}. See `cds alerts`.")
     click.echo(describe(tally))

@@ -83,8 +83,8 @@ def _read_patient(record: Record) -> list[str]:
         return []
     if not record.is_fetching(PATIENT_PART):
         # A full prefetch needs no call, unless the record looks like a retired one.
-        return _linking_to(client, patient_id) if _looks_retired(record) else []
-    linking = client.server.pool.submit(_linking_to, client, patient_id)
+        return linking_to(client, patient_id) if _looks_retired(record) else []
+    linking = client.server.pool.submit(linking_to, client, patient_id)
     # Few patients are merged, so the next searches need not wait to find out.
     record.start(record.plan.all_screening)
     while record.is_fetching(PATIENT_PART):
@@ -133,14 +133,14 @@ def _find_person(
         for other in unread:
             pages += unless_gone(partial(client.read, "Patient", other))
             # That record may itself have replaced one that only says so on its own side.
-            linked.update(unless_gone(partial(_linking_to, client, other)))
+            linked.update(unless_gone(partial(linking_to, client, other)))
     person = merges.person(patient_id)
     if person is None or person.id not in {patient.id for patient in patients}:
         raise FetchError("the links lead to no single record in use")
     return person, pages
 
 
-def _linking_to(client: Client, patient_id: str) -> list[str]:
+def linking_to(client: Client, patient_id: str) -> list[str]:
     """Returns the ids of the Patients that link to this one, if the server can search by link.
 
     Raises FetchError if the search fails, and is not just refused.

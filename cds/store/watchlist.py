@@ -5,14 +5,15 @@ A patient is *found* if a search or a list has named them, and *urgent* if a not
 """
 
 import time
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, select, union
 
 from cds.store.audit import Visit
 from cds.store.database import Store
-from cds.store.tables import highs, watched, watches
+from cds.store.tables import entries, highs, merges, overrides, rejections, watched, watches
 from cds.store.work_queue import Schedule, Turn, changing, finished, turn_of
 
 _NEW_PATIENT = {
@@ -24,6 +25,17 @@ _NEW_PATIENT = {
     "is_covered": False,
     "seen": "{}",
 }
+_WITH_ANYTHING_SAVED = union(
+    *(
+        select(owner).where(
+            owner.table.c.server.in_(bindparam("servers")), owner.in_(bindparam("patients"))
+        )
+        for owner in (
+            *(table.c.patient for table in (entries, rejections, overrides, merges)),
+            merges.c.retired,
+        )
+    )
+)
 
 
 class KnownDates(NamedTuple):
@@ -145,7 +157,7 @@ def known_patients(store: Store, server: str) -> Known | None:
     return Known(likely, others, search.tried, bool(search.error), bool(search.exported))
 
 
-def known_dates(connection: Connection, server: str) -> KnownDates:
+def _known_dates(connection: Connection, server: str) -> KnownDates:
     query = select(watches.c.latest_record, watches.c.live_day).filter_by(server=server)
     return KnownDates(*connection.execute(query).one())
 
@@ -157,17 +169,39 @@ def note_dates(connection: Connection, server: str, dates: KnownDates) -> None:
     connection.execute(own.values(live_day=dates.live_day))
 
 
+class DuePatient(NamedTuple):
+    id: str
+    tried: float
+    has_failed: bool
+
+
 def patients_due(
     store: Store, server: str, schedule: Schedule, *, urgent: bool, only_found: bool
-) -> list[str]:
+) -> list[DuePatient]:
     """Returns the patients to rescore. Records that failed go last, since they may hang again."""
-    wanted = [watched.c.is_urgent == urgent, schedule.is_due(watched)]
-    query = select(watched.c.patient).filter_by(server=server).where(*wanted)
+    wanted = [watched.c.server == server, watched.c.is_urgent == urgent, schedule.is_due(watched)]
+    has_failed = watched.c.error.is_not(None)
+    query = select(watched.c.patient, watched.c.tried, has_failed).where(*wanted)
     if only_found:
         query = query.where(watched.c.is_found)
-    order = watched.c.error.is_not(None), watched.c.tried
     with store.reading() as connection:
-        return list(connection.scalars(query.order_by(*order)))
+        rows = connection.execute(query.order_by(has_failed, watched.c.tried)).all()
+    return list(map(DuePatient._make, rows))
+
+
+def routine_turns(
+    store: Store, server: str, patients: Collection[str], schedule: Schedule
+) -> dict[str, Turn]:
+    """Returns a turn for each of these patients who is due, and neither urgent nor failing."""
+    query = select(watched.c.patient, watched.c.tried, watched.c.pokes, watched.c.quiet).where(
+        watched.c.server == server,
+        watched.c.patient.in_(patients),
+        schedule.is_due(watched),
+        ~watched.c.is_urgent,
+        watched.c.error.is_(None),
+    )
+    with store.reading() as connection:
+        return {patient: Turn(*turn) for patient, *turn in connection.execute(query)}
 
 
 def patient_turn(store: Store, visit: Visit, schedule: Schedule) -> Turn | None:
@@ -176,12 +210,6 @@ def patient_turn(store: Store, visit: Visit, schedule: Schedule) -> Turn | None:
 
 def _own(visit: Visit) -> ColumnElement[bool]:
     return and_(watched.c.server == visit.server, watched.c.patient == visit.patient)
-
-
-def seen_before(connection: Connection, visit: Visit) -> list[str]:
-    """Returns, as JSON, the resources that the last rescoring saw under each of the ids."""
-    theirs = (watched.c.server == visit.server) & watched.c.patient.in_(visit.patients)
-    return list(connection.scalars(select(watched.c.seen).where(theirs)))
 
 
 def finish_turn(
@@ -209,6 +237,36 @@ def finish_turn(
         done["seen"] = seen
     connection.execute(watched.update().where(unchanged).values(done))
     return turn._replace(is_quiet=is_quiet)
+
+
+class Checked(NamedTuple):
+    """A patient who was found to have no news."""
+
+    patient: str
+    turn: Turn
+    is_covered: bool
+    seen: str | None
+    """None if it is as it was."""
+
+
+def finish_checks(connection: Connection, server: str, checked: Sequence[Checked]) -> None:
+    """Marks the turns as over, unless another turn or a notification has come since they began."""
+    unchanged = watched.update().where(
+        watched.c.server == server,
+        watched.c.patient == bindparam("whose"),
+        watched.c.tried == bindparam("was_tried"),
+        watched.c.pokes == bindparam("notifications"),
+    )
+    done = {"tried": time.time(), "pokes": 0, "quiet": False}
+    rows = [
+        {"whose": patient, "was_tried": turn.tried, "notifications": turn.notifications}
+        | {"is_covered": is_covered, **done, **({"seen": seen} if seen else {})}
+        for patient, turn, is_covered, seen in checked
+    ]
+    # The rows of one statement must all set the same columns.
+    for alike in ([r for r in rows if "seen" in r], [r for r in rows if "seen" not in r]):
+        if alike:
+            connection.execute(unchanged, alike)
 
 
 def note_error(connection: Connection, visit: Visit, error: str) -> None:
@@ -246,12 +304,15 @@ class AlertRow(NamedTuple):
 
 def alert_rows(connection: Connection, visit: Visit) -> list[AlertRow]:
     """Returns the rows under any of the person's ids. Those of the record in use come first."""
-    theirs = (highs.c.server == visit.server) & highs.c.patient.in_(visit.patients)
-    query = select(highs.c.patient, highs.c.model, highs.c.content, highs.c.open_until).where(
-        theirs
-    )
-    order = highs.c.patient != visit.patient, highs.c.patient, highs.c.model
-    return list(map(AlertRow._make, connection.execute(query.order_by(*order))))
+    rows = _alert_rows(connection, visit.server, visit.patients)
+    return sorted(rows, key=lambda row: row.patient != visit.patient)
+
+
+def _alert_rows(connection: Connection, server: str, patients: Sequence[str]) -> list[AlertRow]:
+    columns = (highs.c[name] for name in AlertRow._fields)
+    query = select(*columns).where(highs.c.server == server, highs.c.patient.in_(patients))
+    rows = connection.execute(query.order_by(highs.c.patient, highs.c.model))
+    return list(map(AlertRow._make, rows))
 
 
 def set_alert_rows(connection: Connection, visit: Visit, rows: Iterable[AlertRow]) -> None:
@@ -260,6 +321,38 @@ def set_alert_rows(connection: Connection, visit: Visit, rows: Iterable[AlertRow
     connection.execute(highs.delete().where(theirs))
     for row in rows:
         connection.execute(highs.insert(), {"server": visit.server, **row._asdict()})
+
+
+class Remembered(NamedTuple):
+    """What a rescoring starts from."""
+
+    alert_rows: list[AlertRow]
+    seen: list[str]
+    """As JSON, the resources that the last rescoring saw under each of the person's ids."""
+    dates: KnownDates
+    has_saved: bool = True
+    """False if the patient is known to have no entry, rejection, override or merge."""
+
+
+def remembered(connection: Connection, visit: Visit) -> Remembered:
+    theirs = (watched.c.server == visit.server) & watched.c.patient.in_(visit.patients)
+    seen = list(connection.scalars(select(watched.c.seen).where(theirs)))
+    return Remembered(alert_rows(connection, visit), seen, _known_dates(connection, visit.server))
+
+
+def remembered_of_each(connection: Connection, visits: Sequence[Visit]) -> dict[str, Remembered]:
+    """Does the same for many patients of one server, in four queries. Merges are not followed."""
+    keys, ids = visits[0].server_keys, tuple(visit.patient for visit in visits)
+    alerts = defaultdict(list)
+    for row in _alert_rows(connection, keys.key, ids):
+        alerts[row.patient].append(row)
+    theirs = (watched.c.server == keys.key) & watched.c.patient.in_(ids)
+    rows = connection.execute(select(watched.c.patient, watched.c.seen).where(theirs))
+    seen = {row.patient: [row.seen] for row in rows}
+    dates = _known_dates(connection, keys.key)
+    given = {"servers": [*keys.all, *keys.doubtful], "patients": ids}
+    with_saved = set(connection.scalars(_WITH_ANYTHING_SAVED, given))
+    return {i: Remembered(alerts[i], seen.get(i, []), dates, i in with_saved) for i in ids}
 
 
 class Failure(NamedTuple):

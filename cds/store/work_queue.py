@@ -10,7 +10,7 @@ the watcher is killed or frozen.
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -84,45 +84,60 @@ class Claims:
         self._being_taken: set[str] = set()
         self._changing = threading.Lock()
 
-    def take(self, name: str) -> bool:
-        """Claims a piece of work. Returns False if another thread or watcher is doing it."""
-        with self._changing:
-            if name in self._held or name in self._being_taken:
-                return False
-            self._being_taken.add(name)
-        try:
-            is_taken = self._insert(name)
-            if is_taken:
-                self._held.add(name)
-            return is_taken
-        finally:
-            self._being_taken.discard(name)
+    def is_held(self, name: str) -> bool:
+        """Whether this watcher holds the claim."""
+        return name in self._held
 
-    def _insert(self, name: str) -> bool:
-        now = time.time()
+    def take(self, *names: str) -> set[str]:
+        """Claims pieces of work, and returns those that no other thread or watcher is doing."""
+        with self._changing:
+            free = set(names) - self._held - self._being_taken
+            self._being_taken |= free
+        try:
+            taken = self._insert(free) if free else set()
+            self._held |= taken
+            return taken
+        finally:
+            self._being_taken -= free
+
+    def _insert(self, names: set[str]) -> set[str]:
+        now, store = time.time(), self._store
         # A time in the future is as stale as one in the past: some clock has been stepped.
         is_left_over = or_(
             func.abs(claims.c.renewed - now) > LAPSES_AFTER, claims.c.holder == self._holder
         )
-        row = {"name": name, "holder": self._holder, "renewed": now}
-        with self._store.writing() as connection:
-            connection.execute(claims.delete().where(claims.c.name == name, is_left_over))
-            return connection.execute(self._store.insert_new(claims), row).rowcount == 1
+        rows = [{"name": name, "holder": self._holder, "renewed": now} for name in names]
+        with self._writing(names) as connection:
+            connection.execute(claims.delete().where(claims.c.name.in_(names), is_left_over))
+            connection.execute(store.insert_new(claims), rows)
+            return set(connection.scalars(select(claims.c.name).where(self._is_own(names))))
 
-    def release(self, name: str) -> None:
-        """Gives up a claim. If the store is down, the claim is left to lapse."""
-        with suppress(StoreError), self._store.writing() as connection:
-            connection.execute(claims.delete().filter_by(name=name, holder=self._holder))
-        self._held.discard(name)
+    def _is_own(self, names: Collection[str]) -> ColumnElement[bool]:
+        return (claims.c.holder == self._holder) & claims.c.name.in_(names)
 
     @contextmanager
-    def holding(self, name: str) -> Iterator[bool]:
-        is_ours = self.take(name)
+    def _writing(self, names: Collection[str]) -> Iterator[Connection]:
+        """Changes to several claims at once take turns, since two of them could deadlock."""
+        with self._store.writing() as connection:
+            if len(names) > 1:
+                self._store.lock(connection, "claims")
+            yield connection
+
+    def release(self, *names: str) -> None:
+        """Gives up claims. If the store is down, they are left to lapse."""
+        if names:
+            with suppress(StoreError), self._writing(names) as connection:
+                connection.execute(claims.delete().where(self._is_own(names)))
+            self._held -= set(names)
+
+    @contextmanager
+    def holding(self, *names: str) -> Iterator[set[str]]:
+        """Gives those of the claims that are ours for the block."""
+        ours = self.take(*names)
         try:
-            yield is_ours
+            yield ours
         finally:
-            if is_ours:
-                self.release(name)
+            self.release(*ours)
 
     @contextmanager
     def kept_alive(self) -> Iterator[None]:
@@ -135,12 +150,11 @@ class Claims:
         finally:
             is_over.set()
             renewing.join()
-            for name in list(self._held):
-                self.release(name)
+            self.release(*self._held.copy())
 
     def _renew_until(self, is_over: threading.Event) -> None:
         while not is_over.wait(_RENEW_EVERY):
             if held := list(self._held):
-                own = (claims.c.holder == self._holder) & claims.c.name.in_(held)
-                with suppress(StoreError), self._store.writing() as connection:
+                own = self._is_own(held)
+                with suppress(StoreError), self._writing(held) as connection:
                     connection.execute(claims.update().where(own).values(renewed=time.time()))

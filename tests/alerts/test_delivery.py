@@ -93,7 +93,7 @@ def test_with_the_store_down_nothing_is_sent_or_forgotten(ward):
     ("step", "repeats"),
     [
         ("cds.store.watchlist:search_done:before", 1),
-        ("cds.alerts.rescorer:Rescorer._read:after", 1),
+        ("cds.alerts.rescorer:Rescorer.read:after", 1),
         ("cds.store.outbox:enqueue:after", 1),
         ("cds.alerts.channels:Webhook.deliver:before", 1),
         ("cds.alerts.channels:Webhook.deliver:after", 2),
