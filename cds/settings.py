@@ -238,6 +238,7 @@ class Settings(BaseSettings, Ehr):
     webhook: Url | None = None
     webhook_secret: SecretStr | None = None
     interval: float = Field(300, ge=1)
+    read_alone_every: int = Field(86_400, ge=0)
     once: bool = False
     baseline: bool = False
     show_secret: bool = False

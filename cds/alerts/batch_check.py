@@ -10,20 +10,20 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from datetime import date
 
-from cds.alerts.recorder import Policy, has_news
+from cds.alerts.recorder import Policy, has_news, overridden_models
 from cds.alerts.rescorer import ReadResult, Rescorer
 from cds.assessment.assessment import Assessment
 from cds.chart.chart import Chart
 from cds.core.logs import log_fault
+from cds.core.turns import in_turn
 from cds.fhir.batches import BATCH_MEMORY, AnsweredRecord, Answers, BatchReader, BatchTooLarge
 from cds.fhir.client import Client
 from cds.fhir.joint_searches import MOST_PATIENTS
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
-from cds.store import card_overrides, watchlist
+from cds.store import watchlist
 from cds.store.audit import Visit
-from cds.store.database import StoreError
 from cds.store.watchlist import Checked, Remembered
 from cds.store.work_queue import Turn, changing
 
@@ -47,43 +47,52 @@ class BatchCheck:
     ) -> Assessment:
         return self._site.assess(self._lean[model], chart, day, looking_back=looking_back)
 
-    def check(self, turns: Mapping[Visit, Turn], hand_on: Callable[[str], None]) -> int:
+    def check(
+        self, turns: Mapping[Visit, Turn], began: float, hand_on: Callable[[str], None]
+    ) -> int:
         """Ends the turn of each patient who has no news, and returns how many those are."""
         waiting, finished = list(turns), 0
         while waiting:
             visits = waiting[: self._most_together]
             try:
-                finished += self._check({visit: turns[visit] for visit in visits}, hand_on)
-            except BatchTooLarge:
-                self._most_together = max(len(visits) // 2, 1)
-                if len(visits) > 1:
+                unchanged = self._without_news({visit: turns[visit] for visit in visits}, hand_on)
+                watchlist.finish_checks(self._store, visits[0].server, unchanged, began)
+                finished += len(unchanged)
+            except Exception as failure:
+                if not isinstance(failure, BatchTooLarge):
+                    # Rescoring alone will list each patient who meets this fault again.
+                    log_fault("checking a batch of patients", failure)
+                elif len(visits) > 1:
+                    self._most_together = len(visits) // 2
                     continue
-                hand_on(visits[0].patient)
+                for visit in visits:
+                    hand_on(visit.patient)
             del waiting[: len(visits)]
         return finished
 
-    def _check(self, turns: Mapping[Visit, Turn], hand_on: Callable[[str], None]) -> int:
-        server = next(iter(turns)).server
+    def _without_news(
+        self, turns: Mapping[Visit, Turn], hand_on: Callable[[str], None]
+    ) -> list[Checked]:
+        """Returns the patients who have no news, and hands on each of the others."""
         with self._store.reading() as connection:
             remembered = watchlist.remembered_of_each(connection, list(turns))
         answers = self._fetch({id_: self._alerted(each) for id_, each in remembered.items()})
-        checked, dates = [], []
+        checked = []
         for visit, turn in turns.items():
             own, before = answers.pop(visit.patient, None), remembered[visit.patient]
-            result = self._unless_news(visit, own, before) if own else None
-            if result is None:
-                hand_on(visit.patient)
-                continue
+            with in_turn():
+                result = self._read(visit, own, before) if own else None
+                if result and result.rescoring and result.rescoring.sources.has_recovered:
+                    # A search has lost what is still there, so it may have lost others' news too.
+                    for doubted in turns:
+                        hand_on(doubted.patient)
+                    return []
+                if result is None or self._may_have_news(visit, result, before):
+                    hand_on(visit.patient)
+                    continue
             seen = None if [result.seen] == before.seen else result.seen
-            checked.append(Checked(visit.patient, turn, result.is_covered, seen))
-            dates += [result.dates] if result.dates else []
-        if checked:
-            # It need not be durable: were it lost, the patients would only be checked again.
-            with changing(self._store, server) as connection:
-                watchlist.finish_checks(connection, server, checked)
-                if dates:
-                    watchlist.note_dates(connection, server, max(dates))
-        return len(checked)
+            checked.append(Checked(visit.patient, turn, result.is_covered, seen, result.dates))
+        return checked
 
     def _alerted(self, before: Remembered) -> list[Model]:
         """Returns the models with an open alert, which are assessed on that alert's day too."""
@@ -92,40 +101,27 @@ class BatchCheck:
         return [model for model in self._plan.models if model.id in with_alerts]
 
     def _fetch(self, patients: Mapping[str, list[Model]]) -> dict[str, Answers]:
-        try:
-            answers, memory = self._reader.read(patients)
-        except BatchTooLarge:
-            raise
-        except Exception as bug:
-            log_fault("reading a batch of records", bug)
-            return {}
+        answers, memory = self._reader.read(patients)
         if (memory / len(patients)) * (self._most_together * 2) < BATCH_MEMORY:
             self._most_together = min(self._most_together * 2, MOST_PATIENTS)
         return answers
 
-    def _unless_news(self, visit: Visit, answers: Answers, before: Remembered) -> ReadResult | None:
-        """Returns what was read, or None if the patient must be rescored alone."""
+    def _read(self, visit: Visit, answers: Answers, before: Remembered) -> ReadResult | None:
+        """Returns None if any part of the record fails."""
         chart, client = Chart(self._plan.terminology, visit.patient), self._new_client()
-        try:
-            with AnsweredRecord(self._plan, chart, answers, client) as record:
-                result = self._rescorer.read(record, client, visit, before)
-            rescoring = result.rescoring
-            if rescoring is None or result.error or result.visit != visit or record.failed_types:
-                return None
-            if rescoring.sources.has_vanished:
-                return None
-            overridden: set[str] = set()
-            if before.has_saved and chart.may_have_overrides:
-                with changing(self._store, visit.server) as connection:
-                    hiding = card_overrides.reconcile(connection, visit, rescoring.anchored, chart)
-                overridden = {override.model for override in hiding}
-            is_news = has_news(before.alert_rows, self._policy, rescoring, overridden)
-        except StoreError:
-            raise
-        except Exception as bug:
-            log_fault("checking a patient", bug)
-            return None
-        return None if is_news else result
+        with AnsweredRecord(self._plan, chart, answers, client) as record:
+            result = self._rescorer.read(record, client, visit, before)
+        return None if record.failed_types else result
+
+    def _may_have_news(self, visit: Visit, result: ReadResult, before: Remembered) -> bool:
+        rescoring = result.rescoring
+        if not rescoring or result.error or result.visit != visit or rescoring.sources.has_vanished:
+            return True
+        overridden: set[str] = set()
+        if before.has_saved and rescoring.sources.chart.may_have_overrides:
+            with changing(self._store, visit.server) as connection:
+                overridden = overridden_models(connection, visit, rescoring)
+        return has_news(before.alert_rows, self._policy, rescoring, overridden)
 
 
 def _without_actions(model: Model) -> Model:

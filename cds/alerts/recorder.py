@@ -37,6 +37,13 @@ class Policy(NamedTuple):
     channels: Sequence[str]
 
 
+def overridden_models(connection: Connection, visit: Visit, rescoring: Rescoring) -> set[str]:
+    """Ends the overrides that the rescoring outdates, and returns the models that others hide."""
+    chart = rescoring.sources.chart
+    hiding = card_overrides.reconcile(connection, visit, rescoring.anchored, chart)
+    return {override.model for override in hiding}
+
+
 def has_news(
     stored: list[AlertRow], policy: Policy, rescoring: Rescoring, overridden: set[str]
 ) -> bool:
@@ -94,9 +101,7 @@ class Recorder:
         connection, visit, rescoring = self._connection, self._visit, self._rescoring
         if visit.retired:
             outbox.readdress(connection, visit)
-        chart = rescoring.sources.chart
-        hiding = card_overrides.reconcile(connection, visit, rescoring.anchored, chart)
-        overridden = {override.model for override in hiding}
+        overridden = overridden_models(connection, visit, rescoring)
         after: list[TrackedAlert] = []
         for group, changes in _changes(stored, self._policy, rescoring, overridden, is_baseline):
             after += self._carry_out(changes, group)

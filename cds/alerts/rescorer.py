@@ -89,7 +89,7 @@ class Rescorer:
     def read(
         self, record: Record, client: Client, asked: Visit, before: Remembered | None = None
     ) -> ReadResult:
-        """`before` is what the store holds under the id that is asked for, if that has been read."""
+        """`before` is what the store holds under the id asked for, if that is already known."""
 
         def prepare() -> None:
             if before is None or before.has_saved:

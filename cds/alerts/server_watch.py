@@ -1,8 +1,8 @@
 """The work of watching one FHIR server: listing its patients, rescoring them and delivering.
 
 Patients are checked in batches, and only those who may have news are then rescored alone. Some skip
-the check: those whom a notification names, those whose record failed last time, and everyone once a
-day, in case the server has a fault in its searches for many patients that cannot be seen.
+the check: those who are new, whom a notification names or whose record failed last time, and
+everyone once a day, in case the server's joint searches have a fault that cannot be seen.
 """
 
 import logging
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from cds.advice.questions import by_question
 from cds.advice.written_resources import InvalidResource
@@ -41,8 +41,8 @@ from cds.store.work_queue import Claims, Schedule, Turn, changing
 log = logging.getLogger(__name__)
 
 _CHANNELS = ("webhook", "fhir")
-_BATCHES_AT_ONCE = 6
-_PATIENTS_AT_ONCE = 6
+_ROUTINE_AT_ONCE = 6
+_HANDED_ON_AT_ONCE = 6
 _NOTIFIED_AT_ONCE = 16
 _NEW_MESSAGES_AT_ONCE = 8
 _RETRIES_AT_ONCE = 2
@@ -50,8 +50,10 @@ _RETRIES_AT_ONCE = 2
 _BATCH_SEARCH_DEADLINES = 3
 _PATIENT_DEADLINES = 10
 _SEARCH_DEADLINES = 100
-_READ_ALONE_EVERY = 86_400
 _OUR_FAULT = "the service failed on it; the log says where"
+
+_Routine: TypeAlias = tuple[str, ...] | str
+"""A batch of patients to check, or one patient to rescore alone."""
 
 
 class Done(StrEnum):
@@ -88,8 +90,8 @@ class ServerWatch:
         self._rescorer = Rescorer(runtime, plan, policy, runtime.site.assess)
         batch_client = partial(self._client, _BATCH_SEARCH_DEADLINES)
         self._batches = BatchCheck(runtime, plan, policy, batch_client)
-        self._to_rescore: dict[str, None] = {}
-        """The patients who wait to be rescored alone, in the order in which they came."""
+        self._handed_on: dict[str, None] = {}
+        """The patients whom a check has left to be rescored alone, in the order of their checks."""
         self._queues = {m.id: group[0].id for group in by_question(plan.models) for m in group}
         self._sender = _Sender(self._store, claims, self._send)
         self._baseline = f"baseline {self.keys.key}"
@@ -114,17 +116,19 @@ class ServerWatch:
 
             return WorkerPool(threads, lambda: due(schedule()), counted, wake)
 
-        def check(patients: tuple[str, ...]) -> bool:
-            finished = self._check(patients, schedule())
-            for _ in range(finished):
+        def check_or_rescore(routine: _Routine, schedule: Schedule) -> Done | None:
+            if isinstance(routine, str):
+                return self._rescore(routine, schedule)
+            for _ in range(self._check(routine, schedule)):
                 count(Done.RESCORED)
-            return finished > 0
+            wake.set()
+            return None
 
-        pools: list[WorkerPool[Any]] = [
+        pools = [
             pool(1, self._poll_search, self._search),
             pool(_NOTIFIED_AT_ONCE, self._notified, self._rescore),
-            WorkerPool(_BATCHES_AT_ONCE, lambda: self._batches_due(schedule()), check, wake),
-            pool(_PATIENTS_AT_ONCE, lambda _: list(self._to_rescore), self._rescore_routinely),
+            pool(_ROUTINE_AT_ONCE, self._routine_due, check_or_rescore),
+            pool(_HANDED_ON_AT_ONCE, lambda _: list(self._handed_on), self._rescore_handed_on),
         ]
         for channel in _CHANNELS:
             due = partial(outbox.messages_due, self._store, self.keys.key, channel, self._queues)
@@ -207,17 +211,28 @@ class ServerWatch:
     def _notified(self, schedule: Schedule) -> list[str]:
         return [patient.id for patient in self._patients_due(schedule, urgent=True)]
 
-    def _batches_due(self, schedule: Schedule) -> list[tuple[str, ...]]:
-        """Returns the batches to check, and sets aside the patients who skip the check."""
-        waiting, ids = self._to_rescore.copy(), []
-        for patient in self._patients_due(schedule, urgent=False):
-            if patient.id in waiting or self._claims.is_held(self._check_claim(patient.id)):
+    def _routine_due(self, schedule: Schedule) -> list[_Routine]:
+        """Records that failed go last, since they may hang again."""
+        alone, together, failed, now = [], [], [], time.time()
+        for patient, tried, has_failed in self._patients_due(schedule, urgent=False):
+            if patient in self._handed_on or self._claims.is_held(self._check_claim(patient)):
                 continue
-            if patient.has_failed or _is_time_to_read_alone(patient):
-                self._to_rescore.setdefault(patient.id)
+            if has_failed:
+                failed.append(patient)
+            elif self._must_be_read_alone(patient, tried, now):
+                alone.append(patient)
             else:
-                ids.append(patient.id)
-        return [tuple(ids[n : n + MOST_PATIENTS]) for n in range(0, len(ids), MOST_PATIENTS)]
+                together.append(patient)
+        starts = range(0, len(together), MOST_PATIENTS)
+        return [*alone, *(tuple(together[n : n + MOST_PATIENTS]) for n in starts), *failed]
+
+    def _must_be_read_alone(self, patient: str, tried: float, now: float) -> bool:
+        """Each patient has their own moment in the period, so that these readings are spread."""
+        period = self._runtime.settings.read_alone_every
+        if not (tried and period):
+            return True
+        own_moment = zlib.crc32(patient.encode()) % period
+        return (tried - own_moment) // period != (now - own_moment) // period
 
     def _check_claim(self, patient: str) -> str:
         """It is not the claim for a rescoring, so a slow batch holds up no notification."""
@@ -227,16 +242,22 @@ class ServerWatch:
         """Returns how many of the patients were found to have no news."""
         by_claim = {self._check_claim(patient): patient for patient in patients}
         with self._claims.holding(*by_claim) as claimed:
-            ours = [by_claim[name] for name in claimed if by_claim[name] not in self._to_rescore]
+            ours = {by_claim[name] for name in claimed}.difference(self._handed_on)
             turns = watchlist.routine_turns(self._store, self.keys.key, ours, schedule)
-            visits = {Visit(self.ehr.name, self.keys, id_): turns[id_] for id_ in sorted(turns)}
-            return self._batches.check(visits, hand_on=self._to_rescore.setdefault)
+            began = time.time()
+            # A patient whose moment has come while the batch waited is left due.
+            visits = {
+                Visit(self.ehr.name, self.keys, patient): turn
+                for patient, turn in sorted(turns.items())
+                if not self._must_be_read_alone(patient, turn.tried, began)
+            }
+            return self._batches.check(visits, began, hand_on=self._handed_on.setdefault)
 
-    def _rescore_routinely(self, patient: str, schedule: Schedule) -> Done | None:
+    def _rescore_handed_on(self, patient: str, schedule: Schedule) -> Done | None:
         try:
             return self._rescore(patient, schedule)
         finally:
-            self._to_rescore.pop(patient, None)
+            self._handed_on.pop(patient, None)
 
     def _rescore(self, patient: str, schedule: Schedule) -> Done | None:
         visit = Visit(self.ehr.name, self.keys, patient)
@@ -275,15 +296,6 @@ class ServerWatch:
             write_back(self._client(_PATIENT_DEADLINES), model, message)
         else:
             raise FetchError("its channel has been switched off")
-
-
-def _is_time_to_read_alone(patient: DuePatient) -> bool:
-    """Each patient has their own time of day, so that these readings are spread evenly."""
-    own_time = zlib.crc32(patient.id.encode()) % _READ_ALONE_EVERY
-    then, now = (
-        (moment - own_time) // _READ_ALONE_EVERY for moment in (patient.tried, time.time())
-    )
-    return bool(patient.tried) and then != now
 
 
 class _Sender:

@@ -50,6 +50,8 @@ class SourceTracker:
         self._gone: set[str] = set()
         self.unconfirmed: set[str] = set()
         """The addresses that have vanished from searches, where the server will not say why."""
+        self.has_recovered = False
+        """Whether a resource has vanished from its search, and yet could be read by id."""
 
     @property
     def has_vanished(self) -> bool:
@@ -71,6 +73,7 @@ class SourceTracker:
         self._asked.update(allowed)
         pages = [page for page in self._client.server.pool.map(self._read, allowed) if page]
         chart.add([(page, None) for page in pages])
+        self.has_recovered |= bool(pages)
         if len(allowed) < len(to_read):
             raise FetchError(f"more than {MOST_READS} resources have vanished from its searches")
         gone_types = {address.partition("/")[0] for address in self._gone}

@@ -20,6 +20,12 @@ from cds.runtime import Runtime
 @click.option("--once", is_flag=True, help="Make one pass, try all that is undelivered, and stop.")
 @click.option("--baseline", is_flag=True, help="Record quietly whoever is high at the first pass.")
 @click.option("--interval", type=float, metavar="SECONDS", help="How often to rescore (300).")
+@click.option(
+    "--read-alone-every",
+    type=int,
+    metavar="SECONDS",
+    help="How often to read each patient outside a batch (86400). 0 turns batches off.",
+)
 @click.option("--group", metavar="ID", help="Watch this Group's members instead of searching.")
 @click.option(
     "--patient-list", metavar="ID", help="Watch this List's members instead of searching."

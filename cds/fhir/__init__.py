@@ -9,9 +9,9 @@ From the wire upwards:
 - `record`, `identity`: fills a chart one search at a time; follows merged patient records.
 - `date_searches`, `dated_record`: the same, asking only for the days that a model reads.
 - `fetch`: assesses each model, and fetches only as much as the models turn out to need.
-- `joint_searches`, `batches`: one search for many patients; the watcher's records, fetched together.
 - `draft_review`: does the same at signing, for the models that the draft orders start.
 - `server_library`: fetches reports, notes and their attachments afterwards, for proposals.
+- `joint_searches`, `batches`: one search for many patients; many records, fetched together.
 - `rosters`: the patients whom a List or a Group names.
 - `viewer`: the user's roles and the encounter's class, for a site that limits cards by them.
 

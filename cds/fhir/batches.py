@@ -7,7 +7,7 @@ shows day 0, and then the inputs. A search is made for the whole batch where the
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import TypeAlias, TypeVar
@@ -17,6 +17,7 @@ from cds.chart.chart import Chart, Unread
 from cds.chart.relatives import RELATIVES_PART
 from cds.core.allowance import Allowance
 from cds.core.limits import MIB, MOST_MEMORY, TooLarge
+from cds.core.turns import in_turn
 from cds.fhir.client import Client
 from cds.fhir.family_reader import fetcher
 from cds.fhir.fetch import Assess
@@ -25,7 +26,7 @@ from cds.fhir.identity import linking_to
 from cds.fhir.joint_searches import BY_ID, BY_LINK, JointSearch, JointSearches, PagesByPatient
 from cds.fhir.record import PATIENT_PART, Record
 from cds.fhir.search_forms import TypeAbsent, search_patient
-from cds.fhir.searches import PAGE_SIZE, RELATIVES, Plan, Search
+from cds.fhir.searches import RELATIVES, Plan
 from cds.models.model import Model
 
 T = TypeVar("T")
@@ -35,8 +36,6 @@ Answers: TypeAlias = dict[str, list[Page] | TypeAbsent]
 BATCH_MEMORY = 32 * MIB
 REQUESTS_AT_ONCE = 32
 """For all of one server's batches together."""
-_LONGEST_JOINED_CODES = 5000
-"""Leaves room, once the codes are escaped, under the 8 kB of URL that most servers take."""
 _LINKS = "links"
 """Stands among the parts for the search for Patients that link to this one."""
 
@@ -101,7 +100,8 @@ class _Member:
 
     def next_parts(self, assess: Assess) -> set[str]:
         """Tries the models that may yet cover the patient, and returns what they need next."""
-        plan, chart, parts = self._plan, self.chart, set()
+        plan, chart = self._plan, self.chart
+        parts: set[str] = set()
         trying, self._undecided = self._undecided, []
         for part in self.answers.keys() & chart.outstanding.keys() if trying else ():
             answer = self.answers[part]
@@ -136,7 +136,6 @@ class BatchReader:
         self._plan, self._assess, self._new_client = plan, assess, new_client
         self._joint = JointSearches(lambda: self._client(_BatchAllowance()))
         self._slots = threading.Semaphore(REQUESTS_AT_ONCE)
-        self._joins_codes = True
         self._for_everyone = frozenset.intersection(*plan.screening.values())
 
     def read(self, patients: Mapping[str, Collection[Model]]) -> tuple[dict[str, Answers], int]:
@@ -147,14 +146,12 @@ class BatchReader:
         """
         memory = _BatchAllowance()
         members = [_Member(self._plan, *each, self._client(memory)) for each in patients.items()]
-        wanted = {member: set(self._for_everyone) for member in members}
+        wanted = {member: {_LINKS, *self._for_everyone} for member in members}
         while any(wanted.values()):
             self._fetch(wanted, memory)
             members = [member for member in members if not member.is_left_out]
-            wanted = {member: member.next_parts(self._assess) for member in members}
-            for member, parts in wanted.items():
-                # This waits for the second round, as the first shows whether lists can be trusted.
-                parts.update({_LINKS} - member.answers.keys())
+            with in_turn():
+                wanted = {member: member.next_parts(self._assess) for member in members}
         return {member.id: member.answers for member in members}, memory.held
 
     def _client(self, memory: Allowance) -> Client:
@@ -189,10 +186,10 @@ class BatchReader:
                 if part != _LINKS or page.is_empty:
                     by_part[part][patient].answers[part] = [page]
         singly = [
-            self._submit(member.client, partial(self._singly, member, group))
+            self._submit(member.client, partial(self._singly, member, part))
             for member, parts in wanted.items()
-            for group in self._groups(parts - member.answers.keys())
-            if not memory.was_exceeded
+            for part in sorted(parts - member.answers.keys())
+            if not (memory.was_exceeded or member.is_left_out)
         ]
         wait(singly)
         if memory.was_exceeded:
@@ -217,46 +214,19 @@ class BatchReader:
                 self._joint.note_failure(search, patients)
             return {}
 
-    def _groups(self, parts: set[str]) -> Iterator[list[str]]:
-        """Groups one patient's parts into requests. Searches by code go together, where they fit."""
-        joined: list[str] = []
-        length = 0
-        for part in sorted(parts):
-            size = len(",".join(self._plan.searches.get(part, RELATIVES).codes))
-            if not (size and self._joins_codes):
-                yield [part]
-                continue
-            if length + size > _LONGEST_JOINED_CODES:
-                yield joined
-                joined, length = [], 0
-            joined.append(part)
-            length += size
-        if joined:
-            yield joined
-
-    def _singly(self, member: _Member, parts: list[str], client: Client) -> None:
-        if len(parts) > 1:
-            try:
-                pages = _by_all_codes(client, [self._plan.searches[p] for p in parts], member.id)
-            except FetchError as error:
-                self._joins_codes &= error.status is None
-            else:
-                member.answers.update(dict.fromkeys(parts, pages))
-                return
-        for part in parts:
-            try:
-                member.answers[part] = self._one_part(member, part, client)
-            except TypeAbsent as absent:
-                member.answers[part] = absent
-            except FetchError:
-                member.is_left_out = True
-                return
+    def _singly(self, member: _Member, part: str, client: Client) -> None:
+        try:
+            member.answers[part] = self._one_part(member, part, client)
+        except TypeAbsent as absent:
+            member.answers[part] = absent
+        except FetchError:
+            member.is_left_out = True
 
     def _one_part(self, member: _Member, part: str, client: Client) -> list[Page]:
         pages: list[Page] = []
         if part == _LINKS:
-            has_found = bool(linking_to(client, member.id))
-            member.is_left_out |= has_found
+            if has_found := bool(linking_to(client, member.id)):
+                member.is_left_out = True
         else:
             if part == RELATIVES_PART:
                 pages = fetcher(member.chart, part)(client)
@@ -266,10 +236,3 @@ class BatchReader:
         if has_found:
             self._joint.note_witness(self._joint_form(part), member.id)
         return pages
-
-
-def _by_all_codes(client: Client, searches: list[Search], patient: str) -> list[Page]:
-    """Makes one search in place of several that differ only in their codes."""
-    codes = ",".join(code for search in searches for code in search.codes)
-    count = {"_count": str(PAGE_SIZE)} if searches[0].is_counted else {}
-    return client.search(searches[0].resource_type, {"patient": patient, **count, "code": codes})

@@ -4,14 +4,15 @@ A *joint* search lists its patients, as in `Condition?patient=a,b,c`. FHIR says 
 resources of any of them (https://hl7.org/fhir/R4/search.html#combining), but not every server does
 so, and one that does not may fail silently:
 
-- It may read only the first patient, the last, or the first few, so that the others seem to have
-  nothing. So an empty result counts only once the server has answered for both ends of a list that
-  long. Where nobody at an end has anything, a *witness*, who is known to, is put there.
+- It may read only the first patient, the last, the first few or none, so that the others seem to
+  have nothing. So an empty result counts only once the server has answered for both ends of a list
+  that long. Where nobody at an end has anything, a *witness*, who is known to, is put there. With
+  no witness, an empty result shows nothing.
 - It may stop at some number of results, with no link to the rest. No answer that is smaller than
   an earlier one can have met that limit. Any other is asked for again in two parts, to compare.
 - It may ignore the list, and so answer about people who are not on it.
 
-Each resource type is judged on its own, since a server may have separate code for each.
+Each resource type and parameter is judged on its own, since a server may have code for each.
 """
 
 import time
@@ -29,8 +30,10 @@ from cds.fhir.client import Client, address_of
 from cds.fhir.http import FetchError
 
 MOST_PATIENTS = 25
-REMEMBERED_SECONDS = 900
-"""For how long what a server has shown is relied on. It may be upgraded, or have had an outage."""
+PROOF_SECONDS = 60
+"""For how long it is relied on that a server answers lists in full, so that each pass tests it."""
+FAILURE_SECONDS = 900
+"""For how long lists are kept shorter after one has failed. The cause may have been an outage."""
 
 _PAGE_SIZE = 1000  # The most that Azure and Medplum allow.
 _ENDS = (0, -1)
@@ -68,22 +71,25 @@ BY_LINK = JointSearch("Patient", "link")
 
 
 @dataclass(slots=True)
-class _Shown:
-    """What a server has shown of one resource type and parameter."""
+class _Proof:
+    """How much a server has lately been seen to answer for."""
 
-    most_patients: int = MOST_PATIENTS
-    """How many to list. It is halved by each failure."""
-    answered_ends: dict[int, int] = field(default_factory=lambda: dict.fromkeys(_ENDS, 1))
+    longest_lists: dict[int, int] = field(default_factory=lambda: dict.fromkeys(_ENDS, 1))
     """For the first place and the last, the longest list in which it was answered for."""
     largest_answer: int = 0
+    lapses: float = field(default_factory=lambda: time.monotonic() + PROOF_SECONDS)
+
+
+@dataclass(slots=True)
+class _Known:
+    """What is known of a server's searches by one resource type and parameter."""
+
+    proof: _Proof = field(default_factory=_Proof)
     witness: tuple[JointSearch, str] | None = None
     """A search, and a patient for whom it finds something."""
-    may_hold_none: bool = True
-    """False once the server has failed to show that it holds no resource of the type at all."""
-
-    @property
-    def longest_list(self) -> int:
-        return min(self.answered_ends.values())
+    most_patients: int = MOST_PATIENTS
+    """How many to list. Each failure halves it, until `recovers`."""
+    recovers: float = 0
 
 
 class JointSearches:
@@ -92,13 +98,16 @@ class JointSearches:
     def __init__(self, new_client: Callable[[], Client]) -> None:
         """`new_client` is for the requests that only test the server."""
         self._new_client = new_client
-        self._shown: dict[tuple[str, str], _Shown] = {}
-        self._forgets = 0.0
+        self._known: dict[tuple[str, str], _Known] = {}
 
-    def _of(self, search: JointSearch) -> _Shown:
-        if time.monotonic() >= self._forgets:
-            self._shown, self._forgets = {}, time.monotonic() + REMEMBERED_SECONDS
-        return self._shown.setdefault((search.resource_type, search.parameter), _Shown())
+    def _of(self, search: JointSearch) -> _Known:
+        known = self._known.setdefault((search.resource_type, search.parameter), _Known())
+        now = time.monotonic()
+        if now >= known.proof.lapses:
+            known.proof = _Proof()
+        if now >= known.recovers:
+            known.most_patients = MOST_PATIENTS
+        return known
 
     def lists(self, search: JointSearch, patients: Sequence[str]) -> list[list[str]]:
         """Returns the lists to ask for. A patient who is on none must be asked for alone."""
@@ -109,12 +118,15 @@ class JointSearches:
         return [listed for listed in lists if len(listed) > 1]
 
     def note_failure(self, search: JointSearch, patients: Sequence[str]) -> None:
-        shown = self._of(search)
-        shown.most_patients = min(shown.most_patients, len(patients) // 2)
+        known = self._of(search)
+        known.recovers = time.monotonic() + FAILURE_SECONDS
+        known.most_patients = min(known.most_patients, len(patients) // 2)
+        known.proof = _Proof()
 
     def note_witness(self, search: JointSearch, patient: str) -> None:
         """Notes that the search finds something for this patient."""
-        self._of(search).witness = search, patient
+        if address_of("Patient", patient):
+            self._of(search).witness = search, patient
 
     def answers(self, client: Client, search: JointSearch, patients: list[str]) -> PagesByPatient:
         """Returns each patient's whole answer. Those left out must be asked for alone.
@@ -122,67 +134,39 @@ class JointSearches:
         Raises FetchError if the search fails, or the server is found to have answered it wrongly.
         """
         found = _ask(client, search, patients)
-        if found:
-            self.note_witness(search, next(iter(found)))
-        is_empty_believed = self._reads_whole_list(search, patients, found)
         if search.parameter == BY_ID.parameter:
             return found  # A read will tell why a Patient is missing.
-        self._check_not_cut_short(search, patients, found)
-        return dict.fromkeys(patients if is_empty_believed else (), Page("Bundle")) | found
-
-    def _reads_whole_list(
-        self, search: JointSearch, patients: list[str], found: PagesByPatient
-    ) -> bool:
-        """Returns False if that cannot be told yet. Raises FetchError if the server does not."""
-        shown = self._of(search)
+        if found:
+            # The patient with the fewest results makes the cheapest witness.
+            self.note_witness(search, min(found, key=lambda patient: found[patient].size))
+        known = self._of(search)
+        if known.witness is None:
+            return {}
         for end in _ENDS:
-            if shown.answered_ends[end] >= len(patients):
-                continue
-            if patients[end] not in found:
-                if shown.witness is None:
-                    return self._is_nothing_to_find(search, len(patients))
-                self._ask_with_witness(*shown.witness, patients, end)
-            shown.answered_ends[end] = len(patients)
-        return True
+            if known.proof.longest_lists[end] < len(patients):
+                if patients[end] not in found:
+                    self._check_with_witness(*known.witness, patients, end)
+                known.proof.longest_lists[end] = len(patients)
+        if found and _size(found) >= known.proof.largest_answer:
+            known.proof.largest_answer = _size(found)
+            self._check_not_cut_short(search, patients, found)
+        return dict.fromkeys(patients, Page("Bundle")) | found
 
-    def _ask_with_witness(
+    def _check_with_witness(
         self, search: JointSearch, witness: str, patients: list[str], end: int
     ) -> None:
-        listed = [patient for patient in patients if patient != witness][: len(patients) - 1]
-        listed = [*listed, witness] if end else [witness, *listed]
+        others = [patient for patient in patients if patient != witness][: len(patients) - 1]
+        listed = [*others, witness] if end else [witness, *others]
         if witness not in _ask(self._new_client(), search, listed):
             raise FetchError("the server does not answer for every patient on a list")
-
-    def _is_nothing_to_find(self, search: JointSearch, length: int) -> bool:
-        """With no witness, an empty answer is judged by the server's lists of other types."""
-        shown = self._of(search)
-        proven = {name for (_, name), s in self._shown.copy().items() if s.longest_list >= length}
-        if "patient" not in proven:
-            return False
-        if search.parameter == BY_LINK.parameter:
-            # Merges are too rare to wait for a witness. The server reads lists of references, and
-            # lists in a search of Patients, and this is both.
-            return BY_ID.parameter in proven
-        if shown.may_hold_none:
-            try:
-                sample = {"_count": "1", "_elements": "id"}
-                page = self._new_client().first_page(search.resource_type, sample)
-                shown.may_hold_none = page.is_empty and not (page.total or page.links.get("next"))
-            except FetchError:
-                shown.may_hold_none = False
-        return shown.may_hold_none
 
     def _check_not_cut_short(
         self, search: JointSearch, patients: list[str], found: PagesByPatient
     ) -> None:
         """If a limit was met, one patient's results and the others' add up to more than it."""
-        shown, size = self._of(search), _size(found)
-        if not size or size < shown.largest_answer:
-            return
-        shown.largest_answer = size
         one = next(iter(found))
         parts = [one], [patient for patient in patients if patient != one]
-        if sum(_size(_ask(self._new_client(), search, part)) for part in parts) > size:
+        if sum(_size(_ask(self._new_client(), search, part)) for part in parts) > _size(found):
             raise FetchError("the server cut its answer short")
 
 

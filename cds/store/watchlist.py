@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, select, union
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, select, tuple_, union
 
 from cds.store.audit import Visit
 from cds.store.database import Store
@@ -246,27 +246,33 @@ class Checked(NamedTuple):
     turn: Turn
     is_covered: bool
     seen: str | None
-    """None if it is as it was."""
+    """None if it is as it was, and likewise for `dates`."""
+    dates: KnownDates | None
 
 
-def finish_checks(connection: Connection, server: str, checked: Sequence[Checked]) -> None:
+def finish_checks(store: Store, server: str, checked: Sequence[Checked], began: float) -> None:
     """Marks the turns as over, unless another turn or a notification has come since they began."""
-    unchanged = watched.update().where(
-        watched.c.server == server,
-        watched.c.patient == bindparam("whose"),
-        watched.c.tried == bindparam("was_tried"),
-        watched.c.pokes == bindparam("notifications"),
-    )
-    done = {"tried": time.time(), "pokes": 0, "quiet": False}
-    rows = [
-        {"whose": patient, "was_tried": turn.tried, "notifications": turn.notifications}
-        | {"is_covered": is_covered, **done, **({"seen": seen} if seen else {})}
-        for patient, turn, is_covered, seen in checked
-    ]
-    # The rows of one statement must all set the same columns.
-    for alike in ([r for r in rows if "seen" in r], [r for r in rows if "seen" not in r]):
-        if alike:
-            connection.execute(unchanged, alike)
+    if not checked:
+        return
+    own = watched.update().filter_by(server=server)
+    as_it_was = tuple_(watched.c.patient, watched.c.tried, watched.c.pokes)
+    turns = {
+        each.patient: (each.patient, each.turn.tried, each.turn.notifications) for each in checked
+    }
+    covered = [each.patient for each in checked if each.is_covered]
+    done = {"tried": began, "pokes": 0, "is_covered": watched.c.patient.in_(covered)}
+    # It need not be durable: were it lost, the patients would only be checked again.
+    with changing(store, server) as connection:
+        for each in checked:
+            if each.seen is not None:
+                unchanged = own.where(
+                    watched.c.patient == each.patient, watched.c.tried == each.turn.tried
+                )
+                connection.execute(unchanged.values(seen=each.seen))
+        theirs = own.where(watched.c.patient.in_(turns), as_it_was.in_(turns.values()))
+        connection.execute(theirs.values(done))
+        if dates := [each.dates for each in checked if each.dates]:
+            note_dates(connection, server, max(dates))
 
 
 def note_error(connection: Connection, visit: Visit, error: str) -> None:

@@ -109,7 +109,7 @@ class Claims:
         rows = [{"name": name, "holder": self._holder, "renewed": now} for name in names]
         with self._writing(names) as connection:
             connection.execute(claims.delete().where(claims.c.name.in_(names), is_left_over))
-            connection.execute(store.insert_new(claims), rows)
+            connection.execute(store.insert_new(claims).values(rows))
             return set(connection.scalars(select(claims.c.name).where(self._is_own(names))))
 
     def _is_own(self, names: Collection[str]) -> ColumnElement[bool]:

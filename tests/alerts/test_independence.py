@@ -127,7 +127,7 @@ def test_after_a_killed_baseline_a_newly_high_patient_is_alerted(ward, monkeypat
     monkeypatch.setattr("cds.store.work_queue.LAPSES_AFTER", 0.3)
     stories = [PATIENTS["ebola-incomplete"].story(f"p{number}", TODAY) for number in range(12)]
     ward.admit(*stories)
-    step = "cds.alerts.rescorer:Rescorer.read:before"
+    step = "cds.alerts.rescorer:Rescorer.rescore:before"
     subprocess.run([sys.executable, "-c", KILLED_AT, step, *ward.arguments(), "--baseline"])
     for story in stories:
         story.state("ebola-ct", 1, 12.0)
