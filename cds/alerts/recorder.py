@@ -50,7 +50,10 @@ def has_news(
     """Whether a `Recorder` would change any of the patient's `stored` alerts, or begin one."""
     by_group = _changes(stored, policy, rescoring, overridden, is_baseline=False)
     changes = sum((own for _, own in by_group), start=Changes())
-    return bool(changes.transitions) or set(encode_alerts(changes.alerts)) != set(stored)
+    # Rows cannot be compared as text, since 61 is read back as 61.0.
+    before = decode_alerts(stored)
+    is_same = len(changes.alerts) == len(before) and all(a in changes.alerts for a in before)
+    return bool(changes.transitions) or not is_same
 
 
 def _changes(

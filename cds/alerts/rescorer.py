@@ -1,6 +1,6 @@
 """Rescores one watched patient: reads the record, and then stores what follows from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -145,12 +145,13 @@ class Rescorer:
         alerted: list[Assessment],
     ) -> _Assessed:
         """Assesses on each alert's day too, and starts again if a vanished resource is found."""
-        days = {assessment.as_of for assessment in alerted}
+        pairs = {(assessment.as_of, assessment.model) for assessment in alerted}
+        days = {day: [m for m in self._plan.models if (day, m.id) in pairs] for day, _ in pairs}
         expected = {source for assessment in alerted for source in sources_of(assessment)}
         while True:
-            on_day = {day: self._assess(record, date.fromisoformat(day)) for day in days}
+            on_day = {day: self._assess(record, date.fromisoformat(day), only=days[day]) for day in days}
             regardless_of_end = {
-                day: self._assess(record, date.fromisoformat(day), looking_back=True)
+                day: self._assess(record, date.fromisoformat(day), only=days[day], looking_back=True)
                 for day, then in on_day.items()
                 if any(found.ended or found.outcome for found in then.assessments.values())
             }
@@ -166,10 +167,11 @@ class Rescorer:
         day: date | None,
         prepare: Callable[[], None] = lambda: None,
         *,
+        only: Sequence[Model] = (),
         looking_back: bool = False,
     ) -> AssessedRecord:
         assess = partial(self._assess_model, day=day, looking_back=looking_back)
-        return fetch_and_assess(record, assess, prepare)
+        return fetch_and_assess(record, assess, prepare, only)
 
     def _today(self, assessed: AssessedRecord) -> str:
         """With no time zone set, it is the record that says which day it is on the ward."""

@@ -29,7 +29,7 @@ class Rescoring(NamedTuple):
     now: Mapping[Model, Assessment]
     """Today's assessments. A model that could not be assessed is left out."""
     on_day: Mapping[str, Mapping[Model, Assessment]]
-    """The same record's assessments as of each open alert's day."""
+    """The same record's assessment by each open alert's model, as of that alert's day."""
     regardless_of_end: Mapping[str, Mapping[Model, Assessment]]
     """Those again, ignoring any death, discharge or event, for the days on which there was one."""
     rules: Mapping[str, str]

@@ -33,7 +33,7 @@ T = TypeVar("T")
 Answers: TypeAlias = dict[str, list[Page] | TypeAbsent]
 """One patient's answers, by the part of the record that each is."""
 
-BATCH_MEMORY = 32 * MIB
+BATCH_MEMORY = 64 * MIB
 REQUESTS_AT_ONCE = 32
 """For all of one server's batches together."""
 _LINKS = "links"
