@@ -8,6 +8,7 @@ import asyncio
 import json
 import multiprocessing
 import os
+import random
 import subprocess
 import time
 from collections import defaultdict
@@ -26,6 +27,9 @@ from tests.support.processes import CDS, free_port
 ROUND_TRIP = 0.05
 RECORDS = 50
 """How many different records there are. Each patient has a copy of one, under their own ids."""
+WITH_ORDERS = 7
+"""One record in this many has an order and a prescription, which no model reads."""
+LOCAL = "urn:example:orders"
 
 
 class StandIn:
@@ -34,7 +38,11 @@ class StandIn:
     def __init__(self, results, patients, takes_lists):
         models = list(SUBJECTS)
         self._stories = [padded(models[n % len(models)], results, n) for n in range(RECORDS)]
+        for story in self._stories[::WITH_ORDERS]:
+            story.order((LOCAL, "diet"), 0)
+            story.prescribed((LOCAL, "mouthwash"), 0)
         self._ids = [f"{number:08}" for number in range(patients)]
+        self._record_of = random.Random(0).choices(range(RECORDS), k=patients)
         self._takes_lists = takes_lists
         self._entries = cache(self._entries)
         self.requests, self.bytes = multiprocessing.RawValue("q"), multiprocessing.RawValue("q")
@@ -56,7 +64,7 @@ class StandIn:
         found = [
             (patient, entry)
             for patient in patients
-            for entry in self._entries(int(patient) % RECORDS, kind, query.get("code"))
+            for entry in self._entries(self._record_of[int(patient)], kind, query.get("code"))
         ]
         start = int(query.get("start", 0))
         end = start + int(query.get("_count", 100))
@@ -111,10 +119,10 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def one_pass(origin, database):
+def one_pass(origin, database, *options):
     arguments = ["--fhir-server", f"{origin}/fhir", "--webhook", origin, "--database", database]
     began = time.perf_counter()
-    command = [CDS, "watch", "--once", "--as-of", str(TODAY), *arguments]
+    command = [CDS, "watch", "--once", "--as-of", str(TODAY), *arguments, *options]
     watcher = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     log = watcher.stderr.read()
     _, status, usage = os.wait4(watcher.pid, 0)
@@ -123,27 +131,29 @@ def one_pass(origin, database):
 
 
 def measure(options, patients, *, takes_lists):
+    """The first pass sends the alerts, and has no row. The second takes the fingerprints."""
     with StandIn(options.results, 0, takes_lists).running() as origin:
         database = new_database(options.database)
         start_up = [one_pass(origin, database) for _ in range(2)][-1]
-    server, database = (
-        StandIn(options.results, patients, takes_lists),
-        new_database(options.database),
-    )
+    server = StandIn(options.results, patients, takes_lists)
+    database = new_database(options.database)
+    passes = {"Assessed again": [], "Unchanged": []}
+    if takes_lists and patients == min(options.patients):
+        passes["Each alone"] = ["--read-alone-every", "0"]
     with server.running() as origin:
-        first = one_pass(origin, database)
-        server.requests.value = server.bytes.value = 0
-        unchanged = one_pass(origin, database)
-    print_row(
-        "Many patients" if takes_lists else "One patient",
-        f"{patients:,}",
-        f"{server.requests.value / patients:.1f}",
-        f"{server.bytes.value / patients / 1000:.0f} kB",
-        f"{(unchanged.cpu_seconds - start_up.cpu_seconds) / patients * 1000:.1f} ms",
-        f"{unchanged.seconds:.1f} s",
-        f"{unchanged.megabytes:.0f} MB",
-        f"{first.seconds:.0f} s",
-    )
+        one_pass(origin, database)
+        for name, flags in passes.items():
+            server.requests.value = server.bytes.value = 0
+            cost = one_pass(origin, database, *flags)
+            print_row(
+                name if takes_lists else f"{name}, lists refused",
+                f"{patients:,}",
+                f"{server.requests.value / patients:.1f}",
+                f"{server.bytes.value / patients / 1000:.0f} kB",
+                f"{(cost.cpu_seconds - start_up.cpu_seconds) / patients * 1000:.1f} ms",
+                f"{cost.seconds:.0f} s",
+                f"{cost.megabytes:.0f} MB",
+            )
 
 
 def main():
@@ -152,8 +162,7 @@ def main():
     parser.add_argument("--database", choices=["sqlite", "postgresql"], default="sqlite")
     parser.add_argument("--results", type=int, default=200, help="Observations in each record")
     options = parser.parse_args()
-    columns = ["A search may name", "Patients", "Requests each", "Bytes each", "CPU each"]
-    columns += ["The pass", "Peak memory", "The first pass"]
+    columns = ["Pass", "Patients", "Requests each", "Bytes each", "CPU each", "Time", "Memory"]
     print_row(*columns)
     print_row(*["---"] * len(columns))
     for patients in options.patients:

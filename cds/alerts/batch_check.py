@@ -9,23 +9,47 @@ rescored alone from a fresh reading, so a wrong answer about a batch cannot caus
 from collections.abc import Callable, Mapping
 from copy import copy
 from datetime import date
+from typing import Any
 
+from cds.alerts.fingerprints import Fingerprinter, parts_of
 from cds.alerts.recorder import Policy, has_news, overridden_models
 from cds.alerts.rescorer import ReadResult, Rescorer
 from cds.assessment.assessment import Assessment
 from cds.chart.chart import Chart
 from cds.core.logs import log_fault
 from cds.core.turns import in_turn
-from cds.fhir.batches import BATCH_MEMORY, AnsweredRecord, Answers, BatchReader, BatchTooLarge
+from cds.fhir.batches import (
+    BATCH_MEMORY,
+    AnsweredRecord,
+    Answers,
+    BatchReader,
+    BatchTooLarge,
+    Wanted,
+)
 from cds.fhir.client import Client
+from cds.fhir.http import Reply
 from cds.fhir.joint_searches import MOST_PATIENTS
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
 from cds.store import watchlist
 from cds.store.audit import Visit
-from cds.store.watchlist import Checked, Remembered
+from cds.store.watchlist import Checked, Noted, Remembered
 from cds.store.work_queue import Turn, changing
+
+
+class _SearchAtFault(Exception):
+    """A search has lost a resource that is still there, so it may have lost others' news too."""
+
+
+class _TellingClient(Client):
+    """A client that tells whether it has been used."""
+
+    has_sent = False
+
+    def send(self, *request: Any, **options: Any) -> Reply:
+        self.has_sent = True
+        return super().send(*request, **options)
 
 
 class BatchCheck:
@@ -38,6 +62,7 @@ class BatchCheck:
         self._plan, self._new_client = _without_orders(plan), new_client
         self._lean = {model: _without_actions(model) for model in plan.models}
         self._rescorer = Rescorer(runtime, self._plan, policy, self._assess)
+        self._print = Fingerprinter(runtime.settings, self._rescorer.rules).of
         self._reader = BatchReader(self._plan, self._assess, new_client)
         self._most_together = MOST_PATIENTS
         """How many records have lately fitted in memory together."""
@@ -59,12 +84,12 @@ class BatchCheck:
                 watchlist.finish_checks(self._store, visits[0].server, unchanged, began)
                 finished += len(unchanged)
             except Exception as failure:
-                if not isinstance(failure, BatchTooLarge):
-                    # Rescoring alone will list each patient who meets this fault again.
-                    log_fault("checking a batch of patients", failure)
-                elif len(visits) > 1:
+                if isinstance(failure, BatchTooLarge) and len(visits) > 1:
                     self._most_together = len(visits) // 2
                     continue
+                if not isinstance(failure, BatchTooLarge | _SearchAtFault):
+                    # Rescoring alone will list each patient who meets this fault again.
+                    log_fault("checking a batch of patients", failure)
                 for visit in visits:
                     hand_on(visit.patient)
             del waiting[: len(visits)]
@@ -76,42 +101,55 @@ class BatchCheck:
         """Returns the patients who have no news, and hands on each of the others."""
         with self._store.reading() as connection:
             remembered = watchlist.remembered_of_each(connection, list(turns))
-        answers = self._fetch({id_: self._alerted(each) for id_, each in remembered.items()})
+        today, unchanged = self._site.today(), set[str]()
+
+        def is_unchanged(patient: str, answers: Answers) -> bool:
+            before = remembered[patient]
+            if before.fingerprint and before.fingerprint == self._print(answers, before, today):
+                unchanged.add(patient)
+            return patient in unchanged
+
+        wanted = {patient: self._wanted(before, today) for patient, before in remembered.items()}
+        answers, memory = self._reader.read(wanted, is_unchanged)
+        if (memory / len(turns)) * (self._most_together * 2) < BATCH_MEMORY:
+            self._most_together = min(self._most_together * 2, MOST_PATIENTS)
+
         checked = []
         for visit, turn in turns.items():
             own, before = answers.pop(visit.patient, None), remembered[visit.patient]
-            with in_turn():
-                result = self._read(visit, own, before) if own else None
-                if result and result.rescoring and result.rescoring.sources.has_recovered:
-                    # A search has lost what is still there, so it may have lost others' news too.
-                    for doubted in turns:
-                        hand_on(doubted.patient)
-                    return []
-                if result is None or self._may_have_news(visit, result, before):
-                    hand_on(visit.patient)
-                    continue
-            seen = None if [result.seen] == before.seen else result.seen
-            checked.append(Checked(visit.patient, turn, result.is_covered, seen, result.dates))
+            if visit.patient in unchanged:
+                checked.append(Checked(visit.patient, turn))
+            elif own and (found := self._check_one(visit, turn, own, before, today)):
+                checked.append(found)
+            else:
+                hand_on(visit.patient)
         return checked
 
-    def _alerted(self, before: Remembered) -> list[Model]:
-        """Returns the models with an open alert, which are assessed on that alert's day too."""
-        today = self._site.today()
+    def _wanted(self, before: Remembered, today: str) -> Wanted:
+        """A model with an open alert is needed, since it is assessed on that alert's day too."""
         with_alerts = {row.model for row in before.alert_rows if row.open_until >= today}
-        return [model for model in self._plan.models if model.id in with_alerts]
+        models = [model for model in self._plan.models if model.id in with_alerts]
+        return Wanted(parts_of(before.fingerprint), models)
 
-    def _fetch(self, patients: Mapping[str, list[Model]]) -> dict[str, Answers]:
-        answers, memory = self._reader.read(patients)
-        if (memory / len(patients)) * (self._most_together * 2) < BATCH_MEMORY:
-            self._most_together = min(self._most_together * 2, MOST_PATIENTS)
-        return answers
-
-    def _read(self, visit: Visit, answers: Answers, before: Remembered) -> ReadResult | None:
-        """Returns None if any part of the record fails."""
-        chart, client = Chart(self._plan.terminology, visit.patient), self._new_client()
-        with AnsweredRecord(self._plan, chart, answers, client) as record:
-            result = self._rescorer.read(record, client, visit, before)
-        return None if record.failed_types else result
+    def _check_one(
+        self, visit: Visit, turn: Turn, answers: Answers, before: Remembered, today: str
+    ) -> Checked | None:
+        """Returns None if the patient must be rescored alone. Raises _SearchAtFault."""
+        usual = self._new_client()
+        client = _TellingClient(usual.server, usual.token, usual.budget)
+        chart = Chart(self._plan.terminology, visit.patient)
+        with in_turn():
+            # It is taken first, so that it is of the answers as they came.
+            fingerprint = self._print(answers, before, today)
+            with AnsweredRecord(self._plan, chart, answers, client) as record:
+                result = self._rescorer.read(record, client, visit, before)
+            if result.rescoring and result.rescoring.sources.has_recovered:
+                raise _SearchAtFault
+            if record.failed_types or self._may_have_news(visit, result, before):
+                return None
+        is_repeatable = not client.has_sent and self._site.today() == today
+        noted = Noted(result.is_covered, result.seen, fingerprint if is_repeatable else None)
+        return Checked(visit.patient, turn, noted, result.dates)
 
     def _may_have_news(self, visit: Visit, result: ReadResult, before: Remembered) -> bool:
         rescoring = result.rescoring

@@ -77,7 +77,7 @@ class Rescorer:
         self._assess_model = assess
         self._runtime, self._store, self._plan, self._policy = runtime, runtime.store, plan, policy
         ours = f"{version('riskhooks')} {runtime.settings.timezone}"
-        self._rules = {m.id: f"{ours} {m.version} {m.terminology.version}" for m in plan.models}
+        self.rules = {m.id: f"{ours} {m.version} {m.terminology.version}" for m in plan.models}
 
     def rescore(self, visit: Visit, client: Client, turn: Turn) -> str | None:
         """Returns the reason, if there is one, why the patient's state is not known in full."""
@@ -124,7 +124,7 @@ class Rescorer:
             assessed.today.assessments,
             _assessments(assessed.on_day),
             _assessments(assessed.regardless_of_end),
-            self._rules,
+            self.rules,
             sources,
         )
         gap = _first_gap(assessed.today, *assessed.on_day.values())
@@ -135,7 +135,7 @@ class Rescorer:
     def _still_open(self, rows: list[AlertRow], today: str) -> list[Assessment]:
         """Returns the stored assessment of each alert that must be checked against the record."""
         alerts = decode_alerts(rows)
-        return [a.assessment for a in alerts if a.is_open(today) and a.model in self._rules]
+        return [a.assessment for a in alerts if a.is_open(today) and a.model in self.rules]
 
     def _assess_whole(
         self,
@@ -149,9 +149,13 @@ class Rescorer:
         days = {day: [m for m in self._plan.models if (day, m.id) in pairs] for day, _ in pairs}
         expected = {source for assessment in alerted for source in sources_of(assessment)}
         while True:
-            on_day = {day: self._assess(record, date.fromisoformat(day), only=days[day]) for day in days}
+            on_day = {
+                day: self._assess(record, date.fromisoformat(day), only=days[day]) for day in days
+            }
             regardless_of_end = {
-                day: self._assess(record, date.fromisoformat(day), only=days[day], looking_back=True)
+                day: self._assess(
+                    record, date.fromisoformat(day), only=days[day], looking_back=True
+                )
                 for day, then in on_day.items()
                 if any(found.ended or found.outcome for found in then.assessments.values())
             }

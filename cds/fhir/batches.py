@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart, Unread
@@ -38,6 +38,15 @@ REQUESTS_AT_ONCE = 32
 """For all of one server's batches together."""
 _LINKS = "links"
 """Stands among the parts for the search for Patients that link to this one."""
+
+
+class Wanted(NamedTuple):
+    """What to fetch for a patient, beside what their record turns out to call for."""
+
+    parts: Collection[str]
+    """These go in the first round."""
+    models: Collection[Model]
+    """These models' searches are made even if they no longer apply."""
 
 
 class BatchTooLarge(Exception):
@@ -87,23 +96,24 @@ class AnsweredRecord(Record):
 class _Member:
     """One patient of a batch."""
 
-    def __init__(self, plan: Plan, patient: str, needed: Collection[Model], client: Client) -> None:
+    def __init__(self, plan: Plan, patient: str, client: Client) -> None:
         self.id, self.client = patient, client
         self.answers: Answers = {}
         self.is_left_out = False
         """Whether a search of theirs has failed, or has shown a merge."""
         self.chart = Chart(plan.terminology, patient)
         """Only for finding out what to fetch."""
-        self._plan, self._needed, self._undecided = plan, needed, list(plan.models)
+        self._plan, self._undecided = plan, list(plan.models)
         for part, concepts in plan.concepts.items():
             self.chart.expect(part, concepts)
 
-    def next_parts(self, assess: Assess) -> set[str]:
+    def next_parts(self, assess: Assess, needed: Collection[Model]) -> set[str]:
         """Tries the models that may yet cover the patient, and returns what they need next."""
         plan, chart = self._plan, self.chart
         parts: set[str] = set()
         trying, self._undecided = self._undecided, []
-        for part in self.answers.keys() & chart.outstanding.keys() if trying else ():
+        deciding = plan.all_screening.union(*plan.planning.values())
+        for part in deciding.intersection(self.answers, chart.outstanding) if trying else ():
             answer = self.answers[part]
             if not isinstance(answer, TypeAbsent):
                 chart.add([(page, plan.concepts[part]) for page in answer])
@@ -113,9 +123,10 @@ class _Member:
             if awaited and awaited <= plan.screening[model] | plan.planning[model]:
                 self._undecided.append(model)
                 parts |= awaited | plan.screening[model]
-            elif awaited or model in self._needed:
+            elif awaited or model in needed:
                 parts |= awaited.intersection(plan.searches) | plan.everything[model]
                 parts.update([RELATIVES_PART] if model.donor_concepts else ())
+                parts.update(plan.planning[model] if model.definition.anchor.takes_plans() else ())
         return parts - self.answers.keys()
 
 
@@ -138,21 +149,29 @@ class BatchReader:
         self._slots = threading.Semaphore(REQUESTS_AT_ONCE)
         self._for_everyone = frozenset.intersection(*plan.screening.values())
 
-    def read(self, patients: Mapping[str, Collection[Model]]) -> tuple[dict[str, Answers], int]:
+    def read(
+        self, patients: Mapping[str, Wanted], is_enough: Callable[[str, Answers], bool]
+    ) -> tuple[dict[str, Answers], int]:
         """Returns each patient's answers, and the memory that they take. Raises BatchTooLarge.
 
-        With each patient go the models whose searches are wanted even if they no longer apply.
+        After the first round, `is_enough` is asked whether a patient's models need be tried at all.
         A patient who is merged, or for whom a search fails, is left out.
         """
         memory = _BatchAllowance()
-        members = [_Member(self._plan, *each, self._client(memory)) for each in patients.items()]
-        wanted = {member: {_LINKS, *self._for_everyone} for member in members}
-        while any(wanted.values()):
-            self._fetch(wanted, memory)
-            members = [member for member in members if not member.is_left_out]
+        members = [_Member(self._plan, patient, self._client(memory)) for patient in patients]
+        known = {*self._plan.searches, RELATIVES_PART}
+        wanted = {
+            member: known.intersection(patients[member.id].parts) | {_LINKS, *self._for_everyone}
+            for member in members
+        }
+        self._fetch(wanted, memory)
+        going_on = [m for m in members if not (m.is_left_out or is_enough(m.id, m.answers))]
+        while going_on:
             with in_turn():
-                wanted = {member: member.next_parts(self._assess) for member in members}
-        return {member.id: member.answers for member in members}, memory.held
+                wanted = {m: m.next_parts(self._assess, patients[m.id].models) for m in going_on}
+            self._fetch(wanted, memory)
+            going_on = [member for member in going_on if wanted[member] and not member.is_left_out]
+        return {m.id: m.answers for m in members if not m.is_left_out}, memory.held
 
     def _client(self, memory: Allowance) -> Client:
         client = self._new_client()

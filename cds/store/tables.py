@@ -21,7 +21,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0009"
+REVISION = "0010"
 
 LONGEST_ID = 1024
 """The limit on a patient id, in bytes. PostgreSQL cannot index a key much over twice as long."""
@@ -192,6 +192,7 @@ watched = Table(
     Column("is_found", Boolean, nullable=False),
     Column("is_covered", Boolean, nullable=False),
     Column("seen", Text, nullable=False),
+    Column("fingerprint", Text),
 )
 
 # Each patient's tracked alerts, as a JSON list for each model.

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, select, tuple_, union
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, select, union
 
 from cds.store.audit import Visit
 from cds.store.database import Store
@@ -232,6 +232,7 @@ def finish_turn(
         return None
     # A patient gets one chance at being baseline, or a record that fails would never alert.
     done = finished(watched, turn, error) | {"quiet": False, "is_covered": is_covered}
+    done["fingerprint"] = None
     done["is_urgent"] = watched.c.is_urgent & (watched.c.pokes > turn.notifications)
     if seen is not None:
         done["seen"] = seen
@@ -239,38 +240,45 @@ def finish_turn(
     return turn._replace(is_quiet=is_quiet)
 
 
+class Noted(NamedTuple):
+    """What a check has worked out about a patient who has no news."""
+
+    is_covered: bool
+    seen: str | None
+    fingerprint: str | None
+
+
 class Checked(NamedTuple):
     """A patient who was found to have no news."""
 
     patient: str
     turn: Turn
-    is_covered: bool
-    seen: str | None
-    """None if it is as it was, and likewise for `dates`."""
-    dates: KnownDates | None
+    noted: Noted | None = None
+    """None if all is as it was, and likewise for `dates`."""
+    dates: KnownDates | None = None
 
 
 def finish_checks(store: Store, server: str, checked: Sequence[Checked], began: float) -> None:
     """Marks the turns as over, unless another turn or a notification has come since they began."""
     if not checked:
         return
-    own = watched.update().filter_by(server=server)
-    as_it_was = tuple_(watched.c.patient, watched.c.tried, watched.c.pokes)
-    turns = {
-        each.patient: (each.patient, each.turn.tried, each.turn.notifications) for each in checked
-    }
-    covered = [each.patient for each in checked if each.is_covered]
-    done = {"tried": began, "pokes": 0, "is_covered": watched.c.patient.in_(covered)}
+    as_it_was = watched.update().where(
+        watched.c.server == server,
+        watched.c.patient == bindparam("whose"),
+        watched.c.tried == bindparam("was_tried"),
+        watched.c.pokes == bindparam("notifications"),
+    )
+    # The rows of one statement must all set the same columns.
+    plain: list[dict[str, object]] = []
+    with_notes: list[dict[str, object]] = []
+    for patient, turn, noted, _ in checked:
+        row = {"whose": patient, "was_tried": turn.tried, "notifications": turn.notifications}
+        row |= {"tried": began, "pokes": 0, **(noted._asdict() if noted else {})}
+        (with_notes if noted else plain).append(row)
     # It need not be durable: were it lost, the patients would only be checked again.
     with changing(store, server) as connection:
-        for each in checked:
-            if each.seen is not None:
-                unchanged = own.where(
-                    watched.c.patient == each.patient, watched.c.tried == each.turn.tried
-                )
-                connection.execute(unchanged.values(seen=each.seen))
-        theirs = own.where(watched.c.patient.in_(turns), as_it_was.in_(turns.values()))
-        connection.execute(theirs.values(done))
+        for rows in filter(None, (plain, with_notes)):
+            connection.execute(as_it_was, rows)
         if dates := [each.dates for each in checked if each.dates]:
             note_dates(connection, server, max(dates))
 
@@ -338,6 +346,8 @@ class Remembered(NamedTuple):
     dates: KnownDates
     has_saved: bool = True
     """False if the patient is known to have no entry, rejection, override or merge."""
+    fingerprint: str | None = None
+    """That of their last check, unless they have been rescored alone since."""
 
 
 def remembered(connection: Connection, visit: Visit) -> Remembered:
@@ -353,12 +363,17 @@ def remembered_of_each(connection: Connection, visits: Sequence[Visit]) -> dict[
     for row in _alert_rows(connection, keys.key, ids):
         alerts[row.patient].append(row)
     theirs = (watched.c.server == keys.key) & watched.c.patient.in_(ids)
-    rows = connection.execute(select(watched.c.patient, watched.c.seen).where(theirs))
+    own = select(watched.c.patient, watched.c.seen, watched.c.fingerprint).where(theirs)
+    rows = connection.execute(own).all()
     seen = {row.patient: [row.seen] for row in rows}
+    fingerprints = {row.patient: row.fingerprint for row in rows}
     dates = _known_dates(connection, keys.key)
     given = {"servers": [*keys.all, *keys.doubtful], "patients": ids}
     with_saved = set(connection.scalars(_WITH_ANYTHING_SAVED, given))
-    return {i: Remembered(alerts[i], seen.get(i, []), dates, i in with_saved) for i in ids}
+    return {
+        i: Remembered(alerts[i], seen.get(i, []), dates, i in with_saved, fingerprints.get(i))
+        for i in ids
+    }
 
 
 class Failure(NamedTuple):
