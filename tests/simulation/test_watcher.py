@@ -1,6 +1,7 @@
 """Drives the real watcher and store through random histories, and checks all that was sent.
 
-The model of what should be sent is `owed`. `make simulate` runs thousands of histories.
+The model of what should be sent is `owed`. Other histories are seen by two watchers, of which only
+one checks patients in batches, and the two must agree. `make simulate` runs thousands of histories.
 """
 
 import json
@@ -18,18 +19,32 @@ from cds.alerts.watcher import Watcher
 from cds.runtime import Runtime
 from cds.settings import Settings
 from cds.store.database import StoreError
+from cds.store.watchlist import failures
 from cds.terminology.mapping_files import load_terminology
 from tests.simulation.people import MAPPINGS, EbolaPatient, TransplantPatient
 from tests.simulation.ward import CLINICAL_TYPES, SERVER, WEBHOOK, Ward
 from tests.support.databases import migrated_database
+from tests.support.list_manners import MANNERS
 from tests.support.stories import DAY_ZERO, EBOLA, EBV
 
 WARDS = int(os.environ.get("SIMULATED_WARDS", "2"))
 PATIENTS_A_WARD, STEPS = 25, 14
 OTHER_MODELS = ["aml-relapse", "mcl-emipi", "mcl-mipi", "rt-lymphopenia"]
+SEARCHED_TYPES = (*CLINICAL_TYPES, "Patient")
+NEVER = 10**9
+"""As `read_alone_every`, so that patients are checked in batches even when a day has passed."""
 
 # With these, everything that is owed must be found in the same step.
-HARMLESS = ("none", "none", "none", "twins", "renamed EHR", "webhook down", "answer lost")
+HARMLESS = (
+    "none",
+    "none",
+    "odd lists",
+    "odd lists",
+    "twins",
+    "renamed EHR",
+    "webhook down",
+    "answer lost",
+)
 HARMFUL = (
     "outage",
     "empty replies",
@@ -91,10 +106,23 @@ class Run:
             runtime.store.close()
 
     def _watch(self, fault):
+        ward, settings = self.ward, self._bring_about(fault)
+        watchers = [Watcher(self._runtime(settings)) for _ in range(1 + (fault == "twins"))]
+        if fault == "kill":
+            ward.actions_before_kill = self.chance.randrange(PATIENTS_A_WARD * 14)
+        with ThreadPoolExecutor() as pool, suppress(*[StoreError] * (fault == "kill")):
+            list(pool.map(Watcher.make_pass, watchers))
+
+    def _bring_about(self, fault):
+        """Gives the settings that the fault changes."""
         ward, chance, settings = self.ward, self.chance, {}
         match fault:
             case "webhook down" | "answer lost":
                 ward.webhook = fault.removeprefix("webhook ")
+            case "odd lists":
+                ward.manners = {kind: chance.choice(MANNERS) for kind in SEARCHED_TYPES}
+            case "access denied":
+                ward.denied = {person.story.id for person in chance.sample(self.people, 3)}
             case "outage":
                 ward.failing = set(chance.sample([*CLINICAL_TYPES, "Patient", "Flag"], 2))
             case "empty replies":
@@ -114,20 +142,50 @@ class Run:
             case "renamed EHR":
                 table = {"fhir_server": [SERVER], "write_alerts": True}
                 settings |= {"fhir_server": [], "write_alerts": False, "ehr": {"main": table}}
-        watchers = [Watcher(self._runtime(settings)) for _ in range(1 + (fault == "twins"))]
-        if fault == "kill":
-            ward.actions_before_kill = chance.randrange(PATIENTS_A_WARD * 14)
-        with ThreadPoolExecutor() as pool, suppress(*[StoreError] * (fault == "kill")):
-            list(pool.map(Watcher.make_pass, watchers))
+        return settings
 
     def _runtime(self, changed):
         if repr(changed) not in self._runtimes:
             usual = {"fhir_server": [SERVER], "webhook": WEBHOOK, "write_alerts": True}
             usual |= {"database": self._database, "timezone": "UTC", "disable": OTHER_MODELS}
+            usual |= {"read_alone_every": NEVER}
             settings = Settings(**usual | {"mappings": [self._mappings]} | changed)
             runtime = self._runtimes[repr(changed)] = Runtime(settings, only_watches=True)
             runtime.store.writing = self.ward.mortal(runtime.store.writing)
         return self._runtimes[repr(changed)]
+
+
+class Comparison(Run):
+    """Few records change at each step, so that most patients are passed over as unchanged."""
+
+    FAULTS = (
+        *("none", "none", "odd lists", "odd lists", "odd lists", "access denied", "outage"),
+        *("patients not found", "mappings forgotten", "model disabled", "old as-of"),
+    )
+
+    def play(self):
+        """Yields, for each step, its fault and what each of the two watchers made of it."""
+        day, alone = 1, {"read_alone_every": 0, "database": migrated_database()}
+        for person in self.people:
+            person.change(day, may_supersede=True)
+        for fault in ["none", *self.chance.choices(self.FAULTS, k=STEPS - 1)]:
+            day += self.chance.random() < 0.3
+            for person in self.people:
+                if self.chance.random() < 0.3:
+                    person.change(day, may_supersede=True)
+            self.ward.begin_step(day)
+            settings = self._bring_about(fault) | {"write_alerts": False}
+            yield fault, self._result_of_a_pass(settings), self._result_of_a_pass(settings | alone)
+        for runtime in self._runtimes.values():
+            runtime.store.close()
+
+    def _result_of_a_pass(self, settings):
+        runtime = self._runtime(settings)
+        self.ward.received.clear()
+        Watcher(runtime).make_pass()
+        messages = [json.loads(body) for _, body in self.ward.received]
+        sent = Counter((m["type"], m["assessment"]["patient"], m["summary"]) for m in messages)
+        return sent, {failure.patient for failure in failures(runtime.store)}
 
 
 @cache
@@ -206,3 +264,12 @@ def test_nothing_is_lost_false_or_repeated(seed, mappings, monkeypatch):
             story = [(step.changes.get(person.name), step.fault) for step in run.steps.values()]
             assert flags.pop(key) == status, f"{person.name}'s Flag for {claim}: {story}"
     assert set(flags.values()) <= {"entered-in-error"}
+
+
+@pytest.mark.parametrize("seed", range(WARDS))
+def test_batches_give_the_same_messages_and_failures_as_reading_alone(seed, mappings, monkeypatch):
+    kinds = set()
+    for fault, in_batches, alone in Comparison(seed, mappings, monkeypatch).play():
+        assert in_batches == alone, fault
+        kinds |= {kind for kind, _, _ in alone[0]}
+    assert "alert" in kinds

@@ -5,11 +5,13 @@ import threading
 from collections import defaultdict
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from cds.demo.fhir_server import search
 from cds.fhir.http import FetchError, Reply
 from cds.store.database import StoreError
+from tests.support.list_manners import answer_list, list_in
 from tests.support.stories import DAY_ZERO
 
 SERVER, WEBHOOK = "http://127.0.0.1:1/fhir", "http://127.0.0.1:1/alerts"
@@ -31,6 +33,10 @@ class Ward:
         self.step, self.day = self.step + 1, day
         self.failing, self.empty = set(), set()
         """The resource types whose searches fail, or come back empty."""
+        self.manners = {}
+        """By resource type, how a list of patients is answered, if not honestly."""
+        self.denied = set()
+        """The ids of patients who may not be read. A list passes over them without a word."""
         self.webhook = "up"
         self.has_lost_patients = False
         self.actions_before_kill = None
@@ -95,13 +101,23 @@ class Ward:
             return 503, {}
         if kind in ("Flag", "RiskAssessment"):
             return 200, self._write_or_search(method, kind, resource_id, query, body)
+        if list_in(query)[1]:
+            manner = self.manners.get(kind, "honest")
+            return answer_list(manner, query, partial(self._search, kind))
+        if self.denied & {resource_id, query.get("patient")}:
+            return 403, {}
         if resource_id or kind == "metadata":
             is_lost = kind == "Patient" and self.has_lost_patients
             found = None if is_lost else self._by_address.get(path)
             return (200, found) if found else (404, {})
+        return 200, self._search(kind, query)
+
+    def _search(self, kind, query):
+        is_lost = self.has_lost_patients and "_id" in query
+        is_denied = self.denied & {query.get("_id"), query.get("patient")}
         owner = "" if kind == "Patient" else query.get("patient")
         among = self._by_address.values() if owner is None else self._by_patient[owner]
-        return 200, search([] if kind in self.empty else among, kind, query)
+        return search([] if kind in self.empty or is_lost or is_denied else among, kind, query)
 
     def _write_or_search(self, method, kind, resource_id, query, body):
         with self._lock:
