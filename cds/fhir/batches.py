@@ -23,7 +23,7 @@ from cds.fhir.family_reader import fetcher
 from cds.fhir.fetch import Assess
 from cds.fhir.http import FetchError
 from cds.fhir.identity import linking_to
-from cds.fhir.joint_searches import BY_ID, BY_LINK, JointSearch, JointSearches, PagesByPatient
+from cds.fhir.joint_searches import BY_ID, BY_LINK, JointAnswer, JointSearch, JointSearches
 from cds.fhir.record import PATIENT_PART, Record
 from cds.fhir.search_forms import TypeAbsent, search_patient
 from cds.fhir.searches import RELATIVES, Plan
@@ -193,14 +193,18 @@ class BatchReader:
         for member, parts in wanted.items():
             for part in parts:
                 by_part[part][member.id] = member
-        jointly: list[tuple[str, Future[PagesByPatient]]] = []
+        asked: list[tuple[str, Future[JointAnswer | None]]] = []
         for part, members in by_part.items():
             search = self._joint_form(part)
             for listed in self._joint.lists(search, list(members)):
-                fetch = partial(self._jointly, search, listed, memory)
-                jointly.append((part, self._submit(self._client(memory), fetch)))
-        for part, future in jointly:
-            for patient, page in future.result().items():
+                ask = partial(self._joint.ask, search, listed, lambda: memory.was_exceeded)
+                asked.append((part, self._submit(self._client(memory), ask)))
+        answers = [(part, answer) for part, future in asked if (answer := future.result())]
+        if memory.was_exceeded:
+            raise BatchTooLarge
+        # Any answer may give the others a witness, and the largest vouches for their sizes.
+        for part, answer in sorted(answers, key=lambda each: -each[1].size):
+            for patient, page in self._joint.believed(answer).items():
                 # Not every link is a merge, so a patient who has any is asked about alone.
                 if part != _LINKS or page.is_empty:
                     by_part[part][patient].answers[part] = [page]
@@ -222,16 +226,6 @@ class BatchReader:
             return (BY_LINK if part == _LINKS else BY_ID)._replace(is_counted=is_counted)
         search = self._plan.searches.get(part, RELATIVES)
         return JointSearch(search.resource_type, "patient", search.codes, is_counted)
-
-    def _jointly(
-        self, search: JointSearch, patients: list[str], memory: _BatchAllowance, client: Client
-    ) -> PagesByPatient:
-        try:
-            return self._joint.answers(client, search, patients)
-        except FetchError:
-            if not memory.was_exceeded:
-                self._joint.note_failure(search, patients)
-            return {}
 
     def _singly(self, member: _Member, part: str, client: Client) -> None:
         try:

@@ -66,6 +66,17 @@ class JointSearch(NamedTuple):
         return [fhir.Reference(fhir.address(resource))]
 
 
+class JointAnswer(NamedTuple):
+    search: JointSearch
+    patients: list[str]
+    found: PagesByPatient
+    """A page for each of them who has any results."""
+
+    @property
+    def size(self) -> int:
+        return _size(self.found)
+
+
 BY_ID = JointSearch("Patient", "_id")
 BY_LINK = JointSearch("Patient", "link")
 
@@ -117,40 +128,61 @@ class JointSearches:
         lists = (listable[start : start + most] for start in range(0, len(listable), most))
         return [listed for listed in lists if len(listed) > 1]
 
-    def note_failure(self, search: JointSearch, patients: Sequence[str]) -> None:
-        known = self._of(search)
-        known.recovers = time.monotonic() + FAILURE_SECONDS
-        known.most_patients = min(known.most_patients, len(patients) // 2)
-        known.proof = _Proof()
-
     def note_witness(self, search: JointSearch, patient: str) -> None:
         """Notes that the search finds something for this patient."""
         if address_of("Patient", patient):
             self._of(search).witness = search, patient
 
-    def answers(self, client: Client, search: JointSearch, patients: list[str]) -> PagesByPatient:
-        """Returns each patient's whole answer. Those left out must be asked for alone.
+    def ask(
+        self,
+        search: JointSearch,
+        patients: list[str],
+        is_our_doing: Callable[[], bool],
+        client: Client,
+    ) -> JointAnswer | None:
+        """Nothing in the answer counts until it is `believed`. Returns None if the search fails.
 
-        Raises FetchError if the search fails, or the server is found to have answered it wrongly.
+        `is_our_doing` is then asked, so that our own lack of memory is not held against the server.
         """
-        found = _ask(client, search, patients)
-        if search.parameter == BY_ID.parameter:
-            return found  # A read will tell why a Patient is missing.
+        try:
+            found = _ask(client, search, patients)
+        except FetchError:
+            if not is_our_doing():
+                self._note_failure(search, patients)
+            return None
         if found:
             # The patient with the fewest results makes the cheapest witness.
             self.note_witness(search, min(found, key=lambda patient: found[patient].size))
+        return JointAnswer(search, patients, found)
+
+    def believed(self, answer: JointAnswer) -> PagesByPatient:
+        """Returns each patient's whole answer. Those left out must be asked for alone."""
+        search, patients, found = answer
+        if search.parameter == BY_ID.parameter:
+            return found  # A read will tell why a Patient is missing.
         known = self._of(search)
-        if known.witness is None:
+        proof, witness = known.proof, known.witness
+        if witness is None or len(patients) > known.most_patients:
             return {}
-        for end in _ENDS:
-            if known.proof.longest_lists[end] < len(patients):
-                if patients[end] not in found:
-                    self._check_with_witness(*known.witness, patients, end)
-                known.proof.longest_lists[end] = len(patients)
-        if found and _size(found) >= known.proof.largest_answer:
-            known.proof.largest_answer = _size(found)
-            self._check_not_cut_short(search, patients, found)
+        try:
+            for end in _ENDS:
+                if proof.longest_lists[end] < len(patients):
+                    if patients[end] not in found:
+                        self._check_with_witness(*witness, patients, end)
+                    proof.longest_lists[end] = len(patients)
+            if found and answer.size >= proof.largest_answer:
+                self._check_not_cut_short(answer)
+                proof.largest_answer = answer.size
+        except FetchError:
+            self._note_failure(search, patients)
+            return {}
         return dict.fromkeys(patients, Page("Bundle")) | found
+
+    def _note_failure(self, search: JointSearch, patients: Sequence[str]) -> None:
+        known = self._of(search)
+        known.recovers = time.monotonic() + FAILURE_SECONDS
+        known.most_patients = min(known.most_patients, len(patients) // 2)
+        known.proof = _Proof()
 
     def _check_with_witness(
         self, search: JointSearch, witness: str, patients: list[str], end: int
@@ -160,13 +192,12 @@ class JointSearches:
         if witness not in _ask(self._new_client(), search, listed):
             raise FetchError("the server does not answer for every patient on a list")
 
-    def _check_not_cut_short(
-        self, search: JointSearch, patients: list[str], found: PagesByPatient
-    ) -> None:
+    def _check_not_cut_short(self, answer: JointAnswer) -> None:
         """If a limit was met, one patient's results and the others' add up to more than it."""
+        search, patients, found = answer
         one = next(iter(found))
         parts = [one], [patient for patient in patients if patient != one]
-        if sum(_size(_ask(self._new_client(), search, part)) for part in parts) > _size(found):
+        if sum(_size(_ask(self._new_client(), search, part)) for part in parts) > answer.size:
             raise FetchError("the server cut its answer short")
 
 

@@ -17,6 +17,7 @@ from cds.store import tables
 from cds.store.clinician_entries import save_entries
 from cds.store.watchlist import failures
 from tests.rules.test_derived_donor import with_second_patient
+from tests.support import assessment
 from tests.support.databases import migrated_database
 from tests.support.ehr import outcome
 from tests.support.list_manners import MANNERS, answer_list, list_in
@@ -27,7 +28,6 @@ from tests.support.stories import (
     EBOLA_DISEASE,
     EBV,
     MCL,
-    assessment,
     merged,
     record,
 )
@@ -43,6 +43,18 @@ LOCAL = ("https://lab.example/codes", "CT")
 def database():
     """The simulation runs batches on both stores."""
     return migrated_database()
+
+
+@pytest.fixture(autouse=True)
+def _with_services_kept(ward):
+    """Each pass still has a new watcher. Loading the models again would take most of the time."""
+    services, new_service = {}, ward.service
+
+    def service(**settings):
+        key = repr(ward.settings | settings)
+        return services.get(key) or services.setdefault(key, new_service(**settings))
+
+    ward.service = service
 
 
 @pytest.fixture
@@ -280,7 +292,7 @@ def test_a_model_that_is_switched_on_alerts(ward, stories, held_back_by):
 
 def test_a_day_that_passes_brings_its_result(ward, stories, monkeypatch):
     record(stories[3], "ebola-ct", 1, HIGH_CT)
-    ward.database = ward.settings["database"] = migrated_database()
+    ward.settings["database"] = migrated_database()
     ward.settings |= {"as_of": None, "timezone": ZoneInfo("UTC")}
     for day, messages in ((0, []), (0, []), (0, []), (1, ALERT)):
         monkeypatch.setattr(Site, "as_of", lambda _, day=day: stories[3].date(day))
@@ -291,7 +303,7 @@ def test_with_no_time_zone_a_records_own_midnight_brings_its_result(ward, storie
     story = stories[3]
     story.resources[2]["period"]["start"] = f"{story.date(0)}T09:00:00+10:00"
     record(story, "ebola-ct", str(story.date(1)), HIGH_CT)
-    ward.database = ward.settings["database"] = migrated_database()
+    ward.settings["database"] = migrated_database()
     for hour, messages in ((11, []), (12, []), (13, []), (15, ALERT)):
         now = datetime.fromisoformat(f"{story.date(0)}T{hour}:00:00Z")
         monkeypatch.setattr(Site, "as_of", lambda _, now=now: now)

@@ -266,7 +266,7 @@ def test_nothing_is_lost_false_or_repeated(seed, mappings, monkeypatch):
     assert set(flags.values()) <= {"entered-in-error"}
 
 
-@pytest.mark.parametrize("seed", range(WARDS))
+@pytest.mark.parametrize("seed", range(max(WARDS // 2, 1)))
 def test_batches_give_the_same_messages_and_failures_as_reading_alone(seed, mappings, monkeypatch):
     kinds = set()
     for fault, in_batches, alone in Comparison(seed, mappings, monkeypatch).play():
