@@ -6,5 +6,7 @@
 - `rescorer`, `source_tracker`: reads one patient's record, and checks what has vanished from it.
 - `tracked_alerts`, `verdicts`, `transitions`: what is remembered of an alert, and the rules by
   which one begins, continues, ends or is corrected. They touch no clock, network or store.
-- `recorder`, `channels`: stores the messages that are owed; sends them by webhook or into the EHR.
+- `recorder`: stores the messages that are owed.
+- `sender`, `channels`: sends them, by webhook or into the EHR.
+- `work_done`: how each piece of work went.
 """

@@ -32,9 +32,10 @@ from cds.fhir.joint_searches import MOST_PATIENTS
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
-from cds.store import watchlist
+from cds.store import watch_memory, watchlist
 from cds.store.audit import Visit
-from cds.store.watchlist import Checked, Noted, Remembered
+from cds.store.watch_memory import Remembered
+from cds.store.watchlist import Checked, Noted
 from cds.store.work_queue import Turn, changing
 
 
@@ -100,7 +101,7 @@ class BatchCheck:
     ) -> list[Checked]:
         """Returns the patients who have no news, and hands on each of the others."""
         with self._store.reading() as connection:
-            remembered = watchlist.remembered_of_each(connection, list(turns))
+            remembered = watch_memory.remembered_of_each(connection, list(turns))
         today, unchanged = self._site.today(), set[str]()
 
         def is_unchanged(patient: str, answers: Answers) -> bool:

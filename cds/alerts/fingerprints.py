@@ -14,7 +14,7 @@ import msgspec
 from cds.fhir.batches import Answers
 from cds.fhir.search_forms import TypeAbsent
 from cds.settings import Settings
-from cds.store.watchlist import Remembered
+from cds.store.watch_memory import Remembered
 
 
 class Fingerprinter:

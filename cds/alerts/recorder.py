@@ -21,9 +21,9 @@ from cds.alerts.verdicts import Rescoring
 from cds.assessment.assessment import Assessment
 from cds.models.model import Model
 from cds.models.phrases import inline
-from cds.store import audit, card_overrides, outbox, watchlist
+from cds.store import audit, card_overrides, outbox, watch_memory
 from cds.store.audit import Visit
-from cds.store.watchlist import AlertRow
+from cds.store.watch_memory import AlertRow
 
 _NEWS = ("alert", "outcome")
 _ONLY_FOR_THE_EHR = ("end", "resume")
@@ -111,7 +111,7 @@ class Recorder:
 
         rows = encode_alerts(after)
         if set(rows) != set(stored):
-            watchlist.set_alert_rows(connection, visit, rows)
+            watch_memory.set_alert_rows(connection, visit, rows)
         return after
 
     def _carry_out(self, changes: Changes, group: list[Model]) -> list[TrackedAlert]:

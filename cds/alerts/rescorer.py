@@ -25,10 +25,10 @@ from cds.fhir.record import PATIENT_PART, Record
 from cds.fhir.searches import Plan
 from cds.models.model import Model
 from cds.runtime import Runtime
-from cds.store import watchlist
+from cds.store import watch_memory, watchlist
 from cds.store.audit import Visit
 from cds.store.clinician_entries import last_seen_as
-from cds.store.watchlist import AlertRow, KnownDates, Remembered
+from cds.store.watch_memory import AlertRow, KnownDates, Remembered
 from cds.store.work_queue import Turn, changing
 from cds.terminology.index import PATIENT
 
@@ -108,7 +108,7 @@ class Rescorer:
 
         if before is None or visit.retired:
             with self._store.reading() as connection:
-                before = watchlist.remembered(connection, visit)
+                before = watch_memory.remembered(connection, visit)
         rows, seen, known = before.alert_rows, decode_seen(before.seen), before.dates
         sources = SourceTracker(record.chart, client, self._plan.all_concepts, seen)
         today = self._today(first)
@@ -216,7 +216,7 @@ class Rescorer:
                     error = _UNEXPLAINED
                     watchlist.note_error(connection, visit, error)
             if result.dates:
-                watchlist.note_dates(connection, visit.server, result.dates)
+                watch_memory.note_dates(connection, visit.server, result.dates)
         return error
 
     def _update_alerts(
@@ -229,7 +229,7 @@ class Rescorer:
     ) -> list[TrackedAlert]:
         """Returns the updated alerts, or none if a merge has overtaken this rescoring."""
         visit = result.visit
-        if watchlist.alert_rows(connection, visit) != result.alert_rows:
+        if watch_memory.alert_rows(connection, visit) != result.alert_rows:
             # Another record's turn has changed them, as a merge was being made or undone.
             watchlist.rescore_next(self._store, connection, visit, is_baseline=False)
             return []

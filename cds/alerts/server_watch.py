@@ -11,17 +11,17 @@ import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from enum import StrEnum
 from functools import partial
 from typing import Any, TypeAlias
 
 from cds.advice.questions import by_question
-from cds.advice.written_resources import InvalidResource
 from cds.alerts.batch_check import BatchCheck
 from cds.alerts.channels import WRITTEN_TYPES, Webhook, write_back
 from cds.alerts.patient_lists import PatientList, PatientLister
 from cds.alerts.recorder import Policy
 from cds.alerts.rescorer import Rescorer
+from cds.alerts.sender import Sender
+from cds.alerts.work_done import OUR_FAULT, Done
 from cds.alerts.worker_pool import WorkerPool
 from cds.auth.ehrs import LinkedEhr
 from cds.chart.gaps import Gap
@@ -33,7 +33,6 @@ from cds.fhir.searches import Plan
 from cds.runtime import Runtime
 from cds.store import outbox, watchlist
 from cds.store.audit import Visit
-from cds.store.database import Store
 from cds.store.outbox import OutboxMessage
 from cds.store.watchlist import DuePatient
 from cds.store.work_queue import Claims, Schedule, Turn, changing
@@ -50,21 +49,9 @@ _RETRIES_AT_ONCE = 2
 _BATCH_SEARCH_DEADLINES = 3
 _PATIENT_DEADLINES = 10
 _SEARCH_DEADLINES = 100
-_OUR_FAULT = "the service failed on it; the log says where"
 
 _Routine: TypeAlias = tuple[str, ...] | str
 """A batch of patients to check, or one patient to rescore alone."""
-
-
-class Done(StrEnum):
-    """How a piece of work went. The values are what the watcher's summary calls each count."""
-
-    SEARCHED = "searches made"
-    SEARCH_FAILED = "searches failed"
-    RESCORED = "patients rescored"
-    UNREADABLE = "records unreadable"
-    DELIVERED = "messages delivered"
-    UNDELIVERED = "deliveries failed"
 
 
 class ServerWatch:
@@ -93,7 +80,7 @@ class ServerWatch:
         self._handed_on: dict[str, None] = {}
         """The patients whom a check has left to be rescored alone, in the order of their checks."""
         self._queues = {m.id: group[0].id for group in by_question(plan.models) for m in group}
-        self._sender = _Sender(self._store, claims, self._send)
+        self._sender = Sender(self._store, claims, self._send)
         self._baseline = f"baseline {self.keys.key}"
         self._has_own_baseline = False
 
@@ -188,7 +175,7 @@ class ServerWatch:
             return self._lister.refresh(self._client(_SEARCH_DEADLINES))
         except Exception as bug:
             log_fault("searching for patients", bug)
-            return PatientList(set(), [Gap(_OUR_FAULT)], has_failed=True)
+            return PatientList(set(), [Gap(OUR_FAULT)], has_failed=True)
 
     def _claim_baseline(self, search: Turn) -> bool:
         """Claims the baseline if this search is to begin it. It lasts only as long as the claim."""
@@ -271,9 +258,9 @@ class ServerWatch:
                 # One patient's failure must not stop anybody else's alert, or go unlisted. If
                 # the store as a whole is down, this write fails too, and says so.
                 with changing(self._store, visit.server) as connection:
-                    watchlist.finish_turn(connection, visit, turn, _OUR_FAULT)
+                    watchlist.finish_turn(connection, visit, turn, OUR_FAULT)
                 log_fault("rescoring a patient", bug)
-                error = _OUR_FAULT
+                error = OUR_FAULT
         return Done.UNREADABLE if error else Done.RESCORED
 
     def _settle_baseline(self) -> bool:
@@ -296,39 +283,3 @@ class ServerWatch:
             write_back(self._client(_PATIENT_DEADLINES), model, message)
         else:
             raise FetchError("its channel has been switched off")
-
-
-class _Sender:
-    """Sends a stored message, and records how that went."""
-
-    def __init__(self, store: Store, claims: Claims, send: Callable[[OutboxMessage], None]) -> None:
-        self._store, self._claims, self._send = store, claims, send
-        self._unrecorded: dict[int, str | None] = {}
-        """By message id, the result of an attempt that could not be stored, so is not repeated."""
-
-    def deliver(self, message_id: int, schedule: Schedule) -> Done | None:
-        """Returns None if the message is not due, or another thread or watcher has it."""
-        # Taking the claim is a write, so nothing is sent while the store cannot be written.
-        with self._claims.holding(f"message {message_id}") as is_ours:
-            message = outbox.message_if_due(self._store, message_id, schedule) if is_ours else None
-            if message is None:
-                return None
-            if message.id not in self._unrecorded:
-                self._unrecorded[message.id] = self._attempt(message)
-            outbox.settle(self._store, message, self._unrecorded[message.id])
-            error = self._unrecorded.pop(message.id)
-        return Done.UNDELIVERED if error else Done.DELIVERED
-
-    def _attempt(self, message: OutboxMessage) -> str | None:
-        """Sends the message, and returns the reason if that fails."""
-        try:
-            self._send(message)
-        except (FetchError, InvalidResource) as failure:
-            error = str(failure)
-        except Exception as bug:
-            log_fault("delivering a message", bug)
-            error = _OUR_FAULT
-        else:
-            return None
-        log.error("could not deliver %s by %s: %s", message.key, message.channel, error)
-        return error

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from cds.assessment.assessment import Assessment
 from cds.chart.entries import Episode
-from cds.store.watchlist import AlertRow
+from cds.store.watch_memory import AlertRow
 
 Quiet: TypeAlias = Literal["baseline", "silent", "overridden"]
 MessageType: TypeAlias = Literal["alert", "outcome", "correction", "end", "resume"]

@@ -11,7 +11,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from cds.alerts.channels import Webhook, signing_secret
-from cds.alerts.server_watch import Done, ServerWatch
+from cds.alerts.server_watch import ServerWatch
+from cds.alerts.work_done import Done
 from cds.alerts.worker_pool import WorkerPool
 from cds.auth.ehrs import LinkedEhr
 from cds.core.errors import UserError

@@ -11,5 +11,6 @@
 - `rejections`: the proposals that clinicians rejected.
 - `sessions`: the SMART app's sessions, and tokens that may be used only once.
 - `watchlist`, `work_queue`, `outbox`: who is watched, what is due, and what is to be sent.
+- `watch_memory`: what the watcher remembers of each patient between passes.
 - `retention`: deletes old rows.
 """
