@@ -4,6 +4,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from cds.fhir.http import Connection
+from cds.store.database import Store
 from tests.support.browser import browser
 from tests.support.databases import migrated_database, new_database, scratch
 from tests.support.ehr import Ehr
@@ -27,6 +29,22 @@ def pytest_collection_finish():
     """Spares each full garbage collection a walk through every library and test."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _with_connections_closed(monkeypatch):
+    """Or thousands of sockets and files would stay open. One that is needed again is reopened."""
+    made = []
+    for kind in (Connection, Store):
+
+        def noted(instance, *given, make=kind.__init__, **named):
+            make(instance, *given, **named)
+            made.append(instance)
+
+        monkeypatch.setattr(kind, "__init__", noted)
+    yield
+    for instance in made:
+        instance.close()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
