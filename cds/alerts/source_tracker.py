@@ -14,7 +14,7 @@ import msgspec
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
 from cds.chart.chart import Chart
-from cds.chart.dates import first_day, iso
+from cds.chart.dates import When, first_day, iso
 from cds.chart.entries import Entered
 from cds.chart.items import Item, Result
 from cds.chart.persons import replacements
@@ -171,11 +171,12 @@ class SourceTracker:
     def dates(self, *, seen_before: bool = False) -> set[str]:
         """Returns the days of the record's results and events. Mere plans are left out."""
         return {
-            iso(first_day(item.when))
+            iso(first_day(when))
             for concept, items in self._items().items()
             for item in items
-            if item.when and not isinstance(item, Entered) and _has_happened(item)
             if not seen_before or item.source in self._seen.get(concept, ())
+            for when in _times_past(item)
+            if when
         }
 
     def is_counted(self, source: str) -> bool:
@@ -207,5 +208,12 @@ class SourceTracker:
         return isinstance(resource, fhir.Observation) and step_of(resource.status) == CORRECTED
 
 
-def _has_happened(item: Item) -> bool:
-    return isinstance(item, Result) or not (item.proposed or item.status == "planned")
+def _times_past(item: Item) -> tuple[When | None, ...]:
+    """When it happened and, for a stay that is over, when it ended."""
+    if isinstance(item, Entered):
+        return ()
+    if isinstance(item, Result):
+        return (item.when,)
+    if item.proposed or item.status == "planned":
+        return ()
+    return (item.when, item.end) if item.status == "finished" else (item.when,)
