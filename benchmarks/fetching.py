@@ -1,4 +1,4 @@
-"""Hooks, the app and the watcher, against a FHIR server that takes 50 ms to answer."""
+"""Hooks and the app, against a FHIR server that takes 50 ms to answer."""
 
 import json
 import statistics
@@ -12,7 +12,6 @@ from cds.demo.fhir_server import search
 from tests.app.smart import Authority, Clinic
 from tests.support.ehr import Ehr
 from tests.support.hooks import TODAY, call
-from tests.support.processes import cds
 
 ROUND_TRIP = 0.05
 
@@ -72,28 +71,6 @@ def main():
             assert "risk mantle cell lymphoma" in step().text
             times = timeit.repeat(step, number=1, repeat=20)
             print_row(f"The SMART app's {label}", f"{statistics.median(times) * 1000:.0f} ms")
-
-    count = 200
-    with (
-        SlowEhr([padded("ebola-mortality", 200, seed) for seed in range(count)]) as ehr,
-        serving() as service,
-    ):
-        arguments = [
-            "watch",
-            "--once",
-            "--fhir-server",
-            ehr.url,
-            "--webhook",
-            f"{ehr.origin}/alerts",
-        ]
-        for label in ("alerting on each", "with no change"):
-            start = time.perf_counter()
-            done = cds(*arguments, "--database", service.database, "--as-of", TODAY)
-            assert done.returncode == 0, done.stderr
-            print_row(
-                f"`cds watch --once`, {count} patients, {label}",
-                f"{time.perf_counter() - start:.1f} s",
-            )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ CONNECTIONS = 32
 
 
 def main(seconds, options):
-    with serving(*options) as service, ThreadPoolExecutor(CONNECTIONS) as pool:
+    # Every call then has its whole record, so that no time is a FHIR server's.
+    with serving("--full-prefetch", *options) as service, ThreadPoolExecutor(CONNECTIONS) as pool:
         bodies = bodies_for(
             templates_of(service)[MODEL], [padded(MODEL, 200, s) for s in range(20)]
         )

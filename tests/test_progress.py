@@ -2,10 +2,10 @@
 
 import os
 import pty
-import select
 import subprocess
 import sys
 from contextlib import nullcontext
+from multiprocessing.connection import wait
 
 import pytest
 from click.testing import CliRunner
@@ -45,7 +45,7 @@ def test_a_bar_is_drawn_on_a_terminal_and_the_output_still_goes_to_its_file(term
     (screen, device), drawn = terminal, b""
     with (tmp_path / "out").open("wb") as out, waiting(stdout=out, stderr=device):
         while b"75%" not in drawn:
-            assert select.select([screen], [], [], 60)[0]
+            assert wait([screen], timeout=60)
             drawn += os.read(screen, 4096)
     assert b"Weighing" in drawn
     assert (tmp_path / "out").read_text() == "the output\nthe rest\n"
@@ -55,7 +55,7 @@ def test_no_bar_is_drawn_over_output_that_may_be_paged(terminal):
     screen, device = terminal
     with waiting(stdout=subprocess.PIPE, stderr=device) as process:
         assert process.stdout.readline() == b"the output\n"
-        assert not select.select([screen], [], [], 0.5)[0]
+        assert not wait([screen], timeout=0.5)
         assert process.communicate()[0] == b"the rest\n"
 
 

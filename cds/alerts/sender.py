@@ -15,7 +15,7 @@ from cds.store.work_queue import Claims, Schedule
 log = logging.getLogger(__name__)
 
 
-class Sender:
+class MessageSender:
     def __init__(self, store: Store, claims: Claims, send: Callable[[OutboxMessage], None]) -> None:
         self._store, self._claims, self._send = store, claims, send
         self._unrecorded: dict[int, str | None] = {}

@@ -20,7 +20,7 @@ from cds.alerts.channels import WRITTEN_TYPES, Webhook, write_back
 from cds.alerts.patient_lists import PatientList, PatientLister
 from cds.alerts.recorder import Policy
 from cds.alerts.rescorer import Rescorer
-from cds.alerts.sender import Sender
+from cds.alerts.sender import MessageSender
 from cds.alerts.work_done import OUR_FAULT, Done
 from cds.alerts.worker_pool import WorkerPool
 from cds.auth.ehrs import LinkedEhr
@@ -80,7 +80,7 @@ class ServerWatch:
         self._handed_on: dict[str, None] = {}
         """The patients whom a check has left to be rescored alone, in the order of their checks."""
         self._queues = {m.id: group[0].id for group in by_question(plan.models) for m in group}
-        self._sender = Sender(self._store, claims, self._send)
+        self._sender = MessageSender(self._store, claims, self._send)
         self._baseline = f"baseline {self.keys.key}"
         self._has_own_baseline = False
 

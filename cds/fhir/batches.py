@@ -93,7 +93,7 @@ class AnsweredRecord(Record):
             self._file(part, answer)
 
 
-class _Member:
+class _BatchMember:
     """One patient of a batch."""
 
     def __init__(self, plan: Plan, patient: str, client: Client) -> None:
@@ -158,7 +158,7 @@ class BatchReader:
         A patient who is merged, or for whom a search fails, is left out.
         """
         memory = _BatchAllowance()
-        members = [_Member(self._plan, patient, self._client(memory)) for patient in patients]
+        members = [_BatchMember(self._plan, patient, self._client(memory)) for patient in patients]
         known = {*self._plan.searches, RELATIVES_PART}
         wanted = {
             member: known.intersection(patients[member.id].parts) | {_LINKS, *self._for_everyone}
@@ -187,9 +187,9 @@ class BatchReader:
         future.add_done_callback(lambda _: self._slots.release())
         return future
 
-    def _fetch(self, wanted: Mapping[_Member, set[str]], memory: _BatchAllowance) -> None:
+    def _fetch(self, wanted: Mapping[_BatchMember, set[str]], memory: _BatchAllowance) -> None:
         """Makes one round of searches: the joint ones, and then each patient's that are left."""
-        by_part: dict[str, dict[str, _Member]] = defaultdict(dict)
+        by_part: dict[str, dict[str, _BatchMember]] = defaultdict(dict)
         for member, parts in wanted.items():
             for part in parts:
                 by_part[part][member.id] = member
@@ -227,7 +227,7 @@ class BatchReader:
         search = self._plan.searches.get(part, RELATIVES)
         return JointSearch(search.resource_type, "patient", search.codes, is_counted)
 
-    def _singly(self, member: _Member, part: str, client: Client) -> None:
+    def _singly(self, member: _BatchMember, part: str, client: Client) -> None:
         try:
             member.answers[part] = self._one_part(member, part, client)
         except TypeAbsent as absent:
@@ -235,7 +235,7 @@ class BatchReader:
         except FetchError:
             member.is_left_out = True
 
-    def _one_part(self, member: _Member, part: str, client: Client) -> list[Page]:
+    def _one_part(self, member: _BatchMember, part: str, client: Client) -> list[Page]:
         pages: list[Page] = []
         if part == _LINKS:
             if has_found := bool(linking_to(client, member.id)):

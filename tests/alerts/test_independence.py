@@ -18,6 +18,7 @@ from cds.store.database import StoreError
 from tests.alerts.killing import KILLED_AT
 from tests.support.ehr import Ehr, outcome
 from tests.support.hooks import TODAY, demo
+from tests.support.list_manners import list_in
 from tests.support.processes import CDS
 
 EBOLA = [("alert", "ebola-mortality")]
@@ -43,8 +44,11 @@ def watching(ward, **settings):
         thread.join()
 
 
+@pytest.mark.parametrize("read_alone_every", [0, 10**9], ids=["alone", "in a batch"])
 @pytest.mark.parametrize("is_known", [True, False], ids=["watched", "never found"])
-def test_a_notification_is_acted_on_while_every_other_record_and_the_search_hang(ward, is_known):
+def test_a_notification_is_acted_on_while_every_other_record_and_the_search_hang(
+    ward, is_known, read_alone_every
+):
     others = [PATIENTS["ebola-low"].story(f"other{number}", TODAY) for number in range(8)]
     story = demo("ebola-incomplete")
     ward.admit(*others, *[story] * is_known)
@@ -52,14 +56,17 @@ def test_a_notification_is_acted_on_while_every_other_record_and_the_search_hang
     stuck = threading.Semaphore(0)
 
     def hang_unless_about_the_patient(seen):
-        if story.id in seen.target:
+        if story.id in seen.target and not list_in(seen.query)[1]:
             return None
         stuck.release()
         return ward.ehr.hang
 
     ward.ehr.intercept = hang_unless_about_the_patient
-    with watching(ward, interval=1) as (service, message_arrives):
-        assert all(stuck.acquire(timeout=PATIENCE) for _ in range(7))
+    settings = {"interval": 1, "read_alone_every": read_alone_every}
+    # The search hangs, and so do a batch's first three searches or six patients' readings.
+    hanging = 4 if read_alone_every else 7
+    with watching(ward, **settings) as (service, message_arrives):
+        assert all(stuck.acquire(timeout=PATIENCE) for _ in range(hanging))
         result = story.state("ebola-ct", 1, 12.0)
         ward.admit(*others, story)
         ward.sync()

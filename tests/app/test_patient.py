@@ -168,7 +168,8 @@ def test_an_unreadable_record_gives_no_tier_and_saves_nothing(authority):
     clinic = Clinic(authority, lymphoma())
     tab = clinic.open(MCL)
     authority.intercept = lambda seen: seen.kind == "Observation" and (500, {})
-    for reply in (tab.post({"ki67": "45"}), tab.save({"ki67": "45"}), tab.reply):
+    # The save reads afresh, and after its failure so does a what-if.
+    for reply in (tab.post({"ki67": "45", "save": "yes"}), tab.post({"ki67": "45"}), tab.reload()):
         assert "could not be read" in words(reply)
         assert tier(reply) is None
     assert entries(clinic) == []

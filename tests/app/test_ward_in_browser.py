@@ -53,11 +53,14 @@ def test_rows_show_as_they_arrive_and_the_page_says_when_it_is_whole(
 
 
 def test_a_page_that_is_cut_short_says_so(chromium, ward, monkeypatch):
-    monkeypatch.setattr(WardRound, "rows", lambda _: 1 / 0)
+    # Chromium may drop what came just before a connection broke, so the fault waits for the rows.
+    has_rows = threading.Event()
+    monkeypatch.setattr(WardRound, "rows", lambda _: has_rows.wait(30) / 0)
     with chromium.new_context() as context:
         page = context.new_page()
         page.goto(ward.launch_url, wait_until="commit")
         expect(page.get_by_role("link", name="SLOW")).to_be_visible()
+        has_rows.set()
         expect(page.get_by_text("Incomplete:")).to_be_visible()
 
 

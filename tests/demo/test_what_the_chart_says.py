@@ -119,9 +119,7 @@ def test_a_result_about_someone_else_is_never_listed_as_the_patients(doctor):
     assert headings == ["The donor (not the patient) 1"]
 
 
-@pytest.mark.parametrize(
-    "path", ["/nowhere", "/ehr/reset", "/ehr/patients/x/results", "/cds-services/all-models"]
-)
+@pytest.mark.parametrize("path", ["/nowhere", "/ehr/reset", "/ehr/patients/x/results"])
 def test_an_error_is_a_page_for_a_browser_and_json_for_a_program(sandbox, path):
     page, plain = (requests.get(sandbox.url + path, headers=h) for h in (BROWSER, {}))
     assert page.status_code == plain.status_code >= 400

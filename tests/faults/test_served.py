@@ -22,10 +22,8 @@ LIMIT = 64 * 2**20
 def served(tmp_path_factory):
     store = tmp_path_factory.mktemp("served") / "store.db"
     env = {"CDS_DEADLINE": "60", "CDS_AS_OF": str(TODAY), "CDS_DATABASE": f"sqlite:///{store}"}
-    with (
-        Ehr() as ehr,
-        running("serve", "--no-auth", "--workers", 1, "--fhir-server", ehr.url, env=env) as service,
-    ):
+    options = "--no-auth", "--full-prefetch", "--workers", 1
+    with Ehr() as ehr, running("serve", *options, "--fhir-server", ehr.url, env=env) as service:
         ehr.resources = STORY.resources
         services = requests.get(f"{service.url}/cds-services").json()["services"]
         templates = next(entry["prefetch"] for entry in services if entry["id"] == MCL)

@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 import tomllib
 
 import msgspec
@@ -142,12 +143,13 @@ def spelled(model, name, value, rng):
 
 
 def whole_answer(found):
-    """All that an assessment says but its dates and ids, which the calculator does not show."""
+    """All that an assessment says but its dates and sources, which the calculator makes up."""
     inputs = {
-        name: msgspec.structs.replace(value, date=None, sources=[])
+        name: msgspec.structs.replace(value, date=None, sources=[], derived=bool(value.derived))
         for name, value in (found.inputs | found.narrowed).items()
     }
-    return gist(found), found.deciding, found.notes, found.rejected, found.firm, inputs
+    notes = [re.sub(r" on \d+ \w+ \d{4}", "", note) for note in found.notes]
+    return gist(found), found.deciding, notes, found.rejected, found.firm, inputs
 
 
 @pytest.mark.parametrize("name", default_site().models)
