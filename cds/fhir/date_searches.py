@@ -62,7 +62,7 @@ def searches_by_date(server: FhirServer, kind: str) -> bool | None:
 
 
 class DateSearch:
-    """Making one sends for the count, so that `answer` can wait for it from the same pool."""
+    """Making one sends for the counts, so that `answer` can wait for them from the same pool."""
 
     def __init__(self, client: Client, search: Search, patient_id: str, days: Window) -> None:
         """`days` are ordinals. The last may be infinite."""
@@ -71,6 +71,10 @@ class DateSearch:
         self._parameter = DATE_PARAMETERS[self._kind]
         self._ends = time.monotonic() + client.budget.seconds_left() * _SHARE_OF_THE_DEADLINE
         self._total = client.server.pool.submit(self._count, {})
+        # The statuses prove that a search for corrections will be understood.
+        statuses = {"status": _EVERY_STATUS} if self._kind == "Observation" else {}
+        dated = {self._parameter: _ANY_REAL_DATE, **statuses}
+        self._dated = client.server.pool.submit(self._count, dated)
 
     def answer(self) -> DatedAnswer | None:
         """None if the whole search has to be made instead."""
@@ -121,9 +125,7 @@ class DateSearch:
 
     def _undated(self, total: int) -> list[Page]:
         """Whatever no search by date would find. There is seldom any."""
-        # The statuses prove that a search for corrections will be understood.
-        statuses = {"status": _EVERY_STATUS} if self._kind == "Observation" else {}
-        undated = total - self._count({self._parameter: _ANY_REAL_DATE, **statuses})
+        undated = total - self._dated.result(self._ends - time.monotonic())
         if not undated:
             return []
         try:

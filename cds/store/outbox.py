@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
 
 from cds.store.audit import Visit
 from cds.store.database import Store
@@ -13,6 +13,11 @@ from cds.store.work_queue import Schedule
 
 _FIRST_RETRY = 5
 _LONGEST_RETRY = 900
+_ANY_UNDELIVERED = (
+    select(outbox.c.id)
+    .filter_by(delivered=None, server=bindparam("server"), channel=bindparam("channel"))
+    .limit(1)
+)
 
 
 class OutboxMessage(NamedTuple):
@@ -62,6 +67,10 @@ def messages_due(
     A patient's messages wait in one queue for each question, and only the first in a queue is sent.
     So a correction never overtakes its alert. `queues` names the queue for each model id.
     """
+    with store.reading() as connection:
+        # This is asked many times a second, and building the query below costs far more.
+        if not connection.scalar(_ANY_UNDELIVERED, {"server": server, "channel": channel}):
+            return []
     queue = case(dict(queues), value=outbox.c.model, else_=outbox.c.model).label("queue")
     waiting = (
         select(outbox.c.id, outbox.c.patient, queue)
