@@ -72,7 +72,7 @@ class DateSearch:
         self._ends = time.monotonic() + client.budget.seconds_left() * _SHARE_OF_THE_DEADLINE
         self._total = client.server.pool.submit(self._count, {})
         # The statuses prove that a search for corrections will be understood.
-        statuses = {"status": _EVERY_STATUS} if self._kind == "Observation" else {}
+        statuses: Query = {"status": _EVERY_STATUS} if self._kind == "Observation" else {}
         dated = {self._parameter: _ANY_REAL_DATE, **statuses}
         self._dated = client.server.pool.submit(self._count, dated)
 
