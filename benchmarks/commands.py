@@ -68,7 +68,7 @@ def with_records(folder, scale):
         ehr.resources = story.resources
         ehr.intercept = lambda seen: METADATA if seen.kind == "metadata" else None
         server = "--fhir-server", ehr.url, "--no-auth", "--timezone", "UTC"
-        found = f"they agree on {200 * scale:,} resources"
+        found = f"they agree on {200 * scale} resources"
         yield Case("doctor", "200 results", [*server, "--patient", story.id], found)
 
 

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Raw
@@ -49,6 +49,10 @@ _NO_SUCH_SEARCH = (400, 403, 404, 422, 501)
 _TOO_MANY = f"the search has more than {MAX_PAGES:,} pages or {MAX_RESOURCES:,} results"
 _TOO_FEW = "the server sent fewer results than it said there were"
 _SAFE_ID = re.compile(r"(?!\.+$)[\w.-]+", re.ASCII)
+# Slashes are escaped, since proxies such as SMART's launcher turn `//` into `/`.
+_escaped = partial(quote, safe=":,")
+_escaped_codes = lru_cache(maxsize=512)(_escaped)
+"""A list of codes runs to thousands of characters, and is the same for every patient."""
 
 
 class FhirServer:
@@ -188,7 +192,7 @@ class Client:
         On a server that refuses `code`, all of a call's Observation searches become the same one.
         """
         mine: Future[list[Page]] = Future()
-        answer = self._shared.setdefault(f"{resource_type}?{urlencode(parameters)}", mine)
+        answer = self._shared.setdefault(search_path(resource_type, parameters), mine)
         if answer is mine:
             try:
                 mine.set_result(self.search(resource_type, parameters))
@@ -286,10 +290,17 @@ class Client:
         return _created_at(kind, self.send("POST", kind, resource, condition))
 
 
+def search_path(resource_type: str, parameters: Query) -> str:
+    pairs = (
+        f"{name}={_escaped_codes(value) if name == 'code' else _escaped(value)}"
+        for name, values in parameters.items()
+        for value in ((values,) if isinstance(values, str) else values)
+    )
+    return f"{resource_type}?{'&'.join(pairs)}"
+
+
 def _start_search(get: _Get, resource_type: str, parameters: Query) -> tuple[Page, str]:
-    # Slashes are escaped, since proxies such as SMART's launcher turn `//` into `/`.
-    query = urlencode(parameters, doseq=True, safe=":,", quote_via=quote)
-    page, url = get(f"{resource_type}?{query}", None)
+    page, url = get(search_path(resource_type, parameters), None)
     if page.resource_type != "Bundle":
         raise FetchError("the server did not answer the search with a Bundle")
     return page, url

@@ -20,13 +20,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
-from urllib.parse import quote, urlencode
 
 from cds.chart import resources as fhir
 from cds.chart.bundles import Page
 from cds.chart.references import resolve
 from cds.chart.searchsets import withholds
-from cds.fhir.client import Client, address_of
+from cds.fhir.client import Client, address_of, search_path
 from cds.fhir.http import FetchError
 
 MOST_PATIENTS = 25
@@ -55,7 +54,7 @@ class JointSearch(NamedTuple):
             query["code"] = ",".join(self.codes)
         if self.is_counted:
             query["_count"] = str(_PAGE_SIZE)
-        return f"{self.resource_type}?{urlencode(query, safe=':,', quote_via=quote)}"
+        return search_path(self.resource_type, query)
 
     def references_in(self, resource: fhir.Known) -> list[fhir.Reference | None]:
         """Returns those by which this search could have found the resource."""
