@@ -67,7 +67,9 @@ def main():
         clinic = Clinic(Authority(ehr), as_of=TODAY)
         tab = clinic.open("mcl-emipi", covered.id)
         ehr.intercept = slowly
-        for label, step in (("page", tab.reload), ("what-if", partial(tab.post, {"ki67": "12"}))):
+        typed = tab.hidden | {"ki67": "12"}
+        what_if = partial(tab.http.post, tab.url, data=typed, headers={"X-Live": "1"})
+        for label, step in (("page", tab.reload), ("what-if", what_if)):
             assert "risk mantle cell lymphoma" in step().text
             times = timeit.repeat(step, number=1, repeat=20)
             print_row(f"The SMART app's {label}", f"{statistics.median(times) * 1000:.0f} ms")

@@ -13,6 +13,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 from cds.chart.bundles import Page
@@ -62,7 +63,11 @@ def searches_by_date(server: FhirServer, kind: str) -> bool | None:
 
 
 class DateSearch:
-    """Making one sends for the counts, so that `answer` can wait for them from the same pool."""
+    """Making one sends for the checks, so that `answer` can wait for them from the same pool.
+
+    Only a patient with results on other days needs them all. But nearly every patient has some, and
+    to ask afterwards would keep the clinician waiting for two more round trips.
+    """
 
     def __init__(self, client: Client, search: Search, patient_id: str, days: Window) -> None:
         """`days` are ordinals. The last may be infinite."""
@@ -70,11 +75,13 @@ class DateSearch:
         self._kind = search.resource_type
         self._parameter = DATE_PARAMETERS[self._kind]
         self._ends = time.monotonic() + client.budget.seconds_left() * _SHARE_OF_THE_DEADLINE
-        self._total = client.server.pool.submit(self._count, {})
+        submit, has_statuses = client.server.pool.submit, self._kind == "Observation"
         # The statuses prove that a search for corrections will be understood.
-        statuses: Query = {"status": _EVERY_STATUS} if self._kind == "Observation" else {}
-        dated = {self._parameter: _ANY_REAL_DATE, **statuses}
-        self._dated = client.server.pool.submit(self._count, dated)
+        statuses: Query = {"status": _EVERY_STATUS} if has_statuses else {}
+        self._total = submit(self._count, {})
+        self._dated = submit(self._count, {self._parameter: _ANY_REAL_DATE, **statuses})
+        corrections = partial(self._first_page, {"status": _CORRECTIONS}, _SMALL_PAGE)
+        self._corrections = submit(corrections) if has_statuses else None
 
     def answer(self) -> DatedAnswer | None:
         """None if the whole search has to be made instead."""
@@ -100,7 +107,6 @@ class DateSearch:
             raise _Unproven  # A server may find nothing whenever it meets an unknown parameter.
         if total == found:
             return DatedAnswer(pages, is_whole=True)
-        # This thread waits for nothing else in the pool, so these come one after another.
         pages += self._undated(total)
         self._check_corrections(pages)
         return DatedAnswer(pages, is_whole=False)
@@ -143,9 +149,9 @@ class DateSearch:
         Which of them counts then turns on every result with that identifier, whatever its day.
         """
         results = _results_on(pages)
-        if not any(map(identifiers_of, results)):
+        if not (self._corrections and any(map(identifiers_of, results))):
             return
-        first = self._first_page({"status": _CORRECTIONS}, _SMALL_PAGE)
+        first = self._corrections.result(self._ends - time.monotonic())
         if not all(map(_is_a_correction, found_by_search(first))):
             raise FetchError("the server ignores `status`")
         if first.size == _SMALL_PAGE and not (first.links.get("next") or first.total):
