@@ -52,7 +52,9 @@ def main():
         config = Path(folder) / "cds.toml"
         for label, text in (("no limit", ""), ("a role", 'show.mcl-emipi.roles = ["doctor"]')):
             config.write_text(text)
-            with serving("--fhir-server", ehr.url, "--config", config) as service:
+            with serving(
+                "--fhir-server", ehr.url, "--config", config, "--full-prefetch"
+            ) as service:
                 prefetch = fill(templates_of(service)["mcl-emipi"], story.resources, story.id)
                 body = call(story.id, fhirServer=ehr.url, prefetch=prefetch)
                 row(f"`mcl-emipi`, prefetched, with {label}", service, "mcl-emipi", body, _CARD)
