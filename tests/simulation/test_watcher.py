@@ -19,7 +19,7 @@ from cds.alerts.watcher import Watcher
 from cds.runtime import Runtime
 from cds.settings import Settings
 from cds.store.database import StoreError
-from cds.store.watchlist import failures
+from cds.store.tables import watched
 from cds.terminology.mapping_files import load_terminology
 from tests.simulation.people import MAPPINGS, EbolaPatient, TransplantPatient
 from tests.simulation.ward import CLINICAL_TYPES, SERVER, WEBHOOK, Ward
@@ -155,6 +155,12 @@ class Run:
         return self._runtimes[repr(changed)]
 
 
+class Pass(NamedTuple):
+    sent: Counter
+    is_unreadable: dict
+    """For each patient who is watched."""
+
+
 class Comparison(Run):
     """Few records change at each step, so that most patients are passed over as unchanged."""
 
@@ -185,7 +191,9 @@ class Comparison(Run):
         Watcher(runtime).make_pass()
         messages = [json.loads(body) for _, body in self.ward.received]
         sent = Counter((m["type"], m["assessment"]["patient"], m["summary"]) for m in messages)
-        return sent, {failure.patient for failure in failures(runtime.store)}
+        with runtime.store.reading() as connection:
+            rows = connection.execute(watched.select())
+            return Pass(sent, {row.patient: row.error is not None for row in rows})
 
 
 @cache
@@ -270,6 +278,10 @@ def test_nothing_is_lost_false_or_repeated(seed, mappings, monkeypatch):
 def test_batches_give_the_same_messages_and_failures_as_reading_alone(seed, mappings, monkeypatch):
     kinds = set()
     for fault, in_batches, alone in Comparison(seed, mappings, monkeypatch).play():
-        assert in_batches == alone, fault
-        kinds |= {kind for kind, _, _ in alone[0]}
+        assert in_batches.sent == alone.sent, fault
+        # An id that no model covers is dropped by the next search, which runs beside the
+        # rescoring. So either watcher may keep one for a pass longer than the other.
+        for patient in in_batches.is_unreadable.keys() & alone.is_unreadable.keys():
+            assert in_batches.is_unreadable[patient] == alone.is_unreadable[patient], fault
+        kinds |= {kind for kind, _, _ in alone.sent}
     assert "alert" in kinds
