@@ -46,7 +46,8 @@ def largest_count(shape):
 def hook_cell(shape, bundle, folder, calls, is_prefetched):
     kind = SHAPES[shape][0] if shape != REAL else "Observation"
     env = {"CDS_DEADLINE": "60", "CDS_AS_OF": str(TODAY), "XDG_DATA_HOME": str(folder)}
-    with Ehr() as ehr, running("serve", "--no-auth", "--fhir-server", ehr.url, env=env) as service:
+    options = "--no-auth", "--full-prefetch"
+    with Ehr() as ehr, running("serve", *options, "--fhir-server", ehr.url, env=env) as service:
         templates = templates_of(service)[MODEL]
         key = next(
             name

@@ -32,7 +32,7 @@ def main():
     }
     print_row("Patient", "Median ms", "FHIR requests")
     print_row("---", "---", "---")
-    with Ehr() as ehr, serving("--fhir-server", ehr.url) as service:
+    with Ehr() as ehr, serving("--fhir-server", ehr.url, "--full-prefetch") as service:
         templates = templates_of(service)["all-models"]
         url = f"{service.url}/cds-services/all-models"
         named = b'{"fhirServer":"%s",' % ehr.url.encode()
